@@ -1,0 +1,231 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The stored form of a run, which docs/results.md describes.
+
+A run describes its own experiments, so it can be drawn without their definitions. Within one
+format, fields may be added with a default, and none may change its meaning.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+
+FORMAT = 1
+SATURATED_BELOW = 0.8
+"""The share of the nominal moves under which the randomizer counts as not keeping up."""
+KNOWN_FIELDS_ONLY = object()
+"""A validation context for hand-written input, where an unknown field is a misspelling."""
+
+Clock = Literal["wall", "icount"]
+Size = Literal["quick", "full"]
+Value = int | float | str
+Point = dict[str, Value]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+
+
+class Record(BaseModel):
+    # Fields that a later release added survive being loaded and saved by this one.
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _check_unknown_fields(self, info: ValidationInfo) -> Self:
+        if self.model_extra and info.context is KNOWN_FIELDS_ONLY:
+            raise ValueError(f"unknown field {', '.join(self.model_extra)}")
+        return self
+
+
+class Variant(Record):
+    """One set-up of the server: a bar in a figure."""
+
+    name: Name
+    label: str
+    kernel: str
+    append: str = ""
+    movable: bool = False
+    period_ms: Annotated[int, Field(gt=0)] | None = None
+    baseline: Name | None = None
+
+
+class Target(Record):
+    """A bound on a metric's comparison with the baseline."""
+
+    label: str
+    at_most: float
+
+
+class Metric(Record):
+    name: Name
+    label: str
+    unit: str
+    compare: Literal["ratio", "difference"]
+    target: Target | None = None
+
+
+class Axis(Record):
+    name: Name
+    label: str
+    unit: str = ""
+    values: list[Value] = Field(min_length=1)
+
+
+class Series(Record):
+    """What an experiment measures by one clock."""
+
+    clock: Clock
+    repeats: int = Field(gt=0)
+    variants: list[Variant] = Field(min_length=1)
+    metrics: list[Metric] = Field(min_length=1)
+
+
+class SampleKey(NamedTuple):
+    experiment: str
+    clock: Clock
+    variant: str
+    point: tuple[tuple[str, Value], ...]
+    repeat: int
+
+    @classmethod
+    def of(cls, experiment: str, clock: Clock, variant: str, point: Point, repeat: int) -> Self:
+        return cls(experiment, clock, variant, tuple(sorted(point.items())), repeat)
+
+    def __str__(self) -> str:
+        where = [f"{name}={value}" for name, value in self.point]
+        clock = [] if self.clock == "wall" else [self.clock]
+        return " ".join([self.experiment, *clock, self.variant, *where, f"repeat {self.repeat}"])
+
+
+class Plan(Record):
+    """An experiment's definition, with its sizes and the user's settings filled in."""
+
+    name: Name
+    title: str
+    figure: Name
+    modules: list[Name] = []
+    client: bool = False
+    axes: list[Axis] = []
+    options: dict[str, Value | None] = {}
+    series: list[Series] = Field(min_length=1)
+
+    def points(self) -> list[Point]:
+        """Every combination of the axes' values. With no axes, that is one empty point."""
+        names = [axis.name for axis in self.axes]
+        combinations = itertools.product(*(axis.values for axis in self.axes))
+        return [dict(zip(names, values, strict=True)) for values in combinations]
+
+    def keys(self, series: Series) -> Iterator[SampleKey]:
+        for repeat, variant, point in itertools.product(
+            range(1, series.repeats + 1), series.variants, self.points()
+        ):
+            yield SampleKey.of(self.name, series.clock, variant.name, point, repeat)
+
+
+class Boot(Record):
+    """What the server was made of during one boot."""
+
+    kernel: str
+    kernel_release: str
+    kernel_build: str
+    source_version: str
+    config_hash: str
+    compiler: str
+    clock: Clock
+    accelerator: str
+    qemu_version: str
+    host_cpu: str
+    guest_cpu: str
+    cpus: int
+    command_line: str
+    append: str = ""
+    thunks_off: bool = False
+    mitigations: dict[str, str]
+
+
+class Sample(Record):
+    """One measurement: either `values` or an `error`."""
+
+    experiment: Name
+    clock: Clock
+    variant: Name
+    point: Point = {}
+    repeat: int
+    boot: int = Field(ge=0)
+    taken: AwareDatetime
+    seconds: Annotated[float, Field(gt=0)] | None = None
+    moves: dict[str, Annotated[int, Field(ge=0)]] = {}
+    values: dict[str, float] = {}
+    error: str | None = None
+
+    @model_validator(mode="after")
+    def _values_or_error(self) -> Self:
+        if bool(self.values) == (self.error is not None):
+            raise ValueError("a sample has either values or an error")
+        return self
+
+    @property
+    def key(self) -> SampleKey:
+        return SampleKey.of(self.experiment, self.clock, self.variant, self.point, self.repeat)
+
+    @property
+    def fewest_moves(self) -> int:
+        return min(self.moves.values(), default=0)
+
+    @property
+    def achieved_period_ms(self) -> float | None:
+        """The mean time between moves of the module that moved least."""
+        if not self.seconds or not self.fewest_moves:
+            return None
+        return 1000 * self.seconds / self.fewest_moves
+
+    def saturated(self, period_ms: int | None) -> bool:
+        if period_ms is None or self.seconds is None:
+            return False
+        return self.fewest_moves < SATURATED_BELOW * math.floor(1000 * self.seconds / period_ms)
+
+
+class Run(Record):
+    format: Literal[1]
+    tool_version: str
+    started: AwareDatetime
+    size: Size
+    plans: list[Plan]
+    boots: list[Boot] = []
+    samples: list[Sample] = []
+
+    @model_validator(mode="after")
+    def _samples_follow_the_plans(self) -> Self:
+        planned = {
+            key: series.metrics
+            for plan in self.plans
+            for series in plan.series
+            for key in plan.keys(series)
+        }
+        measured: set[SampleKey] = set()
+        for sample in self.samples:
+            if sample.key not in planned or sample.boot >= len(self.boots):
+                raise ValueError(f"sample '{sample.key}' belongs to no plan or to no boot")
+            if sample.error is not None:
+                continue
+            if sample.key in measured:
+                raise ValueError(f"sample '{sample.key}' appears twice")
+            measured.add(sample.key)
+            for metric in planned[sample.key]:
+                value = sample.values.get(metric.name)
+                if value is None or (metric.compare == "ratio" and value <= 0):
+                    raise ValueError(f"sample '{sample.key}' has no usable {metric.name}")
+        return self
+
+    def planned(self) -> list[SampleKey]:
+        return [key for plan in self.plans for series in plan.series for key in plan.keys(series)]
+
+    def measured(self) -> dict[SampleKey, Sample]:
+        return {sample.key: sample for sample in self.samples if sample.error is None}
+
+    def missing(self) -> set[SampleKey]:
+        return set(self.planned()) - self.measured().keys()
+
+    def failures(self) -> list[Sample]:
+        """The latest attempt at each sample that has been tried and has never succeeded."""
+        measured = self.measured()
+        return list({s.key: s for s in self.samples if s.key not in measured}.values())
