@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""APACHE: static files served through a moving network driver."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from adelie.errors import AdelieError
+from adelie.experiments.ab import MAX_CONCURRENCY, run_ab
+from adelie.experiments.base import Experiment, SampleError
+from adelie.paths import data_dir
+from adelie.results.schema import Clock, Plan, Point
+from adelie.testbed import Guest, Nic, Testbed
+
+PORT = 8080
+DOCUMENT_ROOT = "/tmp/adelie-apache/www"  # As in serve.sh.
+
+_EMULATED_PER_SECOND = 400
+
+
+def serve(server: Guest, file_sizes: Iterable[int]) -> None:
+    """Start Apache, with a file of each size."""
+    folder = server.put(data_dir("benchmark") / "apache")
+    server.run(["sh", f"{folder}/serve.sh", str(PORT), *map(str, file_sizes)], check=True)
+
+
+def url(testbed: Testbed, file_size: int, nic: Nic = "e1000e") -> str:
+    return f"http://{testbed.server_address(nic)}:{PORT}/{file_size}"
+
+
+class Apache(Experiment):
+    def __init__(self, plan: Plan, testbed: Testbed, scratch: Path) -> None:
+        super().__init__(plan, testbed, scratch)
+        self._sizes = sorted({int(point["file_size"]) for point in plan.points()})
+        self._most_concurrent = max(int(point["concurrency"]) for point in plan.points())
+        if self._most_concurrent > MAX_CONCURRENCY:
+            raise AdelieError(
+                f"ab cannot make {self._most_concurrent} requests at once.",
+                f"Keep CONCURRENCY in config.py at or below {MAX_CONCURRENCY}.",
+            )
+        if 0 < self.option("requests") < self._most_concurrent:
+            raise AdelieError(
+                f"NUM_REQ is {self.option('requests')}, which is too few to make "
+                f"{self._most_concurrent} requests at once.",
+                "Raise NUM_REQ or lower CONCURRENCY in config.py.",
+            )
+
+    def set_up(self, kernel: str, clock: Clock) -> None:
+        self.testbed.server.run(["modprobe", "--all", *self.plan.modules], check=True)
+        serve(self.testbed.server, self._sizes)
+        # Whatever goes wrong here will fail the samples too, and be recorded with them.
+        with suppress(SampleError):
+            self._load(self._sizes[-1], self._most_concurrent, seconds=1)
+
+    def measure(self, clock: Clock, point: Point) -> dict[str, float]:
+        per_second = self._load(
+            int(point["file_size"]),
+            int(point["concurrency"]),
+            seconds=self.option("seconds"),
+            requests=self.option("requests"),
+        )
+        return {"throughput": per_second}
+
+    def expected_seconds(self, clock: Clock, point: Point) -> float:
+        return self.option("requests") / _EMULATED_PER_SECOND or self.option("seconds")
+
+    def _load(self, size: int, concurrency: int, *, seconds: int, requests: int = 0) -> float:
+        return run_ab(
+            self.testbed.client,
+            url(self.testbed, size),
+            size,
+            concurrency=concurrency,
+            seconds=seconds,
+            requests=requests,
+        ).per_second
+
+
+EXPERIMENT = Apache

@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What an experiment provides. Boots, order, moving modules and storage are not its concern."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from adelie.paths import data_dir
+from adelie.results.schema import Clock, Plan, Point
+from adelie.testbed import Testbed
+
+
+class SampleError(Exception):
+    """A measurement cannot be trusted. It is recorded as failed, and the run goes on."""
+
+
+class Experiment(ABC):
+    def __init__(self, plan: Plan, testbed: Testbed, scratch: Path) -> None:
+        """Raise AdelieError here for settings that cannot work. Nothing is built or booted yet."""
+        self.plan = plan
+        self.testbed = testbed
+        self.folder = data_dir("benchmark") / plan.name.lower()
+        self.scratch = scratch
+
+    def build(self, kernels: Sequence[str]) -> None:  # noqa: B027 (optional)
+        """Make on the host, once a run, what `set_up` will copy to the guests."""
+
+    @abstractmethod
+    def set_up(self, kernel: str, clock: Clock) -> None:
+        """Make a fresh boot ready to be measured, with the plan's modules loaded.
+
+        This includes a warm-up: an emulator translates code when it first runs it.
+        """
+
+    @abstractmethod
+    def measure(self, clock: Clock, point: Point) -> dict[str, float]:
+        """Run the load once, and return each metric but `cpu`, which is taken around this call."""
+
+    @abstractmethod
+    def expected_seconds(self, clock: Clock, point: Point) -> float:
+        """Roughly how long `measure` takes."""
+
+    def option(self, name: str) -> int:
+        """A whole-number option of the definition, or 0 if it has no value."""
+        return int(self.plan.options[name] or 0)

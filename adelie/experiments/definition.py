@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Turn benchmark/name/experiment.toml into a plan.
+
+A definition is a plan in which variants are given by name, and in which any value may be a
+choice: `{ quick = …, full = …, setting = "…" }`.
+"""
+
+import tomllib
+from typing import Any
+
+from adelie.errors import AdelieError
+from adelie.experiments.variants import expand
+from adelie.paths import data_dir
+from adelie.results.schema import KNOWN_FIELDS_ONLY, Plan, Size
+from adelie.settings import Settings
+
+_CHOICE_KEYS = {"quick", "full", "setting"}
+
+
+def _choose(value: Any, settings: Settings, size: Size) -> Any:
+    if isinstance(value, list):
+        return [_choose(item, settings, size) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value and value.keys() <= _CHOICE_KEYS:
+        chosen = getattr(settings, value["setting"]) if "setting" in value else None
+        return value.get(size) if chosen is None else chosen
+    return {key: _choose(item, settings, size) for key, item in value.items()}
+
+
+def load_plan(name: str, settings: Settings, size: Size) -> Plan:
+    path = data_dir("benchmark") / name.lower() / "experiment.toml"
+    try:
+        fields = _choose(tomllib.loads(path.read_text(encoding="utf-8")), settings, size)
+        fields["axes"] = [{"name": key, **axis} for key, axis in fields.get("axes", {}).items()]
+        for series in fields["series"]:
+            series["variants"] = expand(series["variants"], settings.periods_ms)
+        return Plan.model_validate({"name": name, **fields}, context=KNOWN_FIELDS_ONLY)
+    except (OSError, ValueError, KeyError, AttributeError) as error:
+        raise AdelieError(
+            f"The definition {path} cannot be used.",
+            "Correct it: docs/experiments.md describes the fields.",
+            excerpt=f"{type(error).__name__}: {error}",
+        ) from error
