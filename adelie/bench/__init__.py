@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`adelie bench`: plan a run or take one up again, measure it, and say how it ended."""
+
+import difflib
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from adelie import progress
+from adelie.bench.runner import Runner
+from adelie.errors import AdelieError
+from adelie.experiments.definition import load_plan
+from adelie.results import store
+from adelie.results.schema import FORMAT, Plan, Run, Size
+from adelie.settings import Settings, closest, known_tests
+from adelie.testbed import open_testbed
+
+_FAILURES_SHOWN = 10
+
+
+def _test_names(tests: Sequence[str]) -> list[str]:
+    known = known_tests()
+    for test in tests:
+        if test.upper() not in known:
+            guess = closest(test, known)
+            raise AdelieError(
+                f"There is no test named {test!r}.",
+                f"Did you mean {guess}?" if guess else f"Choose from {', '.join(known)}.",
+            )
+    return [test.upper() for test in tests]
+
+
+def _plans(settings: Settings, tests: Sequence[str], size: Size) -> list[Plan]:
+    return [load_plan(name, settings, size) for name in sorted(set(_test_names(tests)))]
+
+
+def new_run(settings: Settings, tests: Sequence[str], full: bool | None) -> Run:
+    size: Size = "full" if (settings.full if full is None else full) else "quick"
+    return Run(
+        format=FORMAT,
+        tool_version=version("adelie-lts"),
+        started=datetime.now(UTC),
+        size=size,
+        plans=_plans(settings, tests or settings.tests_to_run, size),
+    )
+
+
+def _outline(run: Run) -> list[str]:
+    """The choices that shape a run, one to a line."""
+    lines = [f"size: {run.size}", f"tests: {', '.join(plan.name for plan in run.plans)}"]
+    for plan in run.plans:
+        choices = {"modules": plan.modules, **{a.name: a.values for a in plan.axes}, **plan.options}
+        lines += [f"{plan.name} {name}: {value}" for name, value in choices.items()]
+        for series in plan.series:
+            lines += [
+                f"{plan.name} {series.clock} repeats: {series.repeats}",
+                f"{plan.name} {series.clock} variants: {[v.name for v in series.variants]}",
+                f"{plan.name} {series.clock} metrics: {[m.name for m in series.metrics]}",
+            ]
+    return lines
+
+
+def _check_unchanged(
+    folder: Path, run: Run, settings: Settings, tests: Sequence[str], full: bool | None
+) -> None:
+    """What the command line leaves out is taken from the run, so that `--resume` is enough."""
+    wanted = new_run(
+        settings,
+        tests or [plan.name for plan in run.plans],
+        run.size == "full" if full is None else full,
+    )
+    labels = {"- ": "was ", "+ ": "now "}
+    changes = [
+        labels[line[:2]] + line[2:]
+        for line in difflib.ndiff(_outline(run), _outline(wanted))
+        if line[:2] in labels
+    ]
+    if changes:
+        raise AdelieError(
+            f"The settings differ from those that {folder} started with.",
+            "Restore them and resume, or start a new run without --resume.",
+            excerpt="\n".join(changes),
+        )
+
+
+def _check_complete(folder: Path, run: Run) -> None:
+    if failures := run.failures():
+        lines = [f"{sample.key}: {sample.error}" for sample in failures[:_FAILURES_SHOWN]]
+        if len(failures) > len(lines):
+            lines.append(f"and {len(failures) - len(lines)} more")
+        raise AdelieError(
+            f"{len(failures)} of {len(run.planned())} samples failed. The others are in {folder}.",
+            "`adelie bench --resume` tries them again, and `adelie plot` draws the others.",
+            excerpt="\n".join(lines),
+        )
+
+
+def run_bench(settings: Settings, tests: list[str], full: bool | None, resume: bool) -> None:
+    with ExitStack() as stack:
+        folder = None
+        if resume:
+            folder, run = stack.enter_context(store.reopen(store.RESULTS_DIR))
+            _check_unchanged(folder, run, settings, tests, full)
+            progress.note(f"Resuming {folder}, which has {len(run.measured())} samples.")
+        else:
+            run = new_run(settings, tests, full)
+
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="adelie-bench-")))
+        runner = Runner(run, stack.enter_context(open_testbed(settings)), scratch)
+        progress.note(runner.summary())
+        runner.build()
+
+        # Only now, so that a failed build leaves no empty run to be taken for the latest.
+        folder = folder or stack.enter_context(store.create(store.RESULTS_DIR, run))
+        try:
+            runner.measure(folder)
+        except BaseException:
+            progress.note(
+                f"Stopped with {len(run.measured())} of {len(run.planned())} samples kept in "
+                f"{folder}. `adelie bench --resume` continues the run."
+            )
+            raise
+    _check_complete(folder, run)
+    progress.note(f"The results are in {folder}. `adelie plot` prints and draws them.")

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Boot the server for a run, and refuse a boot that cannot be compared with the earlier ones."""
+
+from collections.abc import Mapping, Sequence
+
+from adelie import progress
+from adelie.bench.schedule import Session
+from adelie.errors import AdelieError
+from adelie.experiments.variants import VANILLA
+from adelie.results.schema import Boot
+from adelie.testbed import Testbed
+
+THUNKS_OFF = "spec_rstack_overflow=off retbleed=off indirect_target_selection=off"
+
+_THUNK_FILES = ("spec_rstack_overflow", "retbleed", "indirect_target_selection")
+_THUNK_WORDS = ("Safe RET", "untrained return thunk", "Stuffing", "Aligned branch/return thunks")
+
+# The linker's build IDs. A change to the plugin may show in modules alone.
+_BUILD_IDS = "cat /sys/kernel/notes /sys/module/*/notes/.note.gnu.build-id | sha256sum"
+
+_KERNEL_FIELDS = ("kernel_release", "source_version", "config_hash", "compiler", "kernel_build")
+_MACHINE_FIELDS = ("accelerator", "cpus", "host_cpu", "guest_cpu", "qemu_version")
+
+
+def thunk_mitigations(mitigations: Mapping[str, str]) -> list[str]:
+    """The active mitigations that work only for code at a fixed address."""
+    return [
+        name
+        for name in _THUNK_FILES
+        if any(word in mitigations.get(name, "") for word in _THUNK_WORDS)
+    ]
+
+
+def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
+    testbed.boot(
+        session.kernel,
+        icount=session.clock == "icount",
+        append=f"{session.append} {THUNKS_OFF if thunks_off else ''}".strip(),
+        client=session.client,
+    )
+    found = testbed.provenance()
+    return Boot(
+        kernel=session.kernel,
+        kernel_release=found.kernel_release,
+        kernel_build=testbed.server.run(_BUILD_IDS, check=True).stdout[:16],
+        source_version=found.source_version,
+        config_hash=found.config_hash,
+        compiler=found.compiler,
+        clock=session.clock,
+        accelerator=found.accelerator,
+        qemu_version=found.qemu_version,
+        host_cpu=found.host_cpu,
+        guest_cpu=found.guest_cpu,
+        cpus=found.cpus,
+        command_line=found.command_line,
+        append=session.append,
+        thunks_off=thunks_off,
+        mitigations=found.mitigations,
+    )
+
+
+def _start_first(testbed: Testbed, session: Session) -> Boot:
+    """Learn from the vanilla kernel whether this CPU's mitigations would keep modules still."""
+    probe = Session(session.clock, VANILLA.kernel, VANILLA.append, session.batches)
+    found = _start(testbed, probe, thunks_off=False)
+    thunks = thunk_mitigations(found.mitigations)
+    if thunks:
+        progress.note(
+            f"On this CPU the mitigation of {' and '.join(thunks)} works only at a fixed address. "
+            f"Both kernels are booted with `{THUNKS_OFF}`, and the results say so."
+        )
+    elif probe == session:
+        return found
+    return _start(testbed, session, thunks_off=bool(thunks))
+
+
+def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
+    return "\n".join(
+        f"{name}: {old.get(name)} -> {new.get(name)}"
+        for name in sorted(old.keys() | new.keys())
+        if old.get(name) != new.get(name)
+    )
+
+
+def _changed(old: Boot, new: Boot, fields: Sequence[str]) -> str:
+    return _differences(old.model_dump(include=set(fields)), new.model_dump(include=set(fields)))
+
+
+def check_comparable(new: Boot, earlier: Sequence[Boot]) -> None:
+    for old in earlier:
+        if old.kernel == new.kernel and (changes := _changed(old, new, _KERNEL_FIELDS)):
+            raise AdelieError(
+                f"The {new.kernel} kernel is not the one that this run started with.",
+                "Undo the change and resume, or start a new run without --resume.",
+                excerpt=changes,
+            )
+        if old.clock != new.clock:
+            continue
+        if changes := _changed(old, new, _MACHINE_FIELDS):
+            raise AdelieError(
+                "The server is not the machine that this run started on.",
+                "Restore ACCELERATOR and SERVER_CPUS and resume on the same host, "
+                "or start a new run without --resume.",
+                excerpt=changes,
+            )
+        if old.append == new.append and (changes := _differences(old.mitigations, new.mitigations)):
+            raise AdelieError(
+                f"The CPU mitigations of {new.kernel} differ from those of {old.kernel} earlier "
+                "in this run, so their timings cannot be compared.",
+                "Give both kernels the same CONFIG_MITIGATION_* options, and start a new run.",
+                excerpt=changes,
+            )
+
+
+def boot_for(testbed: Testbed, session: Session, earlier: Sequence[Boot]) -> Boot:
+    # Counting is always emulated, so its CPU and mitigations may not be those of the timings.
+    first = next((boot for boot in earlier if boot.clock == session.clock), None)
+    boot = _start(testbed, session, first.thunks_off) if first else _start_first(testbed, session)
+    check_comparable(boot, earlier)
+    return boot

@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Take the samples that a run lacks, and store the run after each one."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from adelie import progress
+from adelie.bench.boots import boot_for
+from adelie.bench.schedule import Batch, Session, schedule
+from adelie.errors import CommandError, GuestError
+from adelie.experiments import create_experiment
+from adelie.experiments.base import SampleError
+from adelie.experiments.meter import Meter, build_meter
+from adelie.experiments.randmod import moving
+from adelie.experiments.variants import VANILLA
+from adelie.results import store
+from adelie.results.schema import Point, Run, Sample
+from adelie.testbed import Testbed
+
+# Rough costs under emulation, for the estimate alone.
+_BOOT_SECONDS = 4.0
+_SET_UP_SECONDS = 1.5
+_SAMPLE_OVERHEAD_SECONDS = 0.2
+
+
+@dataclass
+class _Outcome:
+    seconds: float | None = None
+    moves: dict[str, int] = field(default_factory=dict)
+    values: dict[str, float] = field(default_factory=dict)
+
+
+class Runner:
+    def __init__(self, run: Run, testbed: Testbed, scratch: Path) -> None:
+        self._run = run
+        self._testbed = testbed
+        self._scratch = scratch
+        self._sessions = schedule(run)
+        self._experiments = {
+            plan.name: create_experiment(plan, testbed, scratch) for plan in run.plans
+        }
+
+    def summary(self) -> str:
+        samples = sum(len(batch.points) for s in self._sessions for batch in s.batches)
+        return (
+            f"{', '.join(self._experiments)} at {self._run.size} sizes: {samples} samples in "
+            f"{len(self._sessions)} boots, about {progress.format_duration(self._seconds())} "
+            "once everything is built."
+        )
+
+    def build(self) -> None:
+        kernels = list(dict.fromkeys([VANILLA.kernel, *(s.kernel for s in self._sessions)]))
+        self._testbed.prepare(kernels)
+        self._meter_program = build_meter(self._scratch)
+        for experiment in self._experiments.values():
+            experiment.build(kernels)
+
+    def measure(self, folder: Path) -> None:
+        seconds = self._seconds()
+        with progress.task("Measuring", seconds, seconds=seconds) as task:
+            for session in self._sessions:
+                self._run_session(session, folder, task)
+
+    def _seconds(self) -> float:
+        return sum(
+            self._boot_seconds(session)
+            + sum(self._sample_seconds(b, point) for b in session.batches for point in b.points)
+            for session in self._sessions
+        )
+
+    @staticmethod
+    def _boot_seconds(session: Session) -> float:
+        return _BOOT_SECONDS + _SET_UP_SECONDS * len(session.experiments)
+
+    def _sample_seconds(self, batch: Batch, point: Point) -> float:
+        load = self._experiments[batch.plan.name].expected_seconds(batch.series.clock, point)
+        return load + _SAMPLE_OVERHEAD_SECONDS
+
+    def _run_session(self, session: Session, folder: Path, task: progress.Task) -> None:
+        task.describe(f"booting {session.kernel}")
+        self._run.boots.append(boot_for(self._testbed, session, self._run.boots))
+        meter = Meter(self._testbed.server, self._meter_program)
+        meter.read()  # The meter needs its warm-up too.
+        task.advance(_BOOT_SECONDS)
+
+        for name in session.experiments:
+            self._experiments[name].set_up(session.kernel, session.clock)
+            task.advance(_SET_UP_SECONDS)
+            for batch in (batch for batch in session.batches if batch.plan.name == name):
+                with moving(self._testbed.server, batch.plan.modules, batch.variant.period_ms):
+                    for point in batch.points:
+                        task.describe(str(batch.key(point)))
+                        self._sample(batch, point, meter, folder)
+                        task.advance(self._sample_seconds(batch, point))
+        self._testbed.check_kernel_log()
+
+    def _sample(self, batch: Batch, point: Point, meter: Meter, folder: Path) -> None:
+        def record(outcome: _Outcome, error: str | None = None) -> None:
+            sample = Sample(
+                experiment=batch.plan.name,
+                clock=batch.series.clock,
+                variant=batch.variant.name,
+                point=point,
+                repeat=batch.repeat,
+                boot=len(self._run.boots) - 1,
+                taken=datetime.now(UTC),
+                seconds=outcome.seconds,
+                moves=outcome.moves,
+                values=outcome.values,
+                error=error,
+            )
+            self._run.samples.append(sample)
+            store.save(folder, self._run)
+            if error:
+                progress.note(f"Failed: {sample.key}: {error}")
+
+        try:
+            outcome = self._take(batch, point, meter)
+        except SampleError as error:
+            record(_Outcome(), str(error))
+        except CommandError as error:
+            record(_Outcome(), " ".join([error.cause, *error.excerpt.splitlines()[-1:]]))
+        except GuestError as error:
+            record(_Outcome(), error.cause)
+            raise
+        else:
+            record(outcome)
+
+    def _take(self, batch: Batch, point: Point, meter: Meter) -> _Outcome:
+        modules = batch.plan.modules if batch.variant.movable else []
+        try:
+            before = meter.read(modules)
+            values = self._experiments[batch.plan.name].measure(batch.series.clock, point)
+            window = meter.read(modules).since(before)
+        except (SampleError, CommandError):
+            self._testbed.check_kernel_log()  # A kernel's report explains more than its effect.
+            raise
+        self._testbed.check_kernel_log()
+
+        still = [name for name, count in window.moves.items() if count == 0]
+        if batch.variant.period_ms and still:
+            raise SampleError(
+                f"{' and '.join(still)} made no moves in {1000 * window.seconds:.0f} ms, "
+                f"at a period of {batch.variant.period_ms} ms"
+            )
+        values = {"cpu": window.cpu_percent, **values}
+        wanted = {metric.name: values[metric.name] for metric in batch.series.metrics}
+        return _Outcome(window.seconds, window.moves, wanted)

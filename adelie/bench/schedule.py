@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The order of a run's samples, and the boots that they need.
+
+Timings drift, and differ from boot to boot. So each repeat has boots of its own, the kernels take
+turns to go first, and the variants that share a boot rotate. Instruction counts do neither, and
+take one boot for each kernel.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from adelie.results.schema import Clock, Plan, Point, Run, SampleKey, Series, Variant
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The samples that one experiment takes of one variant in one repeat."""
+
+    plan: Plan
+    series: Series
+    variant: Variant
+    repeat: int
+    points: list[Point]
+
+    def key(self, point: Point) -> SampleKey:
+        return SampleKey.of(
+            self.plan.name, self.series.clock, self.variant.name, point, self.repeat
+        )
+
+
+@dataclass(frozen=True)
+class Session:
+    """One boot of the server, and what is measured in it."""
+
+    clock: Clock
+    kernel: str
+    append: str
+    batches: list[Batch] = field(default_factory=list)
+
+    @property
+    def client(self) -> bool:
+        return any(batch.plan.client for batch in self.batches)
+
+    @property
+    def experiments(self) -> list[str]:
+        return list(dict.fromkeys(batch.plan.name for batch in self.batches))
+
+
+def _rotated(items: Sequence[_T], steps: int) -> list[_T]:
+    return [items[(index + steps) % len(items)] for index in range(len(items))]
+
+
+def _round(plans: Sequence[Plan], clock: Clock, repeats: Sequence[int]) -> list[Session]:
+    """One boot of each kernel, with everything that these repeats measure."""
+    sessions: dict[tuple[str, str], Session] = {}
+    for plan in plans:
+        for series in (series for series in plan.series if series.clock == clock):
+            for boot in dict.fromkeys((v.kernel, v.append) for v in series.variants):
+                sharing = [v for v in series.variants if (v.kernel, v.append) == boot]
+                sessions.setdefault(boot, Session(clock, *boot)).batches.extend(
+                    Batch(plan, series, variant, repeat, plan.points())
+                    for repeat in repeats
+                    if repeat <= series.repeats
+                    for variant in _rotated(sharing, repeat - 1)
+                )
+    return list(sessions.values())
+
+
+def _all_sessions(plans: Sequence[Plan]) -> Iterator[Session]:
+    repeats = range(1, max(series.repeats for plan in plans for series in plan.series) + 1)
+    yield from _round(plans, "icount", repeats)
+    for repeat in repeats:
+        sessions = _round(plans, "wall", [repeat])
+        yield from sessions if repeat % 2 else reversed(sessions)
+
+
+def schedule(run: Run) -> list[Session]:
+    """What the run still lacks, in the order in which to take it."""
+    missing = run.missing()
+    sessions = []
+    for whole in _all_sessions(run.plans):
+        batches = [
+            Batch(batch.plan, batch.series, batch.variant, batch.repeat, points)
+            for batch in whole.batches
+            if (points := [point for point in batch.points if batch.key(point) in missing])
+        ]
+        if batches:
+            sessions.append(Session(whole.clock, whole.kernel, whole.append, batches))
+    return sessions

@@ -1,0 +1,215 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Whole runs on the simulated testbed."""
+
+import itertools
+import shutil
+from pathlib import Path
+
+import pytest
+
+from adelie.bench import new_run
+from adelie.bench.boots import THUNKS_OFF, thunk_mitigations
+from adelie.bench.schedule import schedule
+from adelie.errors import AdelieError, GuestError
+from adelie.experiments.definition import load_plan
+from adelie.paths import data_dir
+from adelie.settings import Settings
+
+DATA = Path(__file__).parent / "data"
+
+
+def on_call(program, number, action):
+    """An interceptor that replaces the result of a program's nth call."""
+    calls = itertools.count(1)
+    return lambda words: action() if words[0] == program and next(calls) == number else None
+
+
+def press_ctrl_c():
+    raise KeyboardInterrupt
+
+
+def test_a_run_stores_every_sample_with_its_moves_and_boot(run_bench, capsys):
+    run = run_bench()
+    assert not run.missing()
+    assert len(run.samples) == len(run.planned())
+    for sample in run.samples:
+        modules = {"APACHE": ["e1000e", "e1000"], "IOCTL": ["null_ioctl"]}[sample.experiment]
+        moves = {"vanilla": None, "rest": 0, "5ms": 200}[sample.variant]
+        assert sample.moves == ({} if moves is None else dict.fromkeys(modules, moves))
+        assert run.boots[sample.boot].kernel == ("vanilla" if moves is None else "kaslr")
+        assert sample.values.get("cpu") == (50 if sample.clock == "wall" else None)
+    assert "samples in 6 boots, about" in capsys.readouterr().err.splitlines()[0]
+
+
+def test_kernels_take_turns_and_variants_rotate():
+    sessions = schedule(new_run(Settings(repeats=4), ["ioctl"], None))
+    timed = [session for session in sessions if session.clock == "wall"]
+    assert [session.kernel for session in timed] == ["vanilla", "kaslr", "kaslr", "vanilla"] * 2
+    first = [session.batches[0].variant.name for session in timed if session.kernel == "kaslr"]
+    assert first == ["rest", "20ms", "5ms", "1ms"]
+    assert not any(session.client for session in sessions)
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_the_schedule_has_each_sample_once_and_five_repeats(full):
+    run = new_run(Settings(), [], full)
+    keys = [b.key(point) for s in schedule(run) for b in s.batches for point in b.points]
+    assert sorted(keys) == sorted(run.planned())
+    assert min(series.repeats for plan in run.plans for series in plan.series) >= 5
+
+
+def test_settings_override_sizes_and_the_command_line_overrides_settings():
+    assert new_run(Settings(full=True), [], None).size == "full"
+    assert new_run(Settings(full=True), [], False).size == "quick"
+    plan = load_plan("APACHE", Settings(concurrency=[3], num_req=77), "full")
+    assert [axis.values for axis in plan.axes] == [[512, 1024, 2048, 4096, 8192], [3]]
+    assert plan.options["requests"] == 77
+
+
+def test_a_misspelt_field_in_a_definition_is_named(tmp_path, monkeypatch):
+    shutil.copytree(data_dir("benchmark") / "ioctl", tmp_path / "ioctl")
+    path = tmp_path / "ioctl" / "experiment.toml"
+    path.write_text(path.read_text().replace("target =", "traget ="))
+    monkeypatch.setattr("adelie.experiments.definition.data_dir", lambda name: tmp_path)
+    with pytest.raises(AdelieError, match="unknown field traget"):
+        load_plan("IOCTL", Settings(), "quick")
+
+
+@pytest.mark.parametrize(
+    ("tests", "settings", "message"),
+    [
+        (["apachee"], {}, "Did you mean APACHE"),
+        ([], {"num_req": 3}, "NUM_REQ is 3"),
+        ([], {"concurrency": [50_000]}, "CONCURRENCY"),
+        ([], {"periods_ms": [60_001]}, "PERIODS_MS has 60001"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(run_bench, bed, tests, settings, message):
+    with pytest.raises(AdelieError, match=message):
+        run_bench(*tests, **settings)
+    assert not hasattr(bed, "prepared")
+    assert not Path("results").exists()
+
+
+def test_ctrl_c_keeps_samples_and_resume_takes_only_the_rest(run_bench, bed, latest):
+    bed.intercept = on_call("ab", 5, press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        run_bench("APACHE", full=True)
+    kept = latest().samples
+    assert [sample.variant for sample in kept] == ["vanilla", "rest"]
+
+    run = run_bench(resume=True)
+    assert run.samples[:2] == kept
+    assert len(run.samples) == len(run.planned())
+    assert not run.missing()
+    with pytest.raises(AdelieError, match="no unfinished run"):
+        run_bench(resume=True)
+
+
+@pytest.fixture
+def interrupted(run_bench, bed):
+    bed.intercept = on_call("ab", 5, press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        run_bench("APACHE")
+
+
+@pytest.mark.usefixtures("interrupted")
+def test_resume_names_the_setting_that_changed(run_bench):
+    with pytest.raises(AdelieError, match=r"(?s)was APACHE concurrency: \[4\].*now .*\[8\]"):
+        run_bench(resume=True, concurrency=[8])
+    with pytest.raises(AdelieError, match="now size: full"):
+        run_bench(resume=True, full=True)
+
+
+@pytest.mark.usefixtures("interrupted")
+def test_resume_refuses_a_rebuilt_kernel(run_bench, bed, latest):
+    before = latest()
+    bed.build_id["kaslr"] = "c" * 64
+    with pytest.raises(AdelieError, match="kaslr kernel is not the one"):
+        run_bench(resume=True)
+    assert latest() == before
+
+
+@pytest.mark.usefixtures("interrupted")
+def test_resume_refuses_another_accelerator(run_bench, bed):
+    bed.accelerator_name = "kvm"
+    with pytest.raises(AdelieError, match="accelerator: tcg -> kvm"):
+        run_bench(resume=True)
+
+
+@pytest.mark.parametrize(
+    ("result", "reason"),
+    [
+        ((0, (DATA / "ab-not-found.txt").read_text()), "status other than 2xx"),
+        ((0, ""), "empty or cut"),
+        ((111, "apr_socket_recv: Connection refused (111)\n"), "Connection refused"),
+    ],
+    ids=["404", "empty", "refused"],
+)
+def test_a_bad_sample_fails_by_name_and_is_retried(run_bench, bed, latest, result, reason):
+    bed.intercept = on_call("ab", 2, lambda: result)
+    name = "APACHE vanilla concurrency=4 file_size=512 repeat 1"
+    with pytest.raises(AdelieError, match=f"{name}: .*{reason}"):
+        run_bench("APACHE")
+    (failed,) = latest().failures()
+    assert failed.values == {}
+    assert latest().missing() == {failed.key}
+    assert not run_bench(resume=True).failures()
+
+
+def test_a_moving_sample_without_moves_fails(run_bench, bed, latest):
+    bed.move_share = 0
+    with pytest.raises(AdelieError, match="null_ioctl made no moves"):
+        run_bench("IOCTL")
+    assert {sample.variant for sample in latest().failures()} == {"5ms"}
+
+
+def test_a_refusal_to_move_shows_the_kernels_reason(run_bench, bed):
+    replies = {"randmod": (1, "could not insert\n"), "|": (0, "randmod: e1000 is not movable\n")}
+    bed.intercept = lambda words: replies.get(words[1]) if len(words) > 1 else None
+    with pytest.raises(AdelieError, match="e1000 is not movable"):
+        run_bench("APACHE")
+
+
+def test_a_kernel_warning_voids_the_sample_and_stops_the_run(run_bench, bed, latest):
+    warning = GuestError("The server's kernel warned.", "Read the console.")
+    bed.intercept = on_call("ab", 4, lambda: setattr(bed, "trouble", warning))
+    with pytest.raises(GuestError):
+        run_bench("APACHE")
+    assert [sample.error for sample in latest().samples] == [None, warning.cause]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "pins"),
+    [
+        ("spec_rstack_overflow", "Mitigation: Safe RET", True),
+        ("spec_rstack_overflow", "Vulnerable: Safe RET, no microcode", True),
+        ("retbleed", "Mitigation: untrained return thunk; SMT disabled", True),
+        ("retbleed", "Mitigation: Stuffing", True),
+        ("indirect_target_selection", "Mitigation: Aligned branch/return thunks", True),
+        ("retbleed", "Mitigation: Enhanced IBRS", False),
+        ("spec_rstack_overflow", "Not affected", False),
+    ],
+)
+def test_thunk_mitigations_are_recognized(name, text, pins):
+    assert thunk_mitigations({name: text}) == ([name] if pins else [])
+
+
+def test_thunks_are_turned_off_in_both_kernels_and_only_where_needed(run_bench, bed, capsys):
+    def amd_under_kvm(kernel, append):
+        state = "Vulnerable" if THUNKS_OFF in append else "Mitigation: Safe RET"
+        return {"spec_rstack_overflow": "Not affected" if bed.icount else state}
+
+    bed.mitigations = amd_under_kvm
+    run = run_bench("IOCTL")
+    for boot in run.boots:
+        assert boot.thunks_off == (boot.clock == "wall") == (THUNKS_OFF in boot.command_line)
+    assert len(bed.boots) == len(run.boots) + 1
+    assert THUNKS_OFF in capsys.readouterr().err
+
+
+def test_kernels_with_different_mitigations_are_not_compared(run_bench, bed, latest):
+    bed.mitigations = lambda kernel, append: {"spectre_v2": f"as in {kernel}"}
+    with pytest.raises(AdelieError, match="spectre_v2: as in vanilla -> as in kaslr"):
+        run_bench("APACHE")
+    assert {sample.variant for sample in latest().samples} == {"vanilla"}
