@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The results as tidy CSV: one value to a row."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from adelie.figures.summary import Summary
+from adelie.results.schema import Run
+from adelie.statistics import Estimate
+
+Row = dict[str, object]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+_SAMPLE_COLUMNS = (
+    "repeat metric unit value seconds period_ms moves achieved_period_ms saturated "
+    "kernel_release accelerator thunks_off error"
+)
+_SUMMARY_COLUMNS = (
+    "metric unit repeats mean mean_low mean_high baseline compare pairs "
+    "comparison comparison_low comparison_high achieved_period_ms saturated_repeats"
+)
+
+
+def as_text(value: object) -> object:
+    """Keep a spreadsheet from reading a string as a formula."""
+    if isinstance(value, str) and value.lstrip(" \n").startswith(_FORMULA_STARTS):
+        return "'" + value
+    return value
+
+
+def _write(path: Path, run: Run, columns: str, rows: Iterable[Row]) -> Path:
+    axes = dict.fromkeys(axis.name for plan in run.plans for axis in plan.axes)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, ["experiment", "clock", "variant", *axes, *columns.split()])
+        writer.writeheader()
+        writer.writerows({name: as_text(value) for name, value in row.items()} for row in rows)
+    return path
+
+
+def _sample_rows(run: Run) -> Iterator[Row]:
+    series_of = {(plan.name, series.clock): series for plan in run.plans for series in plan.series}
+    for sample in run.samples:
+        series, boot = series_of[sample.experiment, sample.clock], run.boots[sample.boot]
+        period_ms = next(v.period_ms for v in series.variants if v.name == sample.variant)
+        row: Row = {
+            **sample.model_dump(include={"experiment", "clock", "variant", "repeat", "seconds"}),
+            **sample.point,
+            **boot.model_dump(include={"kernel_release", "accelerator", "thunks_off"}),
+            "period_ms": period_ms,
+        }
+        if sample.error is not None:
+            yield row | {"error": sample.error}
+            continue
+        for metric in series.metrics:
+            yield row | {
+                "metric": metric.name,
+                "unit": metric.unit,
+                "value": sample.values[metric.name],
+                "moves": sample.fewest_moves,
+                "achieved_period_ms": sample.achieved_period_ms,
+                "saturated": sample.saturated(period_ms),
+            }
+
+
+def _estimate_columns(name: str, estimate: Estimate) -> Row:
+    low, high = estimate.interval or (None, None)
+    return {name: estimate.value, f"{name}_low": low, f"{name}_high": high}
+
+
+def _summary_rows(summary: Summary) -> Iterator[Row]:
+    for cell in summary.cells:
+        for metric in summary.series.metrics:
+            row: Row = {
+                "experiment": summary.plan.name,
+                "clock": summary.series.clock,
+                "variant": cell.variant.name,
+                **cell.point,
+                "metric": metric.name,
+                "unit": metric.unit,
+                "repeats": cell.repeats,
+                **_estimate_columns("mean", cell.means[metric.name]),
+                "achieved_period_ms": cell.achieved_period_ms,
+                "saturated_repeats": cell.saturated,
+            }
+            if comparison := cell.comparisons.get(metric.name):
+                row |= _estimate_columns("comparison", comparison)
+                row |= {
+                    "baseline": cell.variant.baseline,
+                    "compare": metric.compare,
+                    "pairs": comparison.count,
+                }
+            yield row
+
+
+def write_csv(run: Run, summaries: Sequence[Summary], out: Path) -> list[Path]:
+    rows = (row for summary in summaries for row in _summary_rows(summary))
+    return [
+        _write(out / "samples.csv", run, _SAMPLE_COLUMNS, _sample_rows(run)),
+        _write(out / "summary.csv", run, _SUMMARY_COLUMNS, rows),
+    ]

@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A run's samples, reduced to what the table, the figures and the CSV all show."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from adelie import statistics
+from adelie.results.schema import Metric, Plan, Point, Run, Sample, SampleKey, Series, Variant
+from adelie.statistics import Estimate
+
+_COMPARE = {"ratio": statistics.paired_ratio, "difference": statistics.paired_difference}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The repeats of one variant at one point."""
+
+    point: Point
+    variant: Variant
+    repeats: int
+    means: dict[str, Estimate]
+    comparisons: dict[str, Estimate]
+    """With the baseline. Empty for the baseline itself, and while no repeat has both."""
+    achieved_period_ms: float | None
+    saturated: int
+    """How many of the repeats were."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    plan: Plan
+    series: Series
+    cells: list[Cell]
+
+
+def family_size(plan: Plan, series: Series) -> int:
+    """The comparisons planned, not those made so far: a partial run is no surer of itself."""
+    compared = sum(variant.baseline is not None for variant in series.variants)
+    return compared * len(plan.points()) * len(series.metrics)
+
+
+def _repeats(
+    measured: Mapping[SampleKey, Sample], plan: Plan, series: Series, variant: str, point: Point
+) -> dict[int, Sample]:
+    keys = (
+        SampleKey.of(plan.name, series.clock, variant, point, repeat)
+        for repeat in range(1, series.repeats + 1)
+    )
+    return {key.repeat: measured[key] for key in keys if key in measured}
+
+
+def _cell(
+    measured: Mapping[SampleKey, Sample], plan: Plan, series: Series, variant: Variant, point: Point
+) -> Cell | None:
+    own = _repeats(measured, plan, series, variant.name, point)
+    if not own:
+        return None
+    baseline = _repeats(measured, plan, series, variant.baseline, point) if variant.baseline else {}
+    paired = [(sample, baseline[repeat]) for repeat, sample in own.items() if repeat in baseline]
+
+    def compare(metric: Metric) -> Estimate:
+        pairs = [(ours.values[metric.name], base.values[metric.name]) for ours, base in paired]
+        return _COMPARE[metric.compare](pairs, family_size(plan, series))
+
+    moves = sum(sample.fewest_moves for sample in own.values())
+    seconds = sum(sample.seconds or 0 for sample in own.values())
+    return Cell(
+        point=point,
+        variant=variant,
+        repeats=len(own),
+        means={
+            metric.name: statistics.mean([sample.values[metric.name] for sample in own.values()])
+            for metric in series.metrics
+        },
+        comparisons={metric.name: compare(metric) for metric in series.metrics if paired},
+        achieved_period_ms=1000 * seconds / moves if moves else None,
+        saturated=sum(sample.saturated(variant.period_ms) for sample in own.values()),
+    )
+
+
+def summarize(run: Run) -> list[Summary]:
+    """One summary for each series that has a sample."""
+    measured = run.measured()
+    summaries = []
+    for plan in run.plans:
+        for series in plan.series:
+            cells = [
+                cell
+                for point in plan.points()
+                for variant in series.variants
+                if (cell := _cell(measured, plan, series, variant, point))
+            ]
+            if cells:
+                summaries.append(Summary(plan, series, cells))
+    return summaries

@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import csv
+from pathlib import Path
+
+import pytest
+
+from adelie.errors import AdelieError
+from adelie.figures import run_plot
+from adelie.figures.layout import build_figure
+from adelie.figures.summary import summarize
+from adelie.results import store
+from adelie.settings import Settings
+
+
+def rows(name):
+    with Path("plots", name).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    monkeypatch.setattr("adelie.figures.draw", lambda run, summaries, out: [])
+
+
+def test_plot_ends_with_the_table_and_both_figures(run_bench, capsys):
+    run = run_bench()
+    run_plot(Settings(), None, None)
+    output = capsys.readouterr().out
+    assert "wrapped call (Adelie, at rest): 25. Target: at most 40, met." in output
+    assert "emulated" in output
+    assert output.splitlines()[-2:] == [
+        "ApacheBench: plots/fig8.pdf, plots/fig8.png",
+        "Null ioctl: plots/fig9.pdf, plots/fig9.png",
+    ]
+    for name in ("fig8", "fig9"):
+        assert Path(f"plots/{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert Path(f"plots/{name}.png").read_bytes().startswith(b"\x89PNG")
+    assert len(rows("samples.csv")) == sum(len(sample.values) for sample in run.samples)
+
+
+@pytest.mark.parametrize("speed", [1.0, 0.9])
+def test_a_slowdown_is_significant_and_its_absence_is_not(run_bench, bed, speed):
+    bed.kaslr_speed = speed
+    (summary,) = summarize(run_bench("APACHE", repeats=5))
+    for cell in summary.cells[1:]:
+        assert cell.comparisons["throughput"].value == pytest.approx(speed, abs=0.02)
+        assert cell.comparisons["throughput"].excludes(1) == (speed != 1)
+
+
+@pytest.mark.parametrize(("share", "period", "saturated"), [(0.8, 6.25, 0), (0.5, 10, 2)])
+def test_the_achieved_period_and_saturation(run_bench, bed, share, period, saturated):
+    bed.move_share = share
+    run = run_bench("APACHE")
+    summaries = summarize(run)
+    cell = summaries[0].cells[-1]
+    assert (cell.achieved_period_ms, cell.saturated) == (period, saturated)
+
+    figure = build_figure(run, summaries)
+    assert f"achieved {period:g}" in figure.legends[0].get_texts()[-1].get_text()
+    assert figure.legends[0].get_title().get_text() == "ApacheBench (emulated)"
+    bars = figure.axes[0].patches
+    assert [bar.get_height() for bar in bars] == [
+        cell.means["throughput"].value for cell in summaries[0].cells
+    ]
+    assert [bool(bar.get_hatch()) for bar in bars] == [False, False, bool(saturated)]
+
+
+def test_a_partial_run_is_drawn_and_labelled(run_bench, capsys):
+    run = run_bench("APACHE", file_sizes=[512, 8192])
+    run.samples = [sample for sample in run.samples if sample.variant == "rest"][:1]
+    run.plans[0].title = "$\\nonsense$ [bold]"
+    store.save(Path(), run)
+    run_plot(Settings(), Path("run.json"), Path("other place"))
+    output = capsys.readouterr().out
+    assert "Partial: 1 of 12 samples" in output
+    assert "$\\nonsense$ [bold]: emulated" in output
+    assert Path("other place/fig8.png").exists()
+
+
+@pytest.mark.usefixtures("no_drawing")
+def test_text_stays_text_and_numbers_stay_numbers(run_bench):
+    run = run_bench("APACHE")
+    run.samples[0].values, run.samples[0].error = {}, '=1+1,"x"\nmore'
+    run.samples[-2].values["cpu"] = run.samples[-3].values["cpu"] = 40
+    store.save(Path(), run)
+    run_plot(Settings(), Path(), None)
+    failed = rows("samples.csv")[0]
+    assert (failed["error"], failed["value"]) == ('\'=1+1,"x"\nmore', "")
+    differences = {row["comparison"] for row in rows("summary.csv") if row["metric"] == "cpu"}
+    assert differences == {"", "-10.0"}
+
+
+@pytest.mark.usefixtures("no_drawing")
+def test_the_latest_run_is_the_default(run_bench):
+    run_bench("APACHE")
+    run_bench("IOCTL")
+    run_plot(Settings(), None, None)
+    assert {row["experiment"] for row in rows("summary.csv")} == {"IOCTL"}
+
+
+def test_nothing_to_draw_and_nowhere_to_write(run_bench):
+    with pytest.raises(AdelieError, match="There are no results in"):
+        run_plot(Settings(), None, None)
+
+    run = run_bench("APACHE")
+    Path("file").touch()
+    with pytest.raises(AdelieError, match="Cannot write to file"):
+        run_plot(Settings(), None, Path("file"))
+
+    run.samples.clear()
+    store.save(Path(), run)
+    with pytest.raises(AdelieError, match="no finished sample"):
+        run_plot(Settings(), Path(), None)
