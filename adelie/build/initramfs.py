@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The initramfs: busybox, our init, the agent, and one kernel's modules."""
+
+import shutil
+from pathlib import Path
+
+from adelie import cache, process
+from adelie.build.files import File
+from adelie.build.kernel import Kernel
+from adelie.errors import AdelieError
+from adelie.paths import data_dir
+
+# Uncompressed: under emulation, unpacking would cost more than the copying that it saves.
+_ARCHIVE = 'find . -print0 | sort -z | cpio --create --null --quiet -H newc -R 0:0 -O "$1"'
+
+
+def is_static(program: Path) -> bool:
+    headers = process.output("readelf", "--program-headers", program)
+    return "LOAD" in headers and "INTERP" not in headers
+
+
+def _build_agent() -> Path:
+    source = File.read(data_dir("vms") / "agent.c")
+
+    def fill(folder: Path) -> None:
+        source.write(folder / "agent.c")
+        process.run(
+            ["gcc", "-O2", "-Wall", "-static", "-s", "-o", "agent", "agent.c"],
+            cwd=folder,
+            failure="The guest agent, vms/agent.c, does not compile.",
+            next_step="`adelie doctor` checks for the static C library that it needs.",
+        )
+
+    return cache.entry("agents", cache.digest(source.content), fill, keep=2) / "agent"
+
+
+def build_initramfs(kernel: Kernel) -> Path:
+    agent, init = _build_agent(), File.read(data_dir("vms") / "init")
+    busybox = Path(process.which("busybox"))
+
+    def fill(folder: Path) -> None:
+        if not is_static(busybox):
+            raise AdelieError(
+                f"{busybox} needs shared libraries, so it cannot run in an initramfs.",
+                "Install busybox-static; `make setup` does.",
+            )
+        with cache.scratch() as work:
+            root = work / "root"
+            shutil.copytree(kernel.folder / "lib", root / "lib")
+            shutil.copy(agent, root)
+            File(init.content, executable=True).write(root / "init")
+            File.read(busybox).write(root / "bin/busybox")
+            process.run(
+                ["sh", "-ec", _ARCHIVE, "sh", folder / "initramfs.cpio"],
+                cwd=root,
+                failure="Cannot pack the initramfs.",
+                next_step="Fix the error above and run the command again.",
+            )
+
+    key = cache.digest(kernel.recipe.key, str(agent), init.content, busybox.read_bytes())
+    return cache.entry("initramfs", key, fill, keep=8) / "initramfs.cpio"

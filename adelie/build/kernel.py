@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Finished kernels. Guests boot these copies, which no later build changes."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from adelie import cache, process
+from adelie.build.recipe import Recipe
+from adelie.build.source import version_of
+from adelie.build.workspace import open_workspace
+from adelie.errors import AdelieError
+from adelie.settings import closest
+
+
+@dataclass(frozen=True)
+class Kernel:
+    recipe: Recipe
+    folder: Path
+    """Holds bzImage, vmlinux, System.map, config and lib/modules/."""
+
+    @property
+    def image(self) -> Path:
+        return self.folder / "bzImage"
+
+    @property
+    def release(self) -> str:
+        return (self.folder / "release").read_text().strip()
+
+    @property
+    def source_version(self) -> str:
+        return (self.folder / "source-version").read_text()
+
+    @property
+    def config_hash(self) -> str:
+        return cache.digest((self.folder / "config").read_bytes())
+
+
+def _check_required_modules(recipe: Recipe, built: list[Path]) -> None:
+    names = [module.stem.replace("-", "_") for module in built]
+    for name in recipe.required_modules:
+        if name.replace("-", "_") not in names:
+            guess = closest(name, names)
+            raise AdelieError(
+                f"MOVABLE_MODULES names {name}, which the {recipe.name} kernel does not build "
+                "as a module.",
+                (f"Did you mean {guess}? If not, add" if guess else "Add")
+                + " the driver's CONFIG_...=m line to EXTRA_KCONFIG in config.py.",
+            )
+
+
+def _install_modules(objects: Path, built: list[Path], root: Path, release: str) -> None:
+    """What `make modules_install` does for unsigned modules, without its seconds of start-up."""
+    target = root / "lib/modules" / release
+    target.mkdir(parents=True)
+    for module in built:
+        (target / "kernel" / module).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(objects / module, target / "kernel" / module)
+    (target / "modules.order").write_text("".join(f"kernel/{module}\n" for module in built))
+    for name in ("modules.builtin", "modules.builtin.modinfo"):
+        shutil.copy(objects / name, target)
+    process.run(
+        ["depmod", "--basedir", root, release],
+        failure=f"depmod cannot index the modules of {release}.",
+        next_step="Fix the error above and run the command again.",
+    )
+
+
+def build_kernel(recipe: Recipe) -> Kernel:
+    """The recipe's kernel, built first if need be."""
+
+    def fill(folder: Path) -> None:
+        with open_workspace(recipe) as workspace:
+            objects = workspace.objects
+            order = (objects / "modules.order").read_text().split()
+            built = [Path(module).with_suffix(".ko") for module in order]
+            _check_required_modules(recipe, built)
+            for product in ("arch/x86/boot/bzImage", "vmlinux", "System.map"):
+                shutil.copy(objects / product, folder)
+            shutil.copy(objects / ".config", folder / "config")
+            shutil.copy(objects / "include/config/kernel.release", folder / "release")
+            (folder / "source-version").write_text(version_of(workspace.pristine) or "")
+            _install_modules(objects, built, folder, Kernel(recipe, folder).release)
+
+    return Kernel(recipe, cache.entry(f"kernels/{recipe.name}", recipe.key, fill, keep=4))

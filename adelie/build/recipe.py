@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Everything that determines a kernel, read once and held in memory."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+
+from adelie import cache, process
+from adelie.build import files, kconfig
+from adelie.build.files import File
+from adelie.build.source import Source, find_source
+from adelie.errors import AdelieError
+from adelie.paths import data_dir
+from adelie.settings import Settings, closest
+
+
+@dataclass(frozen=True)
+class Flavour:
+    fragments: tuple[str, ...]
+    patched: bool
+
+
+KERNELS = {
+    "vanilla": Flavour(("base", "vanilla"), patched=False),
+    "kaslr": Flavour(("base", "kaslr"), patched=True),
+    "kaslr-debug": Flavour(("base", "kaslr", "debug"), patched=True),
+}
+DEFAULT_MOVABLE = "e1000 e1000e ena nvme nvme-core xhci-hcd xhci-pci fuse ext4 jbd2"
+PLUGIN_FOLDER = "scripts/gcc-plugins"
+
+
+@dataclass(frozen=True)
+class Compiler:
+    version: str
+    identity: str
+
+    @classmethod
+    def installed(cls) -> "Compiler":
+        version = process.output("gcc", "--version").partition("\n")[0]
+        # A plugin fits one build of cc1, which two packages of the same version need not share.
+        cc1 = Path(process.output("gcc", "-print-prog-name=cc1"))
+        build = f"{cc1.stat().st_size} {cc1.stat().st_mtime_ns}" if cc1.is_file() else ""
+        return cls(version, cache.digest(version, build, process.output("ld", "--version")))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    source: Source
+    compiler: Compiler
+    options: dict[str, kconfig.Option]
+    patched: bool
+    series: dict[str, File]
+    overlay: dict[str, File]
+    """New files by their path in the kernel tree, the plugin's included."""
+    required_modules: tuple[str, ...]
+
+    @cached_property
+    def key(self) -> str:
+        return cache.digest(
+            self.source.fingerprint,
+            self.compiler.identity,
+            kconfig.render(self.options),
+            files.digest(self.series),
+            files.digest(self.overlay),
+            *self.required_modules,
+        )
+
+
+def check_kernel_name(name: str) -> None:
+    if name not in KERNELS:
+        guess = closest(name, KERNELS)
+        hint = f"Did you mean {guess}? " if guess else ""
+        raise AdelieError(
+            f"There is no kernel called {name!r}.", f"{hint}The kernels are {', '.join(KERNELS)}."
+        )
+
+
+def _top_level(folder: Path, *globs: str) -> dict[str, File]:
+    return {
+        name: file
+        for name, file in files.snapshot(folder).items()
+        if "/" not in name and any(fnmatch(name, glob) for glob in globs)
+    }
+
+
+def _movable_option(extra: list[str]) -> kconfig.Option:
+    names = dict.fromkeys([*DEFAULT_MOVABLE.split(), *extra])
+    return kconfig.Option('"all"' if "all" in names else f'"{" ".join(names)}"', "MOVABLE_MODULES")
+
+
+def read_recipe(name: str, settings: Settings) -> Recipe:
+    check_kernel_name(name)
+    flavour, kernel_src = KERNELS[name], data_dir("kernel-src")
+
+    layers = []
+    for fragment in flavour.fragments:
+        path = f"configs/{fragment}.config"
+        text = (kernel_src / path).read_text(encoding="utf-8-sig", errors="replace")
+        layers.append(kconfig.parse(text, f"kernel-src/{path}"))
+
+    series, overlay, required = {}, {}, []
+    if flavour.patched:
+        layers.append({"CONFIG_ADELIE_MOVABLE_MODULES": _movable_option(settings.movable_modules)})
+        required = [module for module in settings.movable_modules if module != "all"]
+        series = _top_level(kernel_src / "patches", "*.patch")
+        plugin = _top_level(data_dir("plugin"), "*.c", "*.cc", "*.h")
+        overlay = files.snapshot(kernel_src / "overlay")
+        overlay |= {f"{PLUGIN_FOLDER}/{path}": file for path, file in plugin.items()}
+    layers.append(kconfig.parse("\n".join(settings.extra_kconfig), "EXTRA_KCONFIG"))
+
+    return Recipe(
+        name=name,
+        source=find_source(settings.kernel_source),
+        compiler=Compiler.installed(),
+        options=kconfig.merge(*layers),
+        patched=flavour.patched,
+        series=series,
+        overlay=overlay,
+        required_modules=tuple(required),
+    )

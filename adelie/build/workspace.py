@@ -1,0 +1,159 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""One kernel's source and object trees, which last from build to build."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from adelie import cache, process, progress
+from adelie.build import files, kconfig
+from adelie.build.patches import named_files, sync_tree
+from adelie.build.recipe import PLUGIN_FOLDER, Recipe
+
+OBJECT_TREE_BYTES = cache.GIB // 2
+
+_TYPICAL_OBJECTS = 1500  # What base.config compiles; only the progress estimate uses it.
+_KBUILD_STEP = re.compile(r"  ([A-Z][A-Z0-9_]+)(?: \[M\])? +\S")
+_MAKE_CHATTER = re.compile(r"make(\[\d+\])?: (Entering|Leaving|\*\*\* Waiting)")
+
+
+class Workspace:
+    """Get one from `open_workspace`, which holds its lock."""
+
+    def __init__(self, recipe: Recipe, pristine: Path) -> None:
+        self.recipe = recipe
+        self.pristine = pristine
+        self.folder = recipe.source.home / recipe.name
+        self.source = self.folder / "src" if recipe.patched else pristine
+        self.objects = self.folder / "obj"
+
+    def make(
+        self,
+        *arguments: str,
+        failure: str,
+        work: progress.Task | None = None,
+        shown_as: tuple[Path, Path] | None = None,
+    ) -> None:
+        """Run the kernel's make, and pass its warnings on to the user.
+
+        `shown_as` is a staged folder and the user's own, which messages should name instead.
+        """
+        warnings = []
+
+        def on_line(line: str) -> str | None:
+            if step := _KBUILD_STEP.match(line):
+                if work and step[1] in ("CC", "AS"):
+                    work.advance()
+                    work.describe(f"{work.done:.0f} files compiled")
+                return None
+            if shown_as:
+                line = line.replace(str(shown_as[0]), str(shown_as[1]))
+            line = line.replace(f"{self.source}/", "")
+            if "warning:" in line.lower():
+                warnings.append(line)
+            return None if _MAKE_CHATTER.match(line) else line
+
+        jobs = len(os.sched_getaffinity(0))
+        process.run(
+            ["make", "-C", self.source, f"O={self.objects}", f"-j{jobs}", *arguments],
+            # Nothing of the user's: CC, KCFLAGS or MAKEFLAGS would change the build unrecorded.
+            env={"ARCH": "x86", "KBUILD_BUILD_USER": "adelie", "KBUILD_BUILD_HOST": "adelie"},
+            on_line=on_line,
+            failure=failure,
+            next_step="Fix the error above and run the command again. "
+            "`adelie doctor` checks the toolchain.",
+        )
+        for warning in warnings:
+            progress.note(warning)
+
+    def update(self) -> None:
+        """Bring the trees up to the recipe, redoing only what is out of date."""
+        recipe = self.recipe
+        if self._is_current("built", recipe.key):
+            return
+        cache.require_space(OBJECT_TREE_BYTES, f"the {recipe.name} kernel")
+        self._forget("built")
+        if not self._is_current("compiler", recipe.compiler.identity):
+            self._forget("compiler")
+            cache.remove(self.objects)
+            self._record("compiler", recipe.compiler.identity)
+
+        with progress.task(f"Building the {recipe.name} kernel") as work:
+            if recipe.patched:
+                self._patch()
+            self._configure()
+            if not (self.objects / "vmlinux").exists():
+                compiled = sum(1 for _ in self.objects.rglob("*.o"))
+                work.total = max(_TYPICAL_OBJECTS - compiled, 0)
+            failure = f"The {recipe.name} kernel does not compile."
+            self.make("bzImage", "modules", failure=failure, work=work)
+        self._record("built", recipe.key)
+
+    def _patch(self) -> None:
+        changed = sync_tree(self.pristine, self.source, self.recipe.series, self.recipe.overlay)
+        for name, file in changed.items():
+            if file is None and name.endswith((".c", ".S")):
+                # make would go on linking an object whose source is gone.
+                (self.objects / name).with_suffix(".o").unlink(missing_ok=True)
+
+        plugin = files.digest(
+            {
+                name: file
+                for name, file in self.recipe.overlay.items()
+                if name.startswith(f"{PLUGIN_FOLDER}/")
+            }
+        )
+        if not self._is_current("plugin", plugin):
+            self._discard_plugin_output()
+            self._record("plugin", plugin)
+
+    def _discard_plugin_output(self) -> None:
+        """kbuild rebuilds a plugin that changed, but not the objects that it was applied to."""
+        for record in self.objects.rglob(".*.o.cmd"):
+            with record.open("rb") as lines:
+                if b"-fplugin=" in lines.readline():
+                    record.with_name(record.name[1 : -len(".cmd")]).unlink(missing_ok=True)
+
+    def _configure(self) -> None:
+        recipe = self.recipe
+        ours = set(recipe.overlay).union(*(named_files(p.content) for p in recipe.series.values()))
+        menus = [self.source / name for name in sorted(ours) if "Kconfig" in name]
+        key = cache.digest(
+            kconfig.render(recipe.options), *(menu.read_bytes() for menu in menus if menu.is_file())
+        )
+        if self._is_current("configured", key):
+            return
+        self._forget("configured")
+        config, failure = self.objects / ".config", f"Cannot configure the {recipe.name} kernel."
+        self.make("tinyconfig", failure=failure)
+        merged = kconfig.merge(kconfig.parse(config.read_text(), "tinyconfig"), recipe.options)
+        config.write_text(kconfig.render(merged))
+        self.make("olddefconfig", failure=failure)
+        kconfig.check_survived(recipe.options, config.read_text(), recipe.name)
+        self._record("configured", key)
+
+    def _stamp(self, step: str) -> Path:
+        return self.objects / f".adelie-{step}"
+
+    def _is_current(self, step: str, key: str) -> bool:
+        return cache.read_stamp(self._stamp(step)) == key
+
+    def _record(self, step: str, key: str) -> None:
+        cache.write_atomically(self._stamp(step), key.encode())
+
+    def _forget(self, step: str) -> None:
+        self._stamp(step).unlink(missing_ok=True)
+
+
+@contextmanager
+def open_workspace(recipe: Recipe) -> Iterator[Workspace]:
+    """The recipe's trees, fully built, and ours alone until the block ends."""
+    with (
+        recipe.source.unpacked() as pristine,
+        cache.lock(f"tree-{recipe.source.home.name}-{recipe.name}", f"using {recipe.name}'s tree"),
+    ):
+        workspace = Workspace(recipe, pristine)
+        workspace.update()
+        yield workspace
