@@ -1,0 +1,183 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The `adelie` command. It parses arguments and reports errors; the work is done elsewhere."""
+
+import errno
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from adelie.build import build_all, export_module
+from adelie.configfile import load_settings
+from adelie.doctor import run_doctor
+from adelie.errors import AdelieError, GuestError
+from adelie.progress import note
+from adelie.settings import Settings
+from adelie.testbed.session import Session, run_command, run_shell
+
+EXIT_ERROR = 1
+EXIT_GUEST = 125  # As with timeout(1) and env(1): not a status that commands use themselves.
+
+app = typer.Typer(
+    help="Build, boot and measure Linux kernels whose drivers keep moving.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Kernel = Annotated[
+    str, typer.Option("--kernel", metavar="K", help="vanilla, kaslr or kaslr-debug.")
+]
+Cpus = Annotated[int | None, typer.Option(metavar="N", help="CPUs, instead of SERVER_CPUS.")]
+Icount = Annotated[
+    bool, typer.Option("--icount", help="One emulated CPU, on which 1 ns is one instruction.")
+]
+Append = Annotated[
+    list[str] | None, typer.Option(metavar="ARGS", help="Add to the kernel's command line.")
+]
+Copy = Annotated[
+    list[Path] | None, typer.Option(metavar="PATH", help="Copy into the guest's working folder.")
+]
+Qemu = Annotated[list[str] | None, typer.Option(metavar="ARG", help="Pass one argument to QEMU.")]
+Timeout = Annotated[
+    float, typer.Option(metavar="S", min=0, help="Fail after this many seconds; 0 for never.")
+]
+Expect = Annotated[
+    list[str] | None, typer.Option(metavar="REGEX", help="A kernel report that has to appear.")
+]
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read this instead of config.py.")
+    ] = None,
+) -> None:
+    context.obj = config
+
+
+def _settings(context: typer.Context) -> Settings:
+    return load_settings(context.obj)
+
+
+@app.command()
+def doctor(context: typer.Context) -> None:
+    """Say what this host has and lacks, each with its remedy."""
+    raise typer.Exit(0 if run_doctor(_settings(context)) else EXIT_ERROR)
+
+
+@app.command()
+def build(
+    context: typer.Context,
+    kernels: Annotated[list[str] | None, typer.Argument(metavar="[KERNEL]...")] = None,
+) -> None:
+    """Build the guest image and kernels (by default vanilla and kaslr)."""
+    for name, kernel in build_all(kernels or ["vanilla", "kaslr"], _settings(context)).items():
+        print(f"{name}\t{kernel.release}\t{kernel.folder}")
+
+
+@app.command()
+def module(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    kernel: Kernel = "kaslr",
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Put the .ko files here, not in DIR.")
+    ] = None,
+) -> None:
+    """Build an out-of-tree kbuild folder; movable on the kaslr kernels."""
+    for path in export_module(folder, kernel, out or folder, _settings(context)):
+        print(path)
+
+
+@app.command("exec", context_settings={"allow_interspersed_args": False})
+def exec_(
+    context: typer.Context,
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    kernel: Kernel = "kaslr",
+    cpus: Cpus = None,
+    icount: Icount = False,
+    append: Append = None,
+    copy: Copy = None,
+    qemu: Qemu = None,
+    timeout: Timeout = 600,
+    expect: Expect = None,
+) -> None:
+    """Boot the server, run a command in it, and fail if its kernel complains."""
+    session = Session(
+        kernel, cpus, icount, append or [], copy or [], qemu or [], timeout or None, expect or []
+    )
+    raise typer.Exit(run_command(_settings(context), session, command))
+
+
+@app.command()
+def shell(
+    context: typer.Context,
+    kernel: Kernel = "kaslr",
+    cpus: Cpus = None,
+    icount: Icount = False,
+    append: Append = None,
+    copy: Copy = None,
+    qemu: Qemu = None,
+    timeout: Timeout = 0,
+    expect: Expect = None,
+) -> None:
+    """Boot the server, and open a shell in it."""
+    session = Session(
+        kernel, cpus, icount, append or [], copy or [], qemu or [], timeout or None, expect or []
+    )
+    raise typer.Exit(run_shell(_settings(context), session))
+
+
+@app.command()
+def bench(
+    context: typer.Context,
+    tests: Annotated[list[str] | None, typer.Argument(metavar="[TEST]...")] = None,
+    full: Annotated[
+        bool | None,
+        typer.Option("--full/--quick", help="The paper's sizes, or small ones; instead of FULL."),
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish the latest run.")] = False,
+) -> None:
+    """Run experiments (by default TESTS_TO_RUN), and store their results."""
+    from adelie.bench import run_bench  # pandas and SciPy take a second to import.
+
+    run_bench(_settings(context), tests or [], full, resume)
+
+
+@app.command()
+def plot(
+    context: typer.Context,
+    results: Annotated[Path | None, typer.Argument(metavar="[RESULTS]")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Put the figures here.")] = None,
+) -> None:
+    """Draw the figures of a stored run (by default the latest)."""
+    from adelie.figures import run_plot
+
+    run_plot(_settings(context), results, out)
+
+
+def _explain(error: OSError) -> AdelieError:
+    where = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        next_step = "Free some disk space, or set ADELIE_CACHE to a folder on a larger disk."
+    else:
+        next_step = "Check the path and its permissions, then run the command again."
+    return AdelieError(f"{where}{error.strerror or error}.", next_step)
+
+
+def main() -> None:
+    # Unwind as for Ctrl-C, so that guests and builds are stopped and results are kept.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        app(prog_name="adelie")
+    except (AdelieError, OSError) as error:
+        note(f"adelie: {_explain(error) if isinstance(error, OSError) else error}")
+        sys.exit(EXIT_GUEST if isinstance(error, GuestError) else EXIT_ERROR)

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The virtual hardware of a guest, as QEMU arguments."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+QEMU = "qemu-system-x86_64"
+
+# Every message reaches the console, and a panic ends QEMU at once. A guest that hangs is sent
+# an NMI, which becomes a panic with a backtrace of where it was stuck.
+_COMMAND_LINE = (
+    "console=ttyS0,115200 ignore_loglevel printk.devkmsg=on panic=-1 unknown_nmi_panic "
+    "no_timer_check"
+)
+MAX_COMMAND_LINE = 2047  # COMMAND_LINE_SIZE on x86. The kernel drops the rest silently.
+
+
+@dataclass(frozen=True)
+class Link:
+    """A NIC. `socket` is the descriptor of a Unix socket to its peer, if it has one."""
+
+    model: str
+    mac: str
+    address: str
+    socket: int | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    kernel: Path
+    initramfs: Path
+    image: Path
+    accelerator: str
+    cpus: int
+    memory_mib: int
+    links: tuple[Link, ...] = ()
+    icount: bool = False
+    append: str = ""
+    extra: tuple[str, ...] = ()
+
+    @property
+    def command_line(self) -> str:
+        net = ",".join(f"{link.mac}={link.address}/24" for link in self.links)
+        return f"{_COMMAND_LINE} adelie_host={self.name} adelie_net={net} {self.append}".strip()
+
+    def arguments(self, console: Path, control: int, monitor: int) -> list[str]:
+        """`control` and `monitor` are descriptors of connected sockets."""
+        options = [
+            ("-name", f"adelie-{self.name}"),
+            ("-machine", "q35,sata=off,smbus=off,i8042=off"),
+            ("-accel", self.accelerator),
+            ("-cpu", "host" if self.accelerator == "kvm" else "max"),
+            ("-smp", self.cpus),
+            ("-m", self.memory_mib),
+            ("-display", "none"),
+            ("-kernel", self.kernel),
+            ("-initrd", self.initramfs),
+            ("-append", self.command_line),
+            ("-serial", f"file:{console}"),
+            ("-chardev", f"socket,id=monitor,fd={monitor}"),
+            ("-mon", "chardev=monitor,mode=control"),
+            ("-chardev", f"socket,id=control,fd={control}"),
+            ("-device", "virtio-serial-pci,max_ports=2"),
+            ("-device", "virtserialport,chardev=control,name=adelie"),
+            # Writes go to a temporary overlay, which QEMU unlinks as soon as it is open.
+            ("-drive", f"file={self.image},format=raw,if=none,id=root,snapshot=on"),
+            ("-device", "nvme,drive=root,serial=root"),
+        ]
+        for index, link in enumerate(self.links):
+            # A hub with one port is a cable to nowhere: the link is up, and frames are dropped.
+            peer = f"hubport,hubid={index}" if link.socket is None else f"socket,fd={link.socket}"
+            options.append(("-netdev", f"{peer},id=link{index}"))
+            options.append(("-device", f"{link.model},netdev=link{index},mac={link.mac},romfile="))
+        if self.icount:
+            options.append(("-icount", "shift=0,sleep=off"))
+
+        words = [str(word) for option in options for word in option]
+        # The user's come last, because QEMU takes the last -cpu, -m or -smp.
+        return [QEMU, "-nodefaults", "-no-user-config", "-no-reboot", *words, *self.extra]

@@ -1,0 +1,206 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The testbed as a pair of QEMU guests, joined by Unix sockets and by nothing else."""
+
+import socket
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from adelie.build import build_all
+from adelie.build.image import build_image
+from adelie.build.initramfs import build_initramfs
+from adelie.build.kernel import Kernel
+from adelie.build.module import ModuleSource, build_module
+from adelie.errors import AdelieError
+from adelie.settings import MAX_CPUS, Settings
+from adelie.testbed import accelerator
+from adelie.testbed.guest import QemuGuest
+from adelie.testbed.interface import Nic, Provenance, Testbed
+from adelie.testbed.machine import Link, Machine
+
+CLIENT_KERNEL = "vanilla"
+
+_SERVER_MEMORY_MIB = 1024
+_CLIENT_MEMORY_MIB = 512
+_SERVER_LINKS = {
+    "e1000e": Link("e1000e", "52:54:00:ad:01:01", "10.77.1.1"),
+    "e1000": Link("e1000", "52:54:00:ad:02:01", "10.77.2.1"),
+}
+_CLIENT_LINKS = (
+    Link("virtio-net-pci", "52:54:00:ad:01:02", "10.77.1.2"),
+    Link("virtio-net-pci", "52:54:00:ad:02:02", "10.77.2.2"),
+)
+# Even emulated NICs take a moment to negotiate.
+_WAIT_FOR_LINKS = "while grep -q down /sys/class/net/eth*/operstate; do sleep 0.1; done"
+
+
+class QemuTestbed(Testbed):
+    """Each kernel is read from the data folders once: later edits do not change a run."""
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.hostname:
+            raise AdelieError(
+                f"HOSTNAME is set to {settings.hostname!r}, but real hosts are not supported yet.",
+                "Remove HOSTNAME from config.py to use QEMU guests.",
+            )
+        self._settings = settings
+        self._accelerator = accelerator.forced(settings.accelerator)
+        self._kernels: dict[str, Kernel] = {}
+        self._guests: dict[str, QemuGuest] = {}
+        self._booted = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        with ExitStack() as stack:
+            while self._guests:
+                stack.callback(self._guests.popitem()[1].stop)
+
+    def prepare(self, kernels: Sequence[str]) -> None:
+        if missing := [name for name in kernels if name not in self._kernels]:
+            self._kernels |= build_all(missing, self._settings)
+
+    def _emulated_server(self, kernel: str) -> Machine:
+        self.prepare([kernel])
+        return Machine(
+            name="server",
+            kernel=self._kernels[kernel].image,
+            initramfs=build_initramfs(self._kernels[kernel]),
+            image=build_image(),
+            accelerator="tcg",
+            cpus=self._settings.server_cpus,
+            memory_mib=_SERVER_MEMORY_MIB,
+            links=tuple(_SERVER_LINKS.values()),
+        )
+
+    def accelerator(self) -> str:
+        self._accelerator = self._accelerator or accelerator.remembered()
+        if not self._accelerator:
+            # Any kernel can try it, so do not build one for the purpose if we have one.
+            kernel = min(self._kernels, key=lambda name: name != "vanilla", default="vanilla")
+            self._accelerator = accelerator.try_kvm(self._emulated_server(kernel))
+        return self._accelerator
+
+    def boot(
+        self,
+        kernel: str,
+        *,
+        cpus: int | None = None,
+        icount: bool = False,
+        append: str = "",
+        client: bool = False,
+        qemu_arguments: Sequence[str] = (),
+    ) -> None:
+        """See Testbed.boot. `qemu_arguments` end the server's QEMU command line."""
+        if icount and cpus not in (None, 1):
+            raise AdelieError(
+                f"Instructions can be counted on one CPU only, not on {cpus}.",
+                "Leave out --cpus, or --icount.",
+            )
+        if cpus is not None and not 1 <= cpus <= MAX_CPUS:
+            raise AdelieError(f"A guest cannot have {cpus} CPUs.", f"Ask for 1 to {MAX_CPUS}.")
+        self.stop()
+        self.prepare([kernel, CLIENT_KERNEL] if client else [kernel])
+        machines = [
+            replace(
+                self._emulated_server(kernel),
+                accelerator="tcg" if icount else self.accelerator(),
+                cpus=1 if icount else cpus or self._settings.server_cpus,
+                icount=icount,
+                append=append,
+                extra=tuple(qemu_arguments),
+            )
+        ]
+        try:
+            with ExitStack() as cables:
+                if client:
+                    machines = self._cable(machines[0], self._client_machine(), cables)
+                for machine in machines:
+                    self._guests[machine.name] = QemuGuest(machine)
+            for guest in self._guests.values():
+                guest.wait_until_ready()
+            if client:
+                self.server.run(_WAIT_FOR_LINKS, check=True)
+        except BaseException:
+            self.stop()
+            raise
+        self._booted = kernel
+
+    def _client_machine(self) -> Machine:
+        return replace(
+            self._emulated_server(CLIENT_KERNEL),
+            name="client",
+            accelerator=self.accelerator(),
+            cpus=1,
+            memory_mib=_CLIENT_MEMORY_MIB,
+            links=_CLIENT_LINKS,
+        )
+
+    @staticmethod
+    def _cable(server: Machine, client: Machine, cables: ExitStack) -> list[Machine]:
+        """Join the machines' NICs in pairs. `cables` closes our copies of the sockets."""
+        pairs = [[cables.enter_context(end) for end in socket.socketpair()] for _ in server.links]
+        return [
+            replace(
+                machine,
+                links=tuple(
+                    replace(link, socket=pair[side].fileno())
+                    for link, pair in zip(machine.links, pairs, strict=True)
+                ),
+            )
+            for side, machine in enumerate((server, client))
+        ]
+
+    def _guest(self, name: str) -> QemuGuest:
+        if name not in self._guests:
+            raise RuntimeError(f"the {name} has not been booted")
+        return self._guests[name]
+
+    @property
+    def server(self) -> QemuGuest:
+        return self._guest("server")
+
+    @property
+    def client(self) -> QemuGuest:
+        return self._guest("client")
+
+    def server_address(self, nic: Nic = "e1000e") -> str:
+        return _SERVER_LINKS[nic].address
+
+    def build_module(self, folder: Path, kernel: str) -> list[Path]:
+        source = ModuleSource.read(folder)
+        self.prepare([kernel])
+        return build_module(source, self._kernels[kernel])
+
+    def check_kernel_log(self, expect: Sequence[str] = ()) -> None:
+        self.server.check_kernel_log(expect)
+        if "client" in self._guests:
+            self.client.check_kernel_log()
+
+    def provenance(self) -> Provenance:
+        def ask(command: str) -> str:
+            return self.server.run(command, check=True).stdout.strip()
+
+        machine, kernel = self.server.machine, self._kernels[self._booted]
+        flaws = ask("cd /sys/devices/system/cpu/vulnerabilities && grep . *").splitlines()
+        return Provenance(
+            kernel=self._booted,
+            kernel_release=ask("uname -r"),
+            source_version=kernel.source_version,
+            config_hash=kernel.config_hash,
+            compiler=kernel.recipe.compiler.version,
+            accelerator=machine.accelerator,
+            icount=machine.icount,
+            cpus=machine.cpus,
+            command_line=machine.command_line,
+            qemu_version=accelerator.qemu_version(),
+            guest_cpu=accelerator.cpu_model(ask("cat /proc/cpuinfo")),
+            host_cpu=accelerator.host_cpu(),
+            mitigations=dict(line.split(":", 1) for line in flaws),
+        )

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The one file to edit. Every name is optional; docs/configuration.md describes them all."""
+
+# Experiments
+
+TESTS_TO_RUN = ["IOCTL", "APACHE"]
+
+# False: small sizes, for a first look. True: the paper's sizes.
+FULL = False
+
+# How often the drivers move, in milliseconds. Each period is one variant.
+PERIODS_MS = [20, 5, 1]
+
+# None leaves each of these to FULL.
+REPEATS = None  # Samples of each variant, such as 10
+NUM_REQ = None  # Requests in one Apache sample, such as 10000
+CONCURRENCY = None  # Simultaneous requests, such as [20, 100]
+FILE_SIZES = None  # Bytes served, such as [512, 8192]
+
+# Kernels
+
+# A Linux 6.12.y tree or tarball. None is Debian's linux-source-6.12.
+KERNEL_SOURCE = None
+
+# To protect another driver, build it as a module and name it:
+#   EXTRA_KCONFIG = ["CONFIG_IGB=m"]
+#   MOVABLE_MODULES = ["igb"]  # or "all"
+EXTRA_KCONFIG = []
+MOVABLE_MODULES = []
+
+# Guests
+
+SERVER_CPUS = 2
+
+# "kvm", "tcg" (emulation), or "auto": KVM if a trial boot works.
+ACCELERATOR = "auto"
