@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Paths are relative throughout, so the checkout's own may contain spaces.
+
+BIN := .venv/bin
+LINTERS := lint-types lint-kernel lint-python lint-shell lint-licence
+
+.PHONY: help setup run check lint test test-all $(LINTERS)
+MAKEFLAGS += --no-print-directory
+
+help:
+	@echo 'make run       build, run the quick experiments, and draw their figures'
+	@echo 'make test      the linters and the tests, those that boot guests included'
+	@echo 'make check     the linters and the tests that need no guest'
+	@echo 'make test-all  make test, plus the slow tests and the kaslr-debug kernel'
+	@echo 'make setup     install what is missing; the others do this first'
+
+setup:
+	@scripts/setup
+
+run: setup
+	$(BIN)/adelie build vanilla kaslr
+	$(BIN)/adelie bench --quick
+	$(BIN)/adelie plot
+
+check: lint
+	$(BIN)/pytest -q -m 'not vm and not slow'
+
+# Building first shows progress, which pytest would swallow.
+test: lint
+	$(BIN)/adelie build vanilla kaslr
+	$(BIN)/pytest -m 'not slow'
+
+test-all: lint
+	$(BIN)/adelie build vanilla kaslr kaslr-debug
+	$(BIN)/pytest
+
+lint: setup
+	@$(MAKE) --jobs --keep-going --output-sync $(LINTERS)
+
+lint-python:
+	$(BIN)/ruff check --quiet .
+	$(BIN)/ruff format --quiet --diff .
+
+lint-types:
+	$(BIN)/mypy
+
+lint-kernel lint-shell lint-licence:
+	$(BIN)/python scripts/lint.py $(@:lint-%=%)

@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The linters that need a list of files chosen for them: lint.py kernel|shell|licence."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from adelie import cache, process
+from adelie.build.source import find_source
+from adelie.configfile import load_settings
+from adelie.errors import AdelieError
+
+LICENCE = "SPDX-License-Identifier: GPL-2.0-only"
+
+_NOT_OURS = {".git", ".venv", "__pycache__", "dist", "results"}
+_SOURCE_SUFFIXES = {".S", ".c", ".cc", ".config", ".h", ".lds", ".py", ".sh", ".toml"}
+_SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
+_CHECKPATCH_FILES = ("checkpatch.pl", "const_structs.checkpatch", "spelling.txt")
+# The licence lines are checked below, and these patches are not on their way to a maintainer.
+_CHECKPATCH_IGNORED = "FILE_PATH_CHANGES,SPDX_LICENSE_TAG,MISSING_SIGN_OFF"
+
+
+def project_files() -> list[Path]:
+    """Committed or not, and with no need for git."""
+    found = []
+    for folder, folders, names in os.walk("."):
+        skipped = _NOT_OURS if folder == "." else {"__pycache__"}
+        folders[:] = [n for n in folders if n not in skipped and (n == ".ci" or n[0] != ".")]
+        found += [path for name in names if (path := Path(folder, name)).is_file()]
+    return sorted(found)
+
+
+def _head(path: Path) -> str:
+    with path.open(errors="replace") as file:
+        return file.readline() + file.readline()
+
+
+def lint_shell() -> bool:
+    scripts = [
+        path
+        for path in project_files()
+        if path.suffix == ".sh" or re.match(r"#!.*[/ ](ba|da)?sh\b", _head(path))
+    ]
+    return subprocess.call([process.which("shellcheck"), "--external-sources", *scripts]) == 0
+
+
+def lint_licence() -> bool:
+    def is_source(path: Path) -> bool:
+        named = path.suffix in _SOURCE_SUFFIXES or path.name.startswith(_SOURCE_NAMES)
+        return named or _head(path).startswith("#!")
+
+    unmarked = [path for path in project_files() if is_source(path) and LICENCE not in _head(path)]
+    for path in unmarked:
+        print(f"{path}: no '{LICENCE}' in its first two lines")
+    return not unmarked
+
+
+def _checkpatch() -> Path:
+    """The script from the kernel's source, without waiting for all of that to be unpacked."""
+    source = find_source(load_settings().kernel_source)
+    if source.origin.is_dir():
+        return source.origin / "scripts/checkpatch.pl"
+
+    def fill(folder: Path) -> None:
+        options = ["--strip-components=2", "--wildcards", "--no-wildcards-match-slash"]
+        members = [f"*/scripts/{name}" for name in _CHECKPATCH_FILES]
+        process.run(
+            ["tar", "-xf", source.origin, "-C", folder, *options, *members],
+            env={"XZ_OPT": "-T0"},
+            failure=f"Cannot take checkpatch.pl from {source.origin}.",
+            next_step="Fetch it again if it is damaged.",
+        )
+
+    return cache.entry("checkpatch", source.fingerprint, fill, keep=1) / "checkpatch.pl"
+
+
+def lint_kernel() -> bool:
+    everything = project_files()
+    modules = {
+        path.parent
+        for path in everything
+        if path.name in ("Kbuild", "Makefile") and path.parts[0] in ("benchmark", "tests")
+    }
+    sources = [
+        path
+        for path in everything
+        if path.is_relative_to("kernel-src/overlay")
+        or (path.parent in modules and path.suffix in (".c", ".h", ".S"))
+    ]
+    patches = [path for path in everything if path.match("kernel-src/patches/*.patch")]
+
+    options = ["--no-tree", "--quiet", "--terse", "--show-types", f"--ignore={_CHECKPATCH_IGNORED}"]
+    command = [process.which("perl"), str(_checkpatch()), *options]
+    statuses = [
+        subprocess.call([*command, mode, *paths])
+        for mode, paths in (("--file", sources), ("--patch", patches))
+        if paths
+    ]
+    return not any(statuses)
+
+
+def main() -> None:
+    linters = {"kernel": lint_kernel, "shell": lint_shell, "licence": lint_licence}
+    if len(sys.argv) != 2 or sys.argv[1] not in linters:
+        sys.exit(__doc__)
+    os.chdir(Path(__file__).resolve().parent.parent)
+    try:
+        sys.exit(0 if linters[sys.argv[1]]() else 1)
+    except AdelieError as error:
+        sys.exit(f"lint: {error}")
+
+
+if __name__ == "__main__":
+    main()

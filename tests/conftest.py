@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Fixtures for every test. Those that boot guests are for tests marked `vm`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from adelie.configfile import load_settings
+from adelie.settings import Settings
+from adelie.testbed import open_testbed
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, max_examples=50, deadline=None, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(request, monkeypatch, tmp_path_factory):
+    """Only tests that boot guests share the user's cache. The others get an empty one."""
+    if not request.node.get_closest_marker("vm"):
+        monkeypatch.setenv("ADELIE_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def settings():
+    """The defaults, with config.py's source and accelerator: those describe the host."""
+    user = load_settings()
+    return Settings(kernel_source=user.kernel_source, accelerator=user.accelerator)
+
+
+@pytest.fixture(scope="module")
+def testbed(settings):
+    """A testbed, not yet booted. Its guests last until the next boot or the end of the file."""
+    with open_testbed(settings) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def adelie_command(settings, tmp_path_factory):
+    """The start of an `adelie` command line that uses the `settings` fixture's values."""
+    config = tmp_path_factory.mktemp("config") / "config.py"
+    source = settings.kernel_source and str(settings.kernel_source.resolve())
+    config.write_text(f"KERNEL_SOURCE = {source!r}\nACCELERATOR = {settings.accelerator!r}\n")
+    return [str(Path(sys.executable).with_name("adelie")), "--config", str(config)]
+
+
+@pytest.fixture(scope="session")
+def adelie(adelie_command):
+    """Run the real command: adelie("exec", "--", "true") gives a CompletedProcess, as text."""
+
+    def run(*arguments, **options):
+        defaults = {"capture_output": True, "text": True, "timeout": 3600}
+        if "input" not in options:
+            defaults["stdin"] = subprocess.DEVNULL
+        return subprocess.run([*adelie_command, *map(str, arguments)], **defaults | options)
+
+    return run
