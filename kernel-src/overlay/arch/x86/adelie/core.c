@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The life of a movable module, from the moment that its text is final: its
+ * first alias, the end of its init, its moves, and its removal.
+ */
+#define pr_fmt(fmt) "adelie: " fmt
+
+#include <linux/adelie.h>
+#include <linux/cleanup.h>
+#include <linux/mm.h>
+#include <linux/set_memory.h>
+#include <linux/slab.h>
+
+#include "core.h"
+#include "generation.h"
+#include "load.h"
+#include "mapper.h"
+
+/* An alias has the permissions of home, except that only its text can run. */
+static void mirror_permissions(struct adelie_module *am, enum mod_mem_type type)
+{
+	struct adelie_segment *seg = &am->segments[type];
+
+	for (unsigned int i = 0; i < seg->pages; i++) {
+		unsigned long home = seg->home + i * PAGE_SIZE;
+		unsigned int level;
+		pte_t pte = ptep_get(lookup_address(home, &level));
+
+		if (mod_mem_type_is_text(type)) {
+			pte = pte_mkexec(pte);
+			adelie_set_home(pte, home);
+		}
+		/* Spare the CPU from setting the bit anew in each generation. */
+		seg->ptes[i] = pte_mkyoung(pte);
+	}
+}
+
+static int make_segment(struct adelie_module *am, enum mod_mem_type type)
+{
+	const struct module_memory *mem = &am->mod->mem[type];
+	struct adelie_segment *seg = &am->segments[type];
+	unsigned int pages = (type == MOD_TEXT ? am->fixed.offset : mem->size) >> PAGE_SHIFT;
+
+	if (!pages)
+		return 0;
+
+	seg->home = (unsigned long)mem->base;
+	if (mod_mem_type_is_text(type)) {
+		int err = set_memory_nx(seg->home, pages);
+
+		if (err)
+			return err;
+	}
+
+	seg->ptes = kvcalloc(pages, sizeof(*seg->ptes), GFP_KERNEL);
+	if (!seg->ptes)
+		return -ENOMEM;
+	seg->pages = pages;
+	mirror_permissions(am, type);
+	return 0;
+}
+
+static void free_segment(struct adelie_module *am, enum mod_mem_type type)
+{
+	struct adelie_segment *seg = &am->segments[type];
+
+	if (mod_mem_type_is_text(type)) {
+		for (unsigned int i = 0; i < seg->pages; i++)
+			adelie_set_home(seg->ptes[i], 0);
+	}
+	kvfree(seg->ptes);
+	*seg = (struct adelie_segment){};
+}
+
+/* Home has its final permissions, and none of the module's code has run. */
+int adelie_module_start(struct module *mod)
+{
+	struct adelie_module *am = adelie_movable(mod);
+
+	if (!am)
+		return 0;
+
+	for_each_mod_mem_type(type) {
+		int err = make_segment(am, type);
+
+		if (err)
+			return err;
+	}
+
+	guard(mutex)(&adelie_lock);
+	return adelie_new_generation(am);
+}
+
+/*
+ * Init has returned: its memory is about to go, and ro_after_init data has
+ * become read-only. The module has not moved yet, so there is one alias to
+ * bring into line. It is edited, not replaced, because a thread that init
+ * started could keep it for ever.
+ */
+void adelie_module_settle(struct module *mod)
+{
+	struct adelie_module *am = adelie_movable(mod);
+	struct adelie_segment *seg;
+	unsigned long delta;
+
+	if (!am)
+		return;
+
+	guard(mutex)(&adelie_lock);
+	delta = am->generation->delta;
+
+	for_class_mod_mem_type(type, init) {
+		seg = &am->segments[type];
+		adelie_unmap(seg->home + delta, seg->pages);
+		free_segment(am, type);
+	}
+
+	seg = &am->segments[MOD_RO_AFTER_INIT];
+	mirror_permissions(am, MOD_RO_AFTER_INIT);
+	adelie_remap(seg->home + delta, seg->ptes, seg->pages);
+
+	adelie_flush();
+	WRITE_ONCE(am->settled, true);
+}
+
+/* Called however far loading got, before the module's memory is freed */
+void adelie_module_free(struct module *mod)
+{
+	struct adelie_module *am = mod->arch.adelie;
+
+	if (!am)
+		return;
+
+	if (am->generation) {
+		guard(mutex)(&adelie_lock);
+		adelie_drop_generations(am);
+	}
+	for_each_mod_mem_type(type)
+		free_segment(am, type);
+	adelie_load_free(am);
+
+	mod->arch.adelie = NULL;
+	kfree(am);
+}
+
+/**
+ * adelie_get() - find a module that can move, and pin it
+ * @name: its name, with underscores for dashes
+ * @why: set on failure, to text that follows the name in a sentence
+ *
+ * Return: the module, which the caller releases with module_put(), or NULL.
+ */
+struct module *adelie_get(const char *name, const char **why)
+{
+	struct module *mod;
+
+	guard(preempt)();
+	mod = find_module(name);
+
+	if (!mod)
+		*why = "is not loaded: check the name against lsmod, or load it first";
+	else if (mod->arch.adelie->stays_home)
+		*why = mod->arch.adelie->stays_home;
+	else if (!READ_ONCE(mod->arch.adelie->settled) || !try_module_get(mod))
+		*why = "is being loaded or unloaded: try again";
+	else
+		return mod;
+	return NULL;
+}
+EXPORT_SYMBOL_GPL(adelie_get);
+
+/**
+ * adelie_move() - move modules to new random addresses
+ * @mods: modules from adelie_get()
+ * @count: how many
+ *
+ * All the old mappings that no call is in go at once, with one TLB flush. Each
+ * of the others goes when its last call leaves.
+ *
+ * Return: 0, or -ENOMEM if any of the modules had to stay where it was.
+ */
+int adelie_move(struct module *const *mods, unsigned int count)
+{
+	int ret = 0;
+
+	guard(mutex)(&adelie_lock);
+
+	for (unsigned int i = 0; i < count; i++) {
+		struct adelie_module *am = mods[i]->arch.adelie;
+		int err = adelie_new_generation(am);
+
+		if (err)
+			ret = err;
+		else
+			WRITE_ONCE(am->moves, am->moves + 1);
+	}
+	adelie_reap();
+	return ret;
+}
+EXPORT_SYMBOL_GPL(adelie_move);
+
+/* Whether @addr, at home or in an alias, is in the code of a movable module */
+bool adelie_text_moves(unsigned long addr)
+{
+	struct module *mod;
+
+	guard(preempt)();
+	mod = __module_text_address(addr);
+	return mod && adelie_movable(mod);
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef _ADELIE_CORE_H
+#define _ADELIE_CORE_H
+
+#include <linux/module.h>
+#include <linux/pgtable.h>
+
+/**
+ * struct adelie_segment - home pages that every generation maps
+ * @home: address of the first page
+ * @pages: how many there are
+ * @ptes: the entries that an alias gets
+ */
+struct adelie_segment {
+	unsigned long home;
+	unsigned int pages;
+	pte_t *ptes;
+};
+
+/**
+ * struct adelie_area - space that Adelie adds to a module
+ * @type: the memory that it is part of
+ * @offset: where it starts in that memory
+ * @size: its size in bytes
+ */
+struct adelie_area {
+	enum mod_mem_type type;
+	unsigned int offset;
+	unsigned int size;
+};
+
+/**
+ * struct adelie_module - Adelie's view of a module. Every module has one.
+ * @generation: the mapping that new calls enter
+ * @mod: the module, once it has been placed
+ * @load: the loader's state, until the sweep is done
+ * @stays_home: why the module runs at home, or NULL if it is movable
+ * @got: the addresses that the code loads, read-only
+ * @plt: stubs for branches that leave the module, at the end of its moving text
+ * @fixed: the text that stays executable at home: static call trampolines,
+ *	   then @wrappers. It is the end of MOD_TEXT, and no alias includes it.
+ * @wrappers: a stub for each function whose address is taken
+ * @entries: the struct adelie_entry of each wrapper, read-only
+ * @segments: what a generation maps, by kind of memory
+ * @settled: init has returned, so @segments is final and moves are allowed
+ * @moves: how often it has moved
+ * @has_sysfs: its randmod directory exists
+ *
+ * Apart from @got, the areas are empty unless the module is movable.
+ */
+struct adelie_module {
+	struct adelie_generation *generation;
+	struct module *mod;
+	struct adelie_load *load;
+	const char *stays_home;
+
+	struct adelie_area got, plt, fixed, wrappers, entries;
+	struct adelie_segment segments[MOD_MEM_NUM_TYPES];
+
+	bool settled;
+	u64 moves;
+	bool has_sysfs;
+};
+
+/* The module's state if it is movable, or else NULL */
+static inline struct adelie_module *adelie_movable(const struct module *mod)
+{
+	struct adelie_module *am = mod->arch.adelie;
+
+	return am && !am->stays_home ? am : NULL;
+}
+
+static inline void *adelie_area_base(const struct adelie_module *am,
+				     const struct adelie_area *area)
+{
+	return am->mod->mem[area->type].base + area->offset;
+}
+
+static inline bool adelie_area_contains(const struct adelie_module *am,
+					const struct adelie_area *area, unsigned long addr)
+{
+	return addr - (unsigned long)adelie_area_base(am, area) < area->size;
+}
+
+/* Whether the home address @addr is one that generations map */
+static inline bool adelie_is_aliased(const struct adelie_module *am, unsigned long addr)
+{
+	return within_module(addr, am->mod) && !adelie_area_contains(am, &am->fixed, addr);
+}
+
+/* Whether the home address @addr is code that runs from an alias */
+static inline bool adelie_is_moving_text(const struct adelie_module *am, unsigned long addr)
+{
+	return addr - (unsigned long)am->mod->mem[MOD_TEXT].base < am->fixed.offset ||
+	       within_module_mem_type(addr, am->mod, MOD_INIT_TEXT);
+}
+
+#endif /* _ADELIE_CORE_H */

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Generations: placing an alias, retiring it, and removing it when its last
+ * call has left.
+ *
+ * The trampoline and the mover agree without a lock:
+ *
+ *	call in				move
+ *	  gen = am->generation		  am->generation = new
+ *	  gen->calls.entered++		  gen->retired = true
+ *	  MB				  MB
+ *	  if (am->generation != gen)	  if (entered == left)
+ *	    call out, and start again	    unmap gen
+ *
+ *	call out
+ *	  gen->calls.left++
+ *	  MB
+ *	  if (gen->retired)
+ *	    wake the reaper
+ *
+ * On the way in, either the mover sees the call or the call sees the move. On
+ * the way out, either the mover sees that the call has left or the call sees
+ * that somebody is waiting. The barriers on the left are locked increments of
+ * per-CPU counters, so calls share no cache line that they write, and a move
+ * needs no grace period. Each generation has its own counters: a call that
+ * sleeps holds up its own mapping, and no other.
+ *
+ * A caller can be preempted for any time just before it counts itself in. So a
+ * struct adelie_generation is never freed, only reused, and its counters are
+ * never reset. A late count on a reused one is undone by the second look.
+ */
+#include <linux/adelie.h>
+#include <linux/cleanup.h>
+#include <linux/irq_work.h>
+#include <linux/percpu.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+#include <linux/workqueue.h>
+
+#include <asm/adelie.h>
+
+#include "core.h"
+#include "generation.h"
+#include "mapper.h"
+#include "trampoline.h"
+
+static_assert(offsetof(struct adelie_entry, module) == ENTRY_module);
+static_assert(offsetof(struct adelie_entry, function) == ENTRY_function);
+static_assert(offsetof(struct adelie_entry, stack_words) == ENTRY_stack_words);
+static_assert(offsetof(struct adelie_module, generation) == MODULE_generation);
+static_assert(offsetof(struct adelie_generation, calls) == GENERATION_calls);
+static_assert(offsetof(struct adelie_generation, delta) == GENERATION_delta);
+static_assert(offsetof(struct adelie_generation, retired) == GENERATION_retired);
+static_assert(offsetof(struct adelie_calls, entered) == CALLS_entered);
+static_assert(offsetof(struct adelie_calls, left) == CALLS_left);
+
+DEFINE_MUTEX(adelie_lock);
+
+/* Oldest first */
+static LIST_HEAD(retired_generations);
+static LIST_HEAD(spare_generations);
+static struct adelie_stats totals;
+
+/* A spare generation, which stays on the list until the caller has mapped it */
+static struct adelie_generation *peek_spare(void)
+{
+	struct adelie_generation *gen;
+
+	if (!list_empty(&spare_generations))
+		return list_first_entry(&spare_generations, struct adelie_generation, node);
+
+	gen = kzalloc(sizeof(*gen), GFP_KERNEL);
+	if (!gen)
+		return NULL;
+	gen->calls = alloc_percpu(struct adelie_calls);
+	if (!gen->calls) {
+		kfree(gen);
+		return NULL;
+	}
+	list_add(&gen->node, &spare_generations);
+	return gen;
+}
+
+static bool fits(const struct adelie_module *am, unsigned long delta)
+{
+	for_each_mod_mem_type(type) {
+		const struct adelie_segment *seg = &am->segments[type];
+
+		if (seg->pages && !adelie_is_free(seg->home + delta, seg->pages))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Put the text at a uniformly random page, among those where the whole module
+ * fits. The range is so empty that a second draw is rare.
+ */
+static unsigned long random_delta(const struct adelie_module *am)
+{
+	unsigned long delta;
+
+	do {
+		unsigned long offset = get_random_u64() & (ADELIE_RANGE_SIZE - 1) & PAGE_MASK;
+
+		delta = ADELIE_RANGE_START + offset - am->segments[MOD_TEXT].home;
+	} while (!fits(am, delta));
+
+	return delta;
+}
+
+static void unmap_segments(const struct adelie_module *am, unsigned long delta)
+{
+	for_each_mod_mem_type(type)
+		adelie_unmap(am->segments[type].home + delta, am->segments[type].pages);
+}
+
+static int map_segments(const struct adelie_module *am, unsigned long delta)
+{
+	for_each_mod_mem_type(type) {
+		const struct adelie_segment *seg = &am->segments[type];
+		int err = adelie_map(seg->home + delta, seg->ptes, seg->pages);
+
+		if (err) {
+			unmap_segments(am, delta);
+			adelie_flush();
+			return err;
+		}
+	}
+	return 0;
+}
+
+static void retire(struct adelie_generation *gen)
+{
+	WRITE_ONCE(gen->retired, true);
+	gen->retired_at = ktime_get();
+	list_add_tail(&gen->node, &retired_generations);
+}
+
+/* Map @am at a new address, send new calls there, and retire the old one. */
+int adelie_new_generation(struct adelie_module *am)
+{
+	struct adelie_generation *old = am->generation;
+	struct adelie_generation *gen = peek_spare();
+	unsigned long delta = random_delta(am);
+	int err;
+
+	lockdep_assert_held(&adelie_lock);
+
+	err = gen ? map_segments(am, delta) : -ENOMEM;
+	if (err)
+		return err;
+
+	list_del(&gen->node);
+	gen->module = am;
+	gen->delta = delta;
+	WRITE_ONCE(gen->retired, false);
+	totals.mappings++;
+
+	/* A call that sees the generation must see its delta and its pages. */
+	smp_store_release(&am->generation, gen);
+
+	if (old) {
+		retire(old);
+		totals.retired++;
+	}
+	return 0;
+}
+
+/* The caller flushes. */
+static void unmap_generation(struct adelie_generation *gen)
+{
+	unmap_segments(gen->module, gen->delta);
+	gen->module = NULL;
+	totals.mappings--;
+}
+
+static bool is_idle(const struct adelie_generation *gen)
+{
+	unsigned long entered = 0, left = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		left += READ_ONCE(per_cpu_ptr(gen->calls, cpu)->left);
+
+	/*
+	 * Read the exits first, so that each one counted has its entry counted
+	 * too. The other order lets a short call cancel out a long one.
+	 */
+	smp_rmb();
+
+	for_each_possible_cpu(cpu)
+		entered += READ_ONCE(per_cpu_ptr(gen->calls, cpu)->entered);
+
+	return entered == left;
+}
+
+/* Remove every retired generation that no call is in. */
+void adelie_reap(void)
+{
+	struct adelie_generation *gen, *next;
+	bool unmapped = false;
+
+	lockdep_assert_held(&adelie_lock);
+
+	/* The mover's MB in the diagram above */
+	smp_mb();
+
+	list_for_each_entry_safe(gen, next, &retired_generations, node) {
+		if (!is_idle(gen))
+			continue;
+		if (gen->module) {
+			unmap_generation(gen);
+			totals.freed++;
+			unmapped = true;
+		}
+		list_move(&gen->node, &spare_generations);
+	}
+	if (unmapped)
+		adelie_flush();
+}
+
+/*
+ * The module's pages are about to be freed, so its aliases go now, idle or
+ * not. A call may still be on its way out through the trampoline, which is
+ * outside the module: the reaper takes the structures when that is over.
+ */
+void adelie_drop_generations(struct adelie_module *am)
+{
+	struct adelie_generation *gen;
+
+	lockdep_assert_held(&adelie_lock);
+
+	list_for_each_entry(gen, &retired_generations, node) {
+		if (gen->module == am) {
+			unmap_generation(gen);
+			totals.freed++;
+		}
+	}
+	unmap_generation(am->generation);
+	retire(am->generation);
+	adelie_flush();
+	adelie_reap();
+}
+
+/* For how long the oldest mapping of @am that still exists has been retired */
+s64 adelie_oldest_ms(const struct adelie_module *am)
+{
+	struct adelie_generation *gen;
+
+	lockdep_assert_held(&adelie_lock);
+
+	list_for_each_entry(gen, &retired_generations, node) {
+		if (gen->module == am)
+			return ktime_ms_delta(ktime_get(), gen->retired_at);
+	}
+	return 0;
+}
+
+/**
+ * adelie_read_stats() - take a consistent copy of the totals
+ * @stats: where to put it
+ */
+void adelie_read_stats(struct adelie_stats *stats)
+{
+	guard(mutex)(&adelie_lock);
+	*stats = totals;
+	stats->table_pages = adelie_table_pages();
+}
+EXPORT_SYMBOL_GPL(adelie_read_stats);
+
+static void reaper_fn(struct work_struct *work)
+{
+	guard(mutex)(&adelie_lock);
+	adelie_reap();
+}
+
+static DECLARE_WORK(reaper, reaper_fn);
+
+static void reaper_irq_fn(struct irq_work *work)
+{
+	queue_work(system_highpri_wq, &reaper);
+}
+
+static DEFINE_IRQ_WORK(reaper_irq, reaper_irq_fn);
+
+/* A call can end in an NMI, or under the locks that queue_work() takes. */
+asmlinkage void adelie_wake_reaper(void)
+{
+	irq_work_queue(&reaper_irq);
+}
+
+/* The trampoline's way out, for a call that will not take it */
+void adelie_count_out(struct adelie_generation *gen)
+{
+	this_cpu_inc(gen->calls->left);
+	/* The MB of "call out" in the diagram above */
+	smp_mb();
+	if (READ_ONCE(gen->retired))
+		adelie_wake_reaper();
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Between resolving symbols and applying relocations: write the wrappers, fill
+ * the GOT, and edit the relocations to point at them. What is left are plain
+ * relocations, which the stock loader applies and checks.
+ */
+#include <linux/adelie.h>
+#include <linux/err.h>
+
+#include "load.h"
+#include "stubs.h"
+
+static unsigned long home_of(const struct adelie_load *load, const struct adelie_function *fn)
+{
+	return load->sechdrs[fn->section].sh_addr + fn->offset;
+}
+
+static int redirect(struct adelie_load *load, const struct adelie_reloc *reloc, void *data)
+{
+	struct adelie_module *am = data;
+	struct adelie_function *fn = am->stays_home ? NULL : adelie_taken_function(load, reloc);
+	Elf64_Rela *rela = reloc->rela;
+	long to_wrapper = 0;
+	unsigned long *slot;
+
+	if (IS_ERR(fn))
+		return PTR_ERR(fn);
+	if (fn)
+		to_wrapper = adelie_wrapper(am, fn->wrapper) - home_of(load, fn);
+
+	if (!adelie_is_got_reloc(rela)) {
+		rela->r_addend += to_wrapper;
+		return 0;
+	}
+
+	slot = adelie_got_slot(am, reloc->sym->st_value + to_wrapper);
+	if (IS_ERR(slot))
+		return PTR_ERR(slot);
+	rela->r_info = (rela->r_info & ~(u64)U32_MAX) | R_X86_64_PC32;
+	rela->r_addend += (unsigned long)slot - reloc->sym->st_value;
+	return 0;
+}
+
+int adelie_module_link(struct module *mod)
+{
+	struct adelie_module *am = mod->arch.adelie;
+	struct adelie_load *load = am->load;
+
+	am->mod = mod;
+	load->placed = true;
+
+	if (!am->stays_home) {
+		adelie_clear_stubs(am);
+
+		for (unsigned int i = 0; i < load->nr_functions; i++) {
+			const struct adelie_function *fn = &load->functions[i];
+
+			if (fn->wrapper >= 0)
+				adelie_write_wrapper(am, fn->wrapper, home_of(load, fn),
+						     fn->stack_words);
+		}
+	}
+	return adelie_for_each_reloc(load, redirect, am);
+}

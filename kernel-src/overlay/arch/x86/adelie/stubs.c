@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The code and tables that Adelie writes into a module: wrappers, the GOT and
+ * the PLT.
+ *
+ * A PLT stub changes no register and no flag, because helpers such as
+ * __get_user_8 have calling conventions of their own. It is an indirect branch
+ * where there was a direct one, so it takes the form that this boot's
+ * mitigations prescribe.
+ */
+#define pr_fmt(fmt) "adelie: " fmt
+
+#include <linux/err.h>
+#include <linux/unaligned.h>
+
+#include <asm/nospec-branch.h>
+#include <asm/text-patching.h>
+
+#include "load.h"
+#include "stubs.h"
+#include "trampoline.h"
+
+#define EMIT(p, bytes...)					\
+({								\
+	const u8 __bytes[] = { bytes };				\
+								\
+	(u8 *)memcpy(p, __bytes, sizeof(__bytes)) + sizeof(__bytes);	\
+})
+
+/* Every address that is written this way is in the top 2 GB, or is 0. */
+static u8 *emit_s32(u8 *p, unsigned long value)
+{
+	put_unaligned((u32)value, (u32 *)p);
+	return p + sizeof(u32);
+}
+
+static u8 *emit_rel32(u8 *p, const void *target)
+{
+	return emit_s32(p, (const u8 *)target - (p + sizeof(u32)));
+}
+
+/*
+ * Against ITS, an indirect branch or return has to end in the upper half of a
+ * cache line. A stub is the last 16 bytes of its stride, and a move keeps page
+ * offsets.
+ */
+unsigned int adelie_plt_stride(void)
+{
+	return cpu_feature_enabled(X86_FEATURE_INDIRECT_THUNK_ITS) ||
+	       cpu_feature_enabled(X86_FEATURE_RETHUNK) ? 64 : ADELIE_STUB_SIZE;
+}
+
+/* A retpoline stores its target, and so can carry it as an immediate. */
+bool adelie_plt_uses_got(void)
+{
+	return !cpu_feature_enabled(X86_FEATURE_RETPOLINE) ||
+	       cpu_feature_enabled(X86_FEATURE_RETPOLINE_LFENCE);
+}
+
+/* Fill the PLT, the wrappers and the padding after each with traps. */
+void adelie_clear_stubs(struct adelie_module *am)
+{
+	memset(adelie_area_base(am, &am->plt), INT3_INSN_OPCODE,
+	       am->fixed.offset - am->plt.offset);
+	memset(adelie_area_base(am, &am->wrappers), INT3_INSN_OPCODE,
+	       am->fixed.offset + am->fixed.size - am->wrappers.offset);
+}
+
+unsigned long adelie_wrapper(const struct adelie_module *am, unsigned int index)
+{
+	return (unsigned long)adelie_area_base(am, &am->wrappers) + index * ADELIE_STUB_SIZE;
+}
+
+/* The home address of the function behind any address inside a wrapper */
+unsigned long adelie_wrapped_function(const struct adelie_module *am, unsigned long wrapper)
+{
+	const struct adelie_entry *entries = adelie_area_base(am, &am->entries);
+
+	return entries[(wrapper - adelie_wrapper(am, 0)) / ADELIE_STUB_SIZE].function;
+}
+
+void adelie_write_wrapper(struct adelie_module *am, unsigned int index,
+			  unsigned long function, unsigned int stack_words)
+{
+	struct adelie_entry *entries = adelie_area_base(am, &am->entries);
+	u8 *p = (u8 *)adelie_wrapper(am, index);
+
+	entries[index] = (struct adelie_entry){ am, function, stack_words };
+
+	p = EMIT(p, 0x49, 0xc7, 0xc3);			/* mov $entry, %r11 */
+	p = emit_s32(p, (unsigned long)&entries[index]);
+	p = EMIT(p, JMP32_INSN_OPCODE);			/* jmp adelie_trampoline */
+	emit_rel32(p, adelie_trampoline);
+}
+
+/* Take the next @size bytes of @area for @key, which @index maps to them from now on. */
+static void *claim(struct adelie_module *am, const struct adelie_area *area, struct xarray *index,
+		   unsigned int *used, unsigned int size, unsigned long key)
+{
+	void *place = adelie_area_base(am, area) + *used * size;
+	int err;
+
+	if ((*used + 1) * size > area->size) {
+		pr_err("%s: refused: it branches to more places than its relocations name\n",
+		       am->mod->name);
+		return ERR_PTR(-ENOEXEC);
+	}
+	err = xa_insert(index, key, place, GFP_KERNEL);
+	if (err)
+		return ERR_PTR(err);
+	++*used;
+	return place;
+}
+
+/* The GOT slot that holds @value, or an error */
+unsigned long *adelie_got_slot(struct adelie_module *am, unsigned long value)
+{
+	struct adelie_load *load = am->load;
+	unsigned long *slot = xa_load(&load->got, value);
+
+	if (!slot) {
+		slot = claim(am, &am->got, &load->got, &load->got_used, sizeof(*slot), value);
+		if (!IS_ERR(slot))
+			*slot = value;
+	}
+	return slot;
+}
+
+/* The register that @target jumps through, if it is one of the kernel's retpolines, or -1 */
+static int retpoline_register(unsigned long target)
+{
+#ifdef CONFIG_MITIGATION_RETPOLINE
+	unsigned long offset = target - (unsigned long)__x86_indirect_thunk_array;
+
+	if (offset < 16 * sizeof(retpoline_thunk_t))
+		return offset / sizeof(retpoline_thunk_t);
+#endif
+	return -1;
+}
+
+static void write_retpoline(u8 *p, unsigned long target)
+{
+	int reg = retpoline_register(target);
+
+	p = EMIT(p, CALL_INSN_OPCODE, 1, 0, 0, 0,	/* call 1f */
+		 INT3_INSN_OPCODE);			/* int3, for speculation */
+	if (reg >= 0) {
+		/* Be that retpoline, and save a second one on the way to it. */
+		p = EMIT(p, 0x48 | (reg >> 3) << 2, 0x89,	/* 1: mov %reg, (%rsp) */
+			 0x04 | (reg & 7) << 3, 0x24);
+	} else {
+		p = EMIT(p, 0x48, 0xc7, 0x04, 0x24);	/* 1: movq $target, (%rsp) */
+		p = emit_s32(p, target);
+	}
+	*p = RET_INSN_OPCODE;
+}
+
+static int write_got_jump(struct adelie_module *am, u8 *p, unsigned long target)
+{
+	unsigned long *slot = adelie_got_slot(am, target);
+
+	if (IS_ERR(slot))
+		return PTR_ERR(slot);
+
+	if (cpu_feature_enabled(X86_FEATURE_RETPOLINE_LFENCE))
+		p = EMIT(p, 0x0f, 0xae, 0xe8);		/* lfence */
+	p = EMIT(p, 0xff, 0x25);			/* jmp *slot(%rip) */
+	emit_rel32(p, slot);
+	return 0;
+}
+
+/* The PLT stub that jumps to @target, or an error */
+u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target)
+{
+	struct adelie_load *load = am->load;
+	unsigned int stride = adelie_plt_stride();
+	u8 *place = xa_load(&load->plt, target);
+	bool written = place;
+	int err = 0;
+	u8 *stub;
+
+	if (!place)
+		place = claim(am, &am->plt, &load->plt, &load->plt_used, stride, target);
+	if (IS_ERR(place))
+		return place;
+
+	stub = place + stride - ADELIE_STUB_SIZE;
+	if (written)
+		return stub;
+
+	/* layout.c has made sure that a plain return is enough, or is accepted. */
+	if (cpu_feature_enabled(X86_FEATURE_RETHUNK) && target == (unsigned long)x86_return_thunk)
+		*stub = RET_INSN_OPCODE;
+	else if (adelie_plt_uses_got())
+		err = write_got_jump(am, stub, target);
+	else
+		write_retpoline(stub, target);
+
+	return err ? ERR_PTR(err) : stub;
+}
+
+/* Whether a stub that is interrupted at the home address @ip has a word on the stack */
+bool adelie_plt_has_pushed(unsigned long ip)
+{
+	const u8 *stub = (u8 *)ALIGN_DOWN(ip, ADELIE_STUB_SIZE);
+
+	return *stub == CALL_INSN_OPCODE && ip >= (unsigned long)stub + CALL_INSN_SIZE;
+}

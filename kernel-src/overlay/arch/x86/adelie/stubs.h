@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef _ADELIE_STUBS_H
+#define _ADELIE_STUBS_H
+
+#include "core.h"
+
+/* Of a wrapper, and of a stub in the PLT */
+#define ADELIE_STUB_SIZE	16
+
+unsigned int adelie_plt_stride(void);
+bool adelie_plt_uses_got(void);
+
+/* While the module is being loaded */
+void adelie_clear_stubs(struct adelie_module *am);
+void adelie_write_wrapper(struct adelie_module *am, unsigned int index,
+			  unsigned long function, unsigned int stack_words);
+unsigned long *adelie_got_slot(struct adelie_module *am, unsigned long value);
+u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target);
+
+/* At any time */
+unsigned long adelie_wrapper(const struct adelie_module *am, unsigned int index);
+unsigned long adelie_wrapped_function(const struct adelie_module *am, unsigned long wrapper);
+bool adelie_plt_has_pushed(unsigned long ip);
+
+#endif /* _ADELIE_STUBS_H */

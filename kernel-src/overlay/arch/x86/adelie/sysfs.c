@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* /sys/module/NAME/randmod/ for each movable module, and the totals in debugfs. */
+#define pr_fmt(fmt) "adelie: " fmt
+
+#include <linux/adelie.h>
+#include <linux/cleanup.h>
+#include <linux/debugfs.h>
+#include <linux/seq_file.h>
+#include <linux/sysfs.h>
+
+#include "core.h"
+#include "generation.h"
+
+static ssize_t moves_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
+{
+	return sysfs_emit(buf, "%llu\n", READ_ONCE(mk->mod->arch.adelie->moves));
+}
+
+static ssize_t oldest_ms_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
+{
+	guard(mutex)(&adelie_lock);
+	return sysfs_emit(buf, "%lld\n", adelie_oldest_ms(mk->mod->arch.adelie));
+}
+
+static ssize_t base_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
+{
+	const struct adelie_module *am = mk->mod->arch.adelie;
+
+	guard(mutex)(&adelie_lock);
+	return sysfs_emit(buf, "%#lx\n", am->segments[MOD_TEXT].home + am->generation->delta);
+}
+
+static struct module_attribute moves_attr = __ATTR_RO(moves);
+static struct module_attribute oldest_ms_attr = __ATTR_RO(oldest_ms);
+static struct module_attribute base_attr = __ATTR_RO_MODE(base, 0400);
+
+static struct attribute *randmod_attrs[] = {
+	&moves_attr.attr,
+	&oldest_ms_attr.attr,
+	&base_attr.attr,
+	NULL
+};
+
+static const struct attribute_group randmod_group = {
+	.name	= "randmod",
+	.attrs	= randmod_attrs,
+};
+
+static int module_changed(struct notifier_block *nb, unsigned long state, void *data)
+{
+	struct module *mod = data;
+	struct adelie_module *am = adelie_movable(mod);
+
+	if (!am)
+		return NOTIFY_DONE;
+
+	if (state == MODULE_STATE_LIVE) {
+		am->has_sysfs = !sysfs_create_group(&mod->mkobj.kobj, &randmod_group);
+		if (!am->has_sysfs)
+			pr_warn("%s: could not create its randmod directory\n", mod->name);
+	} else if (state == MODULE_STATE_GOING && am->has_sysfs) {
+		sysfs_remove_group(&mod->mkobj.kobj, &randmod_group);
+	}
+	return NOTIFY_OK;
+}
+
+static struct notifier_block module_notifier = {
+	.notifier_call = module_changed,
+};
+
+static int stats_show(struct seq_file *m, void *unused)
+{
+	struct adelie_stats stats;
+
+	adelie_read_stats(&stats);
+	seq_printf(m, "retired %llu\nfreed %llu\nmappings %lu\ntable_pages %lu\n",
+		   stats.retired, stats.freed, stats.mappings, stats.table_pages);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(stats);
+
+static int __init adelie_sysfs_init(void)
+{
+	debugfs_create_file("stats", 0400, debugfs_create_dir("adelie", NULL), NULL, &stats_fops);
+	return register_module_notifier(&module_notifier);
+}
+subsys_initcall(adelie_sysfs_init);

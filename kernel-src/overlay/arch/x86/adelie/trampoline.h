@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the trampoline shares with C. generation.c asserts each offset. */
+#ifndef _ADELIE_TRAMPOLINE_H
+#define _ADELIE_TRAMPOLINE_H
+
+#define ENTRY_module		0
+#define ENTRY_function		8
+#define ENTRY_stack_words	16
+
+#define MODULE_generation	0
+
+#define GENERATION_calls	0
+#define GENERATION_delta	8
+#define GENERATION_retired	16
+
+#define CALLS_entered		0
+#define CALLS_left		8
+
+/* Where the trampoline's frame keeps the generation, from its %rbp */
+#define FRAME_generation	(-8)
+
+#ifndef __ASSEMBLY__
+
+/**
+ * struct adelie_entry - what a wrapper passes to the trampoline in %r11
+ * @module: the module that the function is in
+ * @function: the function's home address
+ * @stack_words: how many words of stack arguments to copy
+ */
+struct adelie_entry {
+	struct adelie_module *module;
+	unsigned long function;
+	unsigned long stack_words;
+};
+
+extern const char adelie_trampoline[];
+/* The return address of every wrapped call */
+extern const char adelie_trampoline_return[];
+
+#endif /* __ASSEMBLY__ */
+#endif /* _ADELIE_TRAMPOLINE_H */
