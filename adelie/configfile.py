@@ -69,6 +69,15 @@ def _execute(path: Path) -> tuple[ast.Module, dict[str, Any]]:
             f"{path}, line {lines[-1] if lines else 1}: {type(error).__name__}: {error}.",
             hint if isinstance(error, NameError) else _SEE_DOCS,
         ) from None
+
+    # Python would accept these and do nothing.
+    for statement in tree.body:
+        match statement:
+            case ast.AnnAssign(value=None) | ast.Expr(ast.Compare()):
+                raise AdelieError(
+                    f"{path}, line {statement.lineno}: `{ast.unparse(statement)}` sets nothing.",
+                    "Write it with one equals sign, as in NUM_REQ = 1000.",
+                )
     return tree, namespace
 
 

@@ -13,6 +13,8 @@ from adelie.paths import data_dir
 
 MAX_CPUS = 64  # CONFIG_NR_CPUS in kernel-src/configs/base.config
 
+_MAX_RANGE = 1000
+
 
 def known_tests() -> list[str]:
     """The experiments' names: one for each folder under benchmark/."""
@@ -28,7 +30,7 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 
 
 def _as_list(value: object) -> object:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) or (isinstance(value, range) and not value[_MAX_RANGE:]):
         return list(value)
     if isinstance(value, set):
         return sorted(value, key=str)

@@ -290,11 +290,11 @@ static void reap(int signals)
 				finish(job, status);
 }
 
-static void write_kernel_log(const char *text)
+static void write_kernel_log(const char *line, size_t length)
 {
 	int log = open("/dev/kmsg", O_WRONLY | O_CLOEXEC);
 
-	if (log < 0 || dprintf(log, "%s\n", text) < 0)
+	if (log < 0 || write(log, line, length) < 0)
 		warn("/dev/kmsg");
 	close(log);
 }
@@ -348,7 +348,7 @@ static void serve_frame(void)
 		send_frame(PONG, 0, NULL, 0);
 		break;
 	case LOG:
-		write_kernel_log(payload);
+		write_kernel_log(payload, header.length);
 		break;
 	default:
 		errx(1, "unknown frame %u", header.kind);

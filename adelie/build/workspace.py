@@ -14,7 +14,7 @@ from adelie.build.recipe import PLUGIN_FOLDER, Recipe
 
 OBJECT_TREE_BYTES = cache.GIB // 2
 
-_TYPICAL_OBJECTS = 1500  # What base.config compiles; only the progress estimate uses it.
+_TYPICAL_OBJECTS = 1310  # What base.config compiles; only the progress estimate uses it.
 _KBUILD_STEP = re.compile(r"  ([A-Z][A-Z0-9_]+)(?: \[M\])? +\S")
 _MAKE_CHATTER = re.compile(r"make(\[\d+\])?: (Entering|Leaving|\*\*\* Waiting)")
 

@@ -21,10 +21,10 @@ _FAULT = re.compile(
 )
 _OOPS = re.compile(r"Oops: |[\w ,#-]+: [0-9a-f]{4} \[#\d+\]")
 _TROUBLE = re.compile(
-    r"WARNING: |BUG[: ]|UBSAN: |Fixing recursive fault"
+    r"WARNING: |(?:\[ )?BUG[: ]|UBSAN: |Fixing recursive fault"
     r"|(?:NMI )?[Ww]atchdog: (?:BUG: |Watchdog detected hard LOCKUP)"
     r"|rcu: INFO: .*stall|INFO: (?:task .* blocked|trying to register non-static key|rcu_tasks)"
-    r"|irq \d+: nobody cared|NETDEV WATCHDOG: |.*: NETDEV WATCHDOG: "
+    r"|irq \d+: nobody cared|.*NETDEV WATCHDOG: "
 )
 _SEQUEL_PANIC = re.compile(f"{_PANIC}: (?:Fatal exception|kernel: panic_on_warn)")
 

@@ -153,7 +153,7 @@ class QemuGuest(Guest):
     def take_log(self) -> list[str]:
         """The console's lines since the last call, up to this moment or to the guest's death."""
         marker = f"{console.MARKER} {next(self._checkpoints)}."
-        self.agent.send(Frame(Kind.LOG, payload=marker.encode()))
+        self.agent.send(Frame(Kind.LOG, payload=f"{marker}\n".encode()))
         deadline = time.monotonic() + HANG_SECONDS
         while not self._death:
             with self._console.open("rb") as file:

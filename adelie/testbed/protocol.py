@@ -22,7 +22,7 @@ class Kind(IntEnum):
     RESIZE = 4  # A struct winsize.
     KILL = 5
     PING = 6
-    LOG = 7  # A line for the kernel's log.
+    LOG = 7  # A line for the kernel's log, with its newline.
     # To the host
     READY = 64
     STDOUT = 65
