@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0-only
+VERSION = 6
+PATCHLEVEL = 12
+SUBLEVEL = 7
+
+# Just enough of kbuild's interface to test what drives it. "Compiling" is copying, a file with
+# #error in it fails, and each compilation is appended to $(O)/compiled. The options that exist
+# are those named in Kconfig. Whatever is under drivers/ is "built with the plugin".
+
+sources := $(wildcard init/*.c drivers/*.c)
+
+tinyconfig:
+	@echo CONFIG_TINY=y >$(O)/.config
+
+olddefconfig:
+	@grep -wFf Kconfig $(O)/.config >$(O)/.config.new; mv $(O)/.config.new $(O)/.config
+
+$(O)/%.o: %.c
+	@echo "  CC      $*.o"
+	@mkdir -p $(@D)
+	@! grep -Hn '#error' $<
+	@cp $< $@
+	@echo "gcc $(if $(filter drivers/%,$<),-fplugin=fake.so)" >$(@D)/.$(@F).cmd
+	@echo $< >>$(O)/compiled
+
+bzImage: $(sources:%.c=$(O)/%.o)
+	@mkdir -p $(O)/arch/x86/boot $(O)/include/config
+	@cat $^ | tee $(O)/vmlinux >$(O)/arch/x86/boot/bzImage
+	@echo 6.12.7 >$(O)/include/config/kernel.release
+	@touch $(O)/System.map
+
+modules:
+	@cd $(O) && touch modules.order modules.builtin modules.builtin.modinfo

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from adelie.build import kconfig
+from adelie.build.image import debian_sources
+from adelie.build.patches import named_files
+from adelie.errors import AdelieError
+
+names = st.sampled_from(["CONFIG_A", "CONFIG_A_B", "CONFIG_64BIT", "CONFIG_MT76x0U"])
+values = st.sampled_from(["y", "m", "n", "64", "0x1000", '""', '"a b = #c"'])
+fragments = st.dictionaries(names, values.map(lambda value: kconfig.Option(value, "test")))
+
+
+@given(fragments, st.sampled_from(["\n", "\r\n", "\n\n# A comment\n"]))
+def test_kconfig_round_trips(options, newline):
+    assert kconfig.parse(kconfig.render(options).replace("\n", newline), "test") == options
+
+
+@given(fragments, fragments)
+def test_a_later_fragment_wins_and_comes_last(early, late):
+    merged = kconfig.merge(early, late)
+    assert merged == early | late
+    assert list(merged)[len(merged) - len(late) :] == list(late)
+
+
+def test_a_malformed_fragment_names_its_line():
+    with pytest.raises(AdelieError, match=r"base\.config, line 2: 'CONFIG_B = y'"):
+        kconfig.parse("CONFIG_A=y\nCONFIG_B = y\n", "base.config")
+
+
+@pytest.mark.parametrize("wanted", ["m", "n"])
+def test_an_option_that_kconfig_forced_on_is_reported(wanted):
+    with pytest.raises(AdelieError, match="became y"):
+        kconfig.check_survived({"CONFIG_A": kconfig.Option(wanted, "test")}, "CONFIG_A=y\n", "k")
+
+
+def test_the_files_of_a_git_patch_are_found():
+    patch = (
+        b"diff --git a/tool.sh b/tool.sh\nold mode 100644\nnew mode 100755\n"
+        b"diff --git a/old.c b/new.c\nrename from old.c\nrename to new.c\n"
+        b"--- /dev/null\n+++ b/mm/added.c\t2024-01-01\n"
+    )
+    assert named_files(patch) == {"tool.sh", "old.c", "new.c", "mm/added.c"}
+
+
+@given(st.lists(st.sampled_from([b"--- a/", b"+++ b/", b"rename to ", b"../", b"/", b"x", b"\n"])))
+def test_a_patch_never_names_a_file_outside_the_tree(pieces):
+    for name in named_files(b"".join(pieces)):
+        assert not name.startswith("/")
+        assert ".." not in name.split("/")
+
+
+def test_only_debians_own_archives_supply_the_guests():
+    targets = (
+        "Debian|bookworm|main|http://mirror.example/debian/\n"
+        "Debian|bookworm|main|http://mirror.example/debian/\n"
+        "Debian|bookworm|non-free|http://mirror.example/debian/\n"
+        "Debian|sid|main|http://mirror.example/debian/\n"
+        "Vendor|bookworm|main|http://vendor.example/apt/\n"
+        "Debian|bookworm-security|main|http://mirror.example/security/\n"
+    )
+    assert debian_sources(targets) == [
+        "deb http://mirror.example/debian/ bookworm main",
+        "deb http://mirror.example/security/ bookworm-security main",
+    ]

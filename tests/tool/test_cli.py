@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The command as a user meets it, as far as that needs no guest."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from adelie import process, progress
+from adelie.doctor import run_doctor
+from adelie.paths import data_root
+from adelie.testbed.session import as_command
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--config", "absent.py", "build"], "Cannot read absent.py"),
+        (["build", "vanila"], "Did you mean vanilla?"),
+        (["module", "absent"], "absent is not a folder"),
+        (["exec", "--copy", "absent", "--", "true"], "Cannot copy absent"),
+        (["exec", "--expect", "BUG(", "--", "true"], "not a regular expression"),
+        (["exec", "--icount", "--cpus", "2", "--", "true"], "one CPU only"),
+        (["exec", "--cpus", "0", "--", "true"], "1 to 64"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_built(adelie, arguments, message):
+    done = adelie(*arguments)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert message in done.stderr
+    assert "\nNext: " in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not os.listdir(os.environ["ADELIE_CACHE"])  # noqa: PTH208
+
+
+def test_a_cache_path_with_a_space_is_refused(adelie, monkeypatch, tmp_path):
+    monkeypatch.setenv("ADELIE_CACHE", str(tmp_path / "my cache"))
+    done = adelie("build")
+    assert done.returncode == 1
+    assert "contains a space" in done.stderr
+    assert "Set ADELIE_CACHE" in done.stderr
+
+
+def test_only_a_lone_word_with_shell_syntax_goes_to_the_shell():
+    assert as_command(["dmesg | tail"]) == "dmesg | tail"
+    assert as_command(["./test.sh"]) == ["./test.sh"]
+    assert as_command(["echo", "$HOME; *"]) == ["echo", "$HOME; *"]
+
+
+def test_doctor_names_the_package_of_a_missing_program(settings, monkeypatch, capsys, tmp_path):
+    for name in ("gcc", "readelf"):
+        (tmp_path / name).symlink_to(process.which(name))
+    monkeypatch.setattr(process, "search_path", lambda: str(tmp_path))
+    assert not run_doctor(settings)
+    report = capsys.readouterr().out
+    assert "ok       gcc " in report
+    assert "PROBLEM  qemu-system-x86    No qemu-system-x86_64, needed for running guests." in report
+
+
+def test_progress_estimates_the_time_left(monkeypatch):
+    monkeypatch.setattr(progress.Task, "elapsed", 65)
+    counted = progress.Task("", total=8, seconds=None)
+    counted.advance(2)
+    assert counted.status() == "25%, 1 min 05 s so far, about 3 min 15 s left"
+    assert progress.Task("", total=None, seconds=100).status().endswith("about 35 s left")
+    assert progress.Task("", total=None, seconds=60).status() == "1 min 05 s so far"
+
+
+def test_a_bare_python_sets_up_a_checkout_with_spaces_and_runs_the_command(tmp_path):
+    checkout = tmp_path / "my checkout"
+    (checkout / "adelie").mkdir(parents=True)
+    for name in ("Makefile", "adelie/__init__.py", "adelie/bootstrap.py"):
+        shutil.copy(data_root() / name, checkout / name)
+    setup = checkout / "scripts/setup"
+    setup.parent.mkdir()
+    setup.write_text("#!/bin/sh\necho set up; mkdir -p .venv/bin; cp /bin/echo .venv/bin/adelie\n")
+    setup.chmod(0o755)
+    script = checkout / "entry.py"
+    script.write_text("from adelie.bootstrap import main\nmain(['bench', 'a  b'])\n")
+
+    done = subprocess.run([sys.executable, "-S", script], capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout, done.stderr) == (0, "bench a  b\n", "set up\n")

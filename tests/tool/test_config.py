@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from adelie.configfile import load_settings
+from adelie.errors import AdelieError
+from adelie.settings import Settings
+from adelie.testbed import open_testbed
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    path = tmp_path_factory.mktemp("my settings") / "config.py"
+
+    def read(content):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_settings(path)
+
+    read.folder = path.parent
+    return read
+
+
+def test_every_name_is_optional(load):
+    assert load("") == Settings()
+    assert {"IOCTL", "APACHE"} <= set(Settings().tests_to_run)
+
+
+@given(
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]),
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+    requests=st.integers(1, 10**9),
+)
+def test_any_editor_can_save_it(load, encoding, newline, requests):
+    text = f'# Café\nNUM_REQ = {requests}\nTESTS_TO_RUN = [\n"apache"]'.replace("\n", newline)
+    assert load(text.encode(encoding)) == Settings(num_req=requests, tests_to_run=["APACHE"])
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "value"),
+    [
+        ("TESTS_TO_RUN", '"ioctl"', ["IOCTL"]),
+        ("TESTS_TO_RUN", '"Apache, ioctl"', ["APACHE", "IOCTL"]),
+        ("TESTS_TO_RUN", '("ioctl", "IOCTL")', ["IOCTL"]),
+        ("PERIODS_MS", "5", [5]),
+        ("CONCURRENCY", "range(20, 61, 20)", [20, 40, 60]),
+        ("MOVABLE_MODULES", '"ALL"', ["all"]),
+        ("MOVABLE_MODULES", '"igb xhci-hcd"', ["igb", "xhci-hcd"]),
+        ("EXTRA_KCONFIG", '"# CONFIG_USB is not set"', ["# CONFIG_USB is not set"]),
+        ("ACCELERATOR", '"KVM"', "kvm"),
+        ("ETH_NAME", '"eno1"', "eno1"),
+    ],
+)
+def test_natural_spellings_work(load, name, written, value):
+    assert getattr(load(f"{name} = {written}"), name.lower()) == value
+
+
+def test_it_is_python(load):
+    settings = load("import math\nKB = 1024\nFILE_SIZES = [n * KB for n in (1, math.isqrt(64))]")
+    assert settings.file_sizes == [1024, 8192]
+
+
+def test_a_relative_source_is_relative_to_the_file(load):
+    assert load('KERNEL_SOURCE = "linux"').kernel_source == load.folder / "linux"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("NUM_REQS = 5", "Did you mean NUM_REQ?"),
+        ("num_req = 5", "Did you mean NUM_REQ?"),
+        ("COLOUR = 5", "The settings are TESTS_TO_RUN, "),
+        ('NUM_REQ = "many"', "NUM_REQ is 'many': it should be a valid integer"),
+        ("NUM_REQ = 10,000", "NUM_REQ is (10, 0)"),
+        ("NUM_REQ = True", "valid integer"),
+        ("NUM_REQ: 5", "NUM_REQ = "),
+        ('FULL = "no"', "valid boolean"),
+        ("FULL = true", "with a capital"),
+        ("PERIODS_MS = [5, 0]", "PERIODS_MS contains 0: it should be greater than 0"),
+        ("PERIODS_MS = []", "at least 1"),
+        ("SERVER_CPUS = 65", "64"),
+        ('TESTS_TO_RUN = ["apachee"]', "did you mean APACHE?"),
+        ('EXTRA_KCONFIG = ["IGB=m"]', "such as CONFIG_IGB=m"),
+        ('MOVABLE_MODULES = ["igb.ko"]', "no .ko"),
+        ("ACCELERATOR = “kvm”", "straight quotes"),
+        ("NUM_REQ = 1 // 0", "ZeroDivisionError"),
+    ],
+)
+def test_a_mistake_is_explained_with_its_line(load, line, message):
+    with pytest.raises(AdelieError) as caught:
+        load(f"# Mine\nREPEATS = 5\n{line}\n")
+    assert "config.py, line 3: " in str(caught.value)
+    assert message in str(caught.value)
+
+
+@given(st.binary(max_size=4))
+def test_no_bytes_cause_a_traceback(load, junk):
+    with pytest.raises(AdelieError, match=r"config\.py, line "):
+        load(junk + b"\n)")
+
+
+def test_a_huge_file_is_refused(load):
+    with pytest.raises(AdelieError, match="larger than 1 MiB"):
+        load("#" * (2 << 20))
+
+
+def test_a_real_host_is_refused_only_when_a_testbed_opens(load):
+    settings = load('HOSTNAME = "server.example"')
+    with pytest.raises(AdelieError, match="real hosts are not supported yet"):
+        open_testbed(settings)
