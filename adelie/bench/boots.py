@@ -12,6 +12,10 @@ from adelie.testbed import Testbed
 
 THUNKS_OFF = "spec_rstack_overflow=off retbleed=off indirect_target_selection=off"
 
+# Counting makes delay loops slow to emulate, and they are most of a boot. These shorten the
+# drivers' delays a hundredfold, and skip the calibration of the APIC timer.
+_SHORT_DELAYS = "lpj=40000 nolapic_timer"
+
 _THUNK_FILES = ("spec_rstack_overflow", "retbleed", "indirect_target_selection")
 _THUNK_WORDS = ("Safe RET", "untrained return thunk", "Stuffing", "Aligned branch/return thunks")
 
@@ -32,12 +36,10 @@ def thunk_mitigations(mitigations: Mapping[str, str]) -> list[str]:
 
 
 def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
-    testbed.boot(
-        session.kernel,
-        icount=session.clock == "icount",
-        append=f"{session.append} {THUNKS_OFF if thunks_off else ''}".strip(),
-        client=session.client,
-    )
+    icount = session.clock == "icount"
+    options = [session.append, _SHORT_DELAYS if icount else "", THUNKS_OFF if thunks_off else ""]
+    append = " ".join(filter(None, options))
+    testbed.boot(session.kernel, icount=icount, append=append, client=session.client)
     found = testbed.provenance()
     return Boot(
         kernel=session.kernel,

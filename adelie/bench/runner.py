@@ -11,7 +11,7 @@ from adelie.bench.schedule import Batch, Session, schedule
 from adelie.errors import CommandError, GuestError
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
-from adelie.experiments.meter import Meter, build_meter
+from adelie.experiments.meter import Meter, Reading, build_meter
 from adelie.experiments.randmod import moving
 from adelie.experiments.variants import VANILLA
 from adelie.results import store
@@ -129,10 +129,14 @@ class Runner:
 
     def _take(self, batch: Batch, point: Point, meter: Meter) -> _Outcome:
         modules = batch.plan.modules if batch.variant.movable else []
+        start: list[Reading] = []
         try:
-            before = meter.read(modules)
-            values = self._experiments[batch.plan.name].measure(batch.series.clock, point)
-            window = meter.read(modules).since(before)
+            values = self._experiments[batch.plan.name].measure(
+                batch.series.clock, point, started=lambda: start.append(meter.read(modules))
+            )
+            if not start:
+                raise SampleError("the load gave no sign of starting")
+            window = meter.read(modules).since(start[0])
         except (SampleError, CommandError):
             self._testbed.check_kernel_log()  # A kernel's report explains more than its effect.
             raise

@@ -4,7 +4,7 @@
 import re
 from dataclasses import dataclass
 
-from adelie.experiments.base import SampleError
+from adelie.experiments.base import SampleError, Started
 from adelie.testbed import Guest
 
 MAX_CONCURRENCY = 20_000  # ab's own limit
@@ -12,6 +12,8 @@ MAX_CONCURRENCY = 20_000  # ab's own limit
 # With a time limit ab still stops at a count, by default 50,000. This rate is out of its reach.
 _CEILING_PER_SECOND = 200_000
 _SLOWEST_PER_SECOND = 5
+# ab flushes this just before its first request. Getting there takes an emulator a while.
+_STARTING = b"(be patient)"
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,14 @@ def parse_report(output: str, file_size: int, requests: int | None = None) -> Re
 
 
 def run_ab(
-    client: Guest, url: str, file_size: int, *, concurrency: int, seconds: int, requests: int = 0
+    client: Guest,
+    url: str,
+    file_size: int,
+    *,
+    concurrency: int,
+    seconds: int,
+    requests: int = 0,
+    started: Started = lambda: None,
 ) -> Report:
     """Make `requests` requests or, if that is 0, as many as fit into `seconds`."""
     if requests:
@@ -65,8 +74,15 @@ def run_ab(
     else:
         limit = ["-t", str(seconds), "-n", str(seconds * _CEILING_PER_SECOND)]
     command = ["ab", "-q", "-d", "-S", "-c", str(concurrency), *limit, url]
-    result = client.run(command, timeout=seconds + 60)
-    if result.status != 0:
-        reason = result.stderr.strip().partition("\n")[0]
-        raise SampleError(f"ab stopped with status {result.status}: {reason}")
-    return parse_report(result.stdout, file_size, requests)
+    output, errors = bytearray(), bytearray()
+
+    def watch(chunk: bytes) -> None:
+        waiting = _STARTING not in output
+        output.extend(chunk)
+        if waiting and _STARTING in output:
+            started()
+
+    if status := client.stream(command, watch, errors.extend, timeout=seconds + 60):
+        reason = errors.decode(errors="replace").strip().partition("\n")[0]
+        raise SampleError(f"ab stopped with status {status}: {reason}")
+    return parse_report(output.decode(errors="replace"), file_size, requests)

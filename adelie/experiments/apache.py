@@ -7,7 +7,7 @@ from pathlib import Path
 
 from adelie.errors import AdelieError
 from adelie.experiments.ab import MAX_CONCURRENCY, run_ab
-from adelie.experiments.base import Experiment, SampleError
+from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.paths import data_dir
 from adelie.results.schema import Clock, Plan, Point
 from adelie.testbed import Guest, Nic, Testbed
@@ -48,31 +48,32 @@ class Apache(Experiment):
     def set_up(self, kernel: str, clock: Clock) -> None:
         self.testbed.server.run(["modprobe", "--all", *self.plan.modules], check=True)
         serve(self.testbed.server, self._sizes)
+        size = self._sizes[-1]
         # Whatever goes wrong here will fail the samples too, and be recorded with them.
         with suppress(SampleError):
-            self._load(self._sizes[-1], self._most_concurrent, seconds=1)
+            run_ab(
+                self.testbed.client,
+                url(self.testbed, size),
+                size,
+                concurrency=self._most_concurrent,
+                seconds=1,
+            )
 
-    def measure(self, clock: Clock, point: Point) -> dict[str, float]:
-        per_second = self._load(
-            int(point["file_size"]),
-            int(point["concurrency"]),
-            seconds=self.option("seconds"),
-            requests=self.option("requests"),
-        )
-        return {"throughput": per_second}
-
-    def expected_seconds(self, clock: Clock, point: Point) -> float:
-        return self.option("requests") / _EMULATED_PER_SECOND or self.option("seconds")
-
-    def _load(self, size: int, concurrency: int, *, seconds: int, requests: int = 0) -> float:
-        return run_ab(
+    def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
+        size = int(point["file_size"])
+        report = run_ab(
             self.testbed.client,
             url(self.testbed, size),
             size,
-            concurrency=concurrency,
-            seconds=seconds,
-            requests=requests,
-        ).per_second
+            concurrency=int(point["concurrency"]),
+            seconds=self.option("seconds"),
+            requests=self.option("requests"),
+            started=started,
+        )
+        return {"throughput": report.per_second}
+
+    def expected_seconds(self, clock: Clock, point: Point) -> float:
+        return self.option("requests") / _EMULATED_PER_SECOND or self.option("seconds")
 
 
 EXPERIMENT = Apache

@@ -2,12 +2,14 @@
 """What an experiment provides. Boots, order, moving modules and storage are not its concern."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from adelie.paths import data_dir
 from adelie.results.schema import Clock, Plan, Point
 from adelie.testbed import Testbed
+
+Started = Callable[[], None]
 
 
 class SampleError(Exception):
@@ -33,8 +35,11 @@ class Experiment(ABC):
         """
 
     @abstractmethod
-    def measure(self, clock: Clock, point: Point) -> dict[str, float]:
-        """Run the load once, and return each metric but `cpu`, which is taken around this call."""
+    def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
+        """Run the load once, and return each metric but `cpu`.
+
+        Call `started` as the load begins. CPU use and moves are counted from then on.
+        """
 
     @abstractmethod
     def expected_seconds(self, clock: Clock, point: Point) -> float:

@@ -3,7 +3,7 @@
 
 from collections.abc import Sequence
 
-from adelie.experiments.base import Experiment, SampleError
+from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.experiments.programs import compile_static, parse_counters
 from adelie.results.schema import Clock, Point
 
@@ -44,7 +44,8 @@ class NullIoctl(Experiment):
         if clock == "wall":
             self._loop("time", _WARM_UP_MS)
 
-    def measure(self, clock: Clock, point: Point) -> dict[str, float]:
+    def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
+        started()
         if clock == "icount":
             output = self._loop("count", self.option("counted_calls"))
             return {"instructions": parse_instructions(output)}

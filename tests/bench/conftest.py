@@ -23,7 +23,12 @@ class SimulatedGuest(testbed.Guest):
     def stream(self, command, stdout, stderr, *, timeout):
         words = command.split() if isinstance(command, str) else list(command)
         words[0] = Path(words[0]).name
-        status, output = self.bed.intercept(words) or (0, self.bed.answer(words))
+        status, output = self.bed.intercept(words) or (0, None)
+        if output is None:
+            if words[0] == "ab":
+                stdout(b"Benchmarking 192.0.2.1 (be pat")
+                stdout(b"ient)...")
+            output = self.bed.answer(words)
         (stderr if status else stdout)(output.encode())
         return status
 
@@ -109,7 +114,7 @@ class SimulatedTestbed(testbed.Testbed):
                 return f"calls 10\ninstructions {3250 if self.kernel == 'kaslr' else 3000}\n"
             case ["ab", *_, url]:
                 size, rate = int(url.rpartition("/")[2]), 400 * self.work_for_a_second()
-                report = (DATA / "ab-counted.txt").read_text()
+                report = (DATA / "ab-counted.txt").read_text().partition("(be patient)...")[2]
                 for label, value in [
                     ("Document Length", size),
                     ("HTML transferred", 200 * size),

@@ -3,7 +3,7 @@ import math
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from adelie.statistics import mean, paired_difference, paired_ratio
@@ -34,7 +34,6 @@ def test_an_interval_too_wide_for_a_float_is_unbounded():
     assert paired_ratio([(1, 100), (100, 1)], comparisons=500).interval == (0, math.inf)
 
 
-@settings(derandomize=True, max_examples=50, deadline=None, database=None)
 @given(st.lists(st.tuples(positive, positive), min_size=2, max_size=10))
 def test_swapping_the_sides_inverts_the_ratio(pairs):
     forward, backward = paired_ratio(pairs), paired_ratio([(b, a) for a, b in pairs])
