@@ -4,8 +4,8 @@
  * the kernel calls, and the interface that randmod drives.
  *
  * A movable module is loaded at an ordinary "home" address, but runs from an
- * alias of the same pages at a random far address. No C pointer ever holds an
- * alias address: only instruction pointers and return addresses do.
+ * alias of the same pages at a random far address. No pointer that is followed
+ * holds an alias address: only instruction pointers and return addresses do.
  */
 #ifndef _LINUX_ADELIE_H
 #define _LINUX_ADELIE_H

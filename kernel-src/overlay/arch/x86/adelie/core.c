@@ -80,6 +80,7 @@ int adelie_module_start(struct module *mod)
 	if (!am)
 		return 0;
 
+	INIT_LIST_HEAD(&am->retired);
 	for_each_mod_mem_type(type) {
 		int err = make_segment(am, type);
 
@@ -87,7 +88,7 @@ int adelie_module_start(struct module *mod)
 			return err;
 	}
 
-	guard(mutex)(&adelie_lock);
+	guard(adelie)();
 	return adelie_new_generation(am);
 }
 
@@ -106,7 +107,7 @@ void adelie_module_settle(struct module *mod)
 	if (!am)
 		return;
 
-	guard(mutex)(&adelie_lock);
+	guard(adelie)();
 	delta = am->generation->delta;
 
 	for_class_mod_mem_type(type, init) {
@@ -132,7 +133,7 @@ void adelie_module_free(struct module *mod)
 		return;
 
 	if (am->generation) {
-		guard(mutex)(&adelie_lock);
+		guard(adelie)();
 		adelie_drop_generations(am);
 	}
 	for_each_mod_mem_type(type)
@@ -183,7 +184,7 @@ int adelie_move(struct module *const *mods, unsigned int count)
 {
 	int ret = 0;
 
-	guard(mutex)(&adelie_lock);
+	guard(adelie)();
 
 	for (unsigned int i = 0; i < count; i++) {
 		struct adelie_module *am = mods[i]->arch.adelie;

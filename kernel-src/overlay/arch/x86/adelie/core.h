@@ -42,6 +42,8 @@ struct adelie_area {
  * @wrappers: a stub for each function whose address is taken
  * @entries: the struct adelie_entry of each wrapper, read-only
  * @segments: what a generation maps, by kind of memory
+ * @retired: its retired generations, oldest first
+ * @oldest_retired_at: when the first of them was retired, or 0; for readers without the lock
  * @settled: init has returned, so @segments is final and moves are allowed
  * @moves: how often it has moved
  * @has_sysfs: its randmod directory exists
@@ -56,6 +58,9 @@ struct adelie_module {
 
 	struct adelie_area got, plt, fixed, wrappers, entries;
 	struct adelie_segment segments[MOD_MEM_NUM_TYPES];
+
+	struct list_head retired;
+	ktime_t oldest_retired_at;
 
 	bool settled;
 	u64 moves;

@@ -59,10 +59,7 @@ static bool matters(const struct adelie_load *load, unsigned int section)
 }
 
 /* Call @fn for each relocation, until it returns an error. */
-int adelie_for_each_reloc(struct adelie_load *load,
-			  int (*fn)(struct adelie_load *load, const struct adelie_reloc *reloc,
-				    void *data),
-			  void *data)
+int adelie_for_each_reloc(struct adelie_load *load, adelie_reloc_fn *fn, void *data)
 {
 	Elf64_Sym *syms;
 	unsigned int nr_syms = adelie_symbols(load, &syms);
@@ -149,7 +146,7 @@ int adelie_refuse(const struct adelie_load *load, unsigned int section, unsigned
 
 	pr_err("%s: refused: %s %s %s, %s\n", load->name,
 	       adelie_name_offset(load, section, offset, where), verb, what, reason);
-	pr_err("%s: change that code, or build the module as not movable: take it out of MOVABLE_MODULES or, if it is external, add \"ADELIE_MOVABLE := 0\" to its Kbuild file\n",
+	pr_err("%s: change that code, or build the module as not movable: keep it out of MOVABLE_MODULES or, if it is external, add \"ADELIE_MOVABLE := 0\" to its Kbuild file\n",
 	       load->name);
 	return -ENOEXEC;
 }

@@ -16,14 +16,15 @@
  *	  gen->calls.left++
  *	  MB
  *	  if (gen->retired)
- *	    wake the reaper
+ *	    have the reaper look at gen
  *
  * On the way in, either the mover sees the call or the call sees the move. On
  * the way out, either the mover sees that the call has left or the call sees
  * that somebody is waiting. The barriers on the left are locked increments of
  * per-CPU counters, so calls share no cache line that they write, and a move
  * needs no grace period. Each generation has its own counters: a call that
- * sleeps holds up its own mapping, and no other.
+ * sleeps holds up its own mapping, and no other. It costs later moves nothing,
+ * because a generation is only looked at when it retires and when a call leaves.
  *
  * A caller can be preempted for any time just before it counts itself in. So a
  * struct adelie_generation is never freed, only reused, and its counters are
@@ -54,10 +55,10 @@ static_assert(offsetof(struct adelie_generation, retired) == GENERATION_retired)
 static_assert(offsetof(struct adelie_calls, entered) == CALLS_entered);
 static_assert(offsetof(struct adelie_calls, left) == CALLS_left);
 
-DEFINE_MUTEX(adelie_lock);
+DEFINE_RT_MUTEX(adelie_lock);
 
-/* Oldest first */
-static LIST_HEAD(retired_generations);
+/* Generations that may have become idle */
+static LLIST_HEAD(suspects);
 static LIST_HEAD(spare_generations);
 static struct adelie_stats totals;
 
@@ -130,11 +131,28 @@ static int map_segments(const struct adelie_module *am, unsigned long delta)
 	return 0;
 }
 
+/* Works in any context. The xchg() pairs with the one in adelie_reap(). */
+static void suspect(struct adelie_generation *gen)
+{
+	if (!xchg(&gen->suspected, 1))
+		llist_add(&gen->suspect_node, &suspects);
+}
+
+static void publish_oldest(struct adelie_module *am)
+{
+	struct adelie_generation *oldest;
+
+	oldest = list_first_entry_or_null(&am->retired, struct adelie_generation, node);
+	WRITE_ONCE(am->oldest_retired_at, oldest ? oldest->retired_at : 0);
+}
+
 static void retire(struct adelie_generation *gen)
 {
 	WRITE_ONCE(gen->retired, true);
 	gen->retired_at = ktime_get();
-	list_add_tail(&gen->node, &retired_generations);
+	list_add_tail(&gen->node, &gen->module->retired);
+	publish_oldest(gen->module);
+	suspect(gen);
 }
 
 /* Map @am at a new address, send new calls there, and retire the old one. */
@@ -154,7 +172,6 @@ int adelie_new_generation(struct adelie_module *am)
 	list_del(&gen->node);
 	gen->module = am;
 	gen->delta = delta;
-	WRITE_ONCE(gen->retired, false);
 	totals.mappings++;
 
 	/* A call that sees the generation must see its delta and its pages. */
@@ -167,10 +184,12 @@ int adelie_new_generation(struct adelie_module *am)
 	return 0;
 }
 
-/* The caller flushes. */
+/* Of a retired generation. The caller flushes. */
 static void unmap_generation(struct adelie_generation *gen)
 {
 	unmap_segments(gen->module, gen->delta);
+	list_del(&gen->node);
+	publish_oldest(gen->module);
 	gen->module = NULL;
 	totals.mappings--;
 }
@@ -203,18 +222,23 @@ void adelie_reap(void)
 
 	lockdep_assert_held(&adelie_lock);
 
-	/* The mover's MB in the diagram above */
-	smp_mb();
+	llist_for_each_entry_safe(gen, next, llist_del_all(&suspects), suspect_node) {
+		/*
+		 * The mover's MB in the diagram above. A call that found the
+		 * flag set has been counted out by now, and a later one sets it
+		 * again.
+		 */
+		xchg(&gen->suspected, 0);
 
-	list_for_each_entry_safe(gen, next, &retired_generations, node) {
-		if (!is_idle(gen))
+		if (!gen->retired || !is_idle(gen))
 			continue;
 		if (gen->module) {
 			unmap_generation(gen);
 			totals.freed++;
 			unmapped = true;
 		}
-		list_move(&gen->node, &spare_generations);
+		WRITE_ONCE(gen->retired, false);
+		list_add(&gen->node, &spare_generations);
 	}
 	if (unmapped)
 		adelie_flush();
@@ -227,34 +251,18 @@ void adelie_reap(void)
  */
 void adelie_drop_generations(struct adelie_module *am)
 {
-	struct adelie_generation *gen;
+	struct adelie_generation *gen, *next;
 
 	lockdep_assert_held(&adelie_lock);
 
-	list_for_each_entry(gen, &retired_generations, node) {
-		if (gen->module == am) {
-			unmap_generation(gen);
-			totals.freed++;
-		}
+	list_for_each_entry_safe(gen, next, &am->retired, node) {
+		unmap_generation(gen);
+		totals.freed++;
 	}
-	unmap_generation(am->generation);
 	retire(am->generation);
+	unmap_generation(am->generation);
 	adelie_flush();
 	adelie_reap();
-}
-
-/* For how long the oldest mapping of @am that still exists has been retired */
-s64 adelie_oldest_ms(const struct adelie_module *am)
-{
-	struct adelie_generation *gen;
-
-	lockdep_assert_held(&adelie_lock);
-
-	list_for_each_entry(gen, &retired_generations, node) {
-		if (gen->module == am)
-			return ktime_ms_delta(ktime_get(), gen->retired_at);
-	}
-	return 0;
 }
 
 /**
@@ -263,7 +271,7 @@ s64 adelie_oldest_ms(const struct adelie_module *am)
  */
 void adelie_read_stats(struct adelie_stats *stats)
 {
-	guard(mutex)(&adelie_lock);
+	guard(adelie)();
 	*stats = totals;
 	stats->table_pages = adelie_table_pages();
 }
@@ -271,7 +279,7 @@ EXPORT_SYMBOL_GPL(adelie_read_stats);
 
 static void reaper_fn(struct work_struct *work)
 {
-	guard(mutex)(&adelie_lock);
+	guard(adelie)();
 	adelie_reap();
 }
 
@@ -285,8 +293,9 @@ static void reaper_irq_fn(struct irq_work *work)
 static DEFINE_IRQ_WORK(reaper_irq, reaper_irq_fn);
 
 /* A call can end in an NMI, or under the locks that queue_work() takes. */
-asmlinkage void adelie_wake_reaper(void)
+asmlinkage void adelie_wake_reaper(struct adelie_generation *gen)
 {
+	suspect(gen);
 	irq_work_queue(&reaper_irq);
 }
 
@@ -297,5 +306,5 @@ void adelie_count_out(struct adelie_generation *gen)
 	/* The MB of "call out" in the diagram above */
 	smp_mb();
 	if (READ_ONCE(gen->retired))
-		adelie_wake_reaper();
+		adelie_wake_reaper(gen);
 }

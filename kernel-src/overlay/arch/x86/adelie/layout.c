@@ -10,7 +10,6 @@
 
 #include <linux/adelie.h>
 #include <linux/bitmap.h>
-#include <linux/cleanup.h>
 #include <linux/mm.h>
 #include <linux/moduleloader.h>
 #include <linux/moduleparam.h>
@@ -39,7 +38,7 @@ static bool returns_need_kernel_thunk(void)
 }
 
 /* Why a module that was built as movable has to run at home, or NULL */
-static const char *obstacle(const struct adelie_load *load)
+static const char *obstacle(struct module *mod, const struct adelie_load *load)
 {
 	if (cpu_feature_enabled(X86_FEATURE_XENPV))
 		return "cannot move in a Xen PV guest: use PVH or HVM";
@@ -49,60 +48,62 @@ static const char *obstacle(const struct adelie_load *load)
 		return "cannot move without losing this CPU's return thunk against SRSO or Retbleed: to accept that, boot with adelie.weak_returns=1";
 	if (adelie_find_section(load, ".noinstr.text") || adelie_find_section(load, ".cpuidle.text"))
 		return "cannot move, because it has code that runs where a wrapper may not";
+	if (is_livepatch_module(mod))
+		return "cannot move, because a livepatch is relocated again while it runs";
 	if (adelie_find_section(load, ".BTF_ids"))
 		return "cannot move, because BPF programs would call its functions at home";
 	return NULL;
 }
 
-static const char *reason_to_stay(const struct adelie_load *load)
+static const char *reason_to_stay(struct module *mod, const struct adelie_load *load)
 {
 	const char *why;
 
 	if (!adelie_find_section(load, ADELIE_ARGS_SECTION))
 		return "was not built as movable: add it to MOVABLE_MODULES in config.py (CONFIG_ADELIE_MOVABLE_MODULES), and build again";
 
-	why = obstacle(load);
+	why = obstacle(mod, load);
 	if (why)
 		pr_warn("%s %s\n", load->name, why);
 	else if (returns_need_kernel_thunk())
-		pr_warn_once("weak_returns is set: movable modules are not protected against SRSO or Retbleed\n");
+		pr_warn_once("weak_returns is set: returns and calls in movable modules leave the kernel open to SRSO or Retbleed\n");
 	return why;
 }
 
 /* The symbols that need a GOT slot, and those that may need a PLT stub */
 struct demand {
-	Elf64_Sym *syms;
 	unsigned long *got;
 	unsigned long *plt;
 };
 
 static int note_demand(struct adelie_load *load, const struct adelie_reloc *reloc, void *data)
 {
+	unsigned int sym = ELF64_R_SYM(reloc->rela->r_info);
 	struct demand *demand = data;
 
 	if (adelie_is_got_reloc(reloc->rela))
-		__set_bit(reloc->sym - demand->syms, demand->got);
+		__set_bit(sym, demand->got);
 	else if (adelie_section_moves(load, reloc->section) && reloc->sym->st_shndx == SHN_UNDEF)
-		__set_bit(reloc->sym - demand->syms, demand->plt);
+		__set_bit(sym, demand->plt);
 	return 0;
 }
 
 static int count_demand(struct adelie_load *load, unsigned int *slots, unsigned int *imports)
 {
-	struct demand demand;
-	unsigned int nr_syms = adelie_symbols(load, &demand.syms);
-	unsigned long *got __free(bitmap) = bitmap_zalloc(nr_syms, GFP_KERNEL);
-	unsigned long *plt __free(bitmap) = bitmap_zalloc(nr_syms, GFP_KERNEL);
-	int err;
+	unsigned int nr_syms = load->sechdrs[load->symtab].sh_size / sizeof(Elf64_Sym);
+	struct demand demand = {
+		.got = bitmap_zalloc(nr_syms, GFP_KERNEL),
+		.plt = bitmap_zalloc(nr_syms, GFP_KERNEL),
+	};
+	int err = -ENOMEM;
 
-	if (!got || !plt)
-		return -ENOMEM;
-
-	demand.got = got;
-	demand.plt = plt;
-	err = adelie_for_each_reloc(load, note_demand, &demand);
-	*slots = bitmap_weight(got, nr_syms);
-	*imports = bitmap_weight(plt, nr_syms);
+	if (demand.got && demand.plt) {
+		err = adelie_for_each_reloc(load, note_demand, &demand);
+		*slots = bitmap_weight(demand.got, nr_syms);
+		*imports = bitmap_weight(demand.plt, nr_syms);
+	}
+	bitmap_free(demand.got);
+	bitmap_free(demand.plt);
 	return err;
 }
 
@@ -169,7 +170,7 @@ static int plan(struct module *mod, struct adelie_module *am)
 	if (err)
 		return err;
 
-	am->stays_home = reason_to_stay(load);
+	am->stays_home = reason_to_stay(mod, load);
 	if (!am->stays_home) {
 		err = adelie_find_functions(load);
 		if (err)

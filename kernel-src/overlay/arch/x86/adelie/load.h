@@ -63,16 +63,15 @@ struct adelie_reloc {
 	unsigned int section;
 };
 
+typedef int adelie_reloc_fn(struct adelie_load *load, const struct adelie_reloc *reloc, void *data);
+
 /* elf.c */
 const char *adelie_section_name(const struct adelie_load *load, unsigned int section);
 unsigned int adelie_find_section(const struct adelie_load *load, const char *name);
 unsigned int adelie_symbols(const struct adelie_load *load, Elf64_Sym **syms);
 bool adelie_section_moves(const struct adelie_load *load, unsigned int section);
 unsigned long adelie_symbol_offset(const struct adelie_load *load, const Elf64_Sym *sym);
-int adelie_for_each_reloc(struct adelie_load *load,
-			  int (*fn)(struct adelie_load *load, const struct adelie_reloc *reloc,
-				    void *data),
-			  void *data);
+int adelie_for_each_reloc(struct adelie_load *load, adelie_reloc_fn *fn, void *data);
 const char *adelie_name_offset(const struct adelie_load *load, unsigned int section,
 			       unsigned long offset, char *buf);
 const char *adelie_name_address(const struct adelie_load *load, unsigned long addr, char *buf);

@@ -137,6 +137,9 @@ static int sweep_insn(struct site *site)
 	target = next_ip(site) + insn->displacement.value;
 	if (insn->opcode.bytes[0] == LEA_OPCODE && !insn->vex_prefix.nbytes)
 		return fix_lea(site, target);
+	/* Constants among the code would be swept as instructions, and perhaps changed. */
+	if (adelie_is_moving_text(site->am, target))
+		return refuse_target(site, "reaches", target, "which is data in a text section");
 	if (adelie_is_aliased(site->am, target))
 		return 0;
 

@@ -16,17 +16,19 @@ static ssize_t moves_show(struct module_attribute *attr, struct module_kobject *
 	return sysfs_emit(buf, "%llu\n", READ_ONCE(mk->mod->arch.adelie->moves));
 }
 
+/* Anyone may read this, so it must not take the lock that a move needs. */
 static ssize_t oldest_ms_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
 {
-	guard(mutex)(&adelie_lock);
-	return sysfs_emit(buf, "%lld\n", adelie_oldest_ms(mk->mod->arch.adelie));
+	ktime_t since = READ_ONCE(mk->mod->arch.adelie->oldest_retired_at);
+
+	return sysfs_emit(buf, "%lld\n", since ? ktime_ms_delta(ktime_get(), since) : 0);
 }
 
 static ssize_t base_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
 {
 	const struct adelie_module *am = mk->mod->arch.adelie;
 
-	guard(mutex)(&adelie_lock);
+	guard(adelie)();
 	return sysfs_emit(buf, "%#lx\n", am->segments[MOD_TEXT].home + am->generation->delta);
 }
 

@@ -9,7 +9,7 @@
  * and the function may sleep. generation.c explains the counting.
  *
  * It clobbers %rax and %r10 on the way in, which carry no argument in the
- * kernel, and %r10 and %r11 on the way out.
+ * kernel, and %rdi, %r10 and %r11 on the way out.
  */
 #include <linux/linkage.h>
 #include <asm/asm.h>
@@ -59,6 +59,7 @@ SYM_INNER_LABEL(adelie_trampoline_return, SYM_L_GLOBAL)
 	RET
 
 .Lreap:
+	movq	%r11, %rdi
 	call	adelie_wake_reaper_thunk
 	jmp	.Lleave
 
@@ -66,7 +67,10 @@ SYM_INNER_LABEL(adelie_trampoline_return, SYM_L_GLOBAL)
 .Lmoved:
 	COUNT_OUT %r10, %rax
 	je	.Lpick
+	pushq	%rdi
+	movq	%r10, %rdi
 	call	adelie_wake_reaper_thunk
+	popq	%rdi
 	jmp	.Lpick
 
 	/*
