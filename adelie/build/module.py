@@ -45,6 +45,7 @@ def build_module(source: ModuleSource, kernel: Kernel) -> list[Path]:
                 file.write(stage / name)
             workspace.make(
                 f"M={stage}",
+                f"KCPPFLAGS=-fmacro-prefix-map={stage}/=",  # So that WARN names the user's file.
                 "modules",
                 failure=f"{source.folder} does not compile for the {kernel.recipe.name} kernel.",
                 work=task,

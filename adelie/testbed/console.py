@@ -75,7 +75,7 @@ def _continues(report: Report, message: str) -> bool:
 
 
 def _ends(report: Report, message: str) -> bool:
-    if message.startswith("---[ end "):
+    if message.startswith(("---[ end ", "Kernel Offset: ")):
         return True
     # Warnings and oopses go on to an end marker. The other reports stop with their backtrace.
     first = _message(report.lines[0])

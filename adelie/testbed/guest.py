@@ -214,8 +214,10 @@ class QemuGuest(Guest):
                 "Check any --qemu arguments, and run `adelie doctor`.",
                 excerpt=self._qemu_log.read_text(errors="replace"),
             )
-        reports = console.find_reports(console.clean_lines(log))
-        how = "panicked" if not lost.hung and any(r.fatal for r in reports) else str(lost)
+        fatal = [
+            report for report in console.find_reports(console.clean_lines(log)) if report.fatal
+        ]
+        how = f"panicked ({fatal[0].headline})" if fatal and not lost.hung else str(lost)
         return GuestError(
             f"The {self.name} {how}. Its console:",
             "Start from the first report above. docs/troubleshooting.md lists the usual causes.",

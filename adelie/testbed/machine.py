@@ -12,6 +12,9 @@ _COMMAND_LINE = (
     "console=ttyS0,115200 ignore_loglevel printk.devkmsg=on panic=-1 unknown_nmi_panic "
     "no_timer_check"
 )
+# With icount an idle guest's clock leaps ahead, so a moment's wait for the host's disk could
+# pass for the 30 seconds after which the driver resets the controller.
+_PATIENT_NVME = "nvme_core.io_timeout=1000000 nvme_core.admin_timeout=1000000"
 MAX_COMMAND_LINE = 2047  # COMMAND_LINE_SIZE on x86. The kernel drops the rest silently.
 
 
@@ -42,7 +45,8 @@ class Machine:
     @property
     def command_line(self) -> str:
         net = ",".join(f"{link.mac}={link.address}/24" for link in self.links)
-        return f"{_COMMAND_LINE} adelie_host={self.name} adelie_net={net} {self.append}".strip()
+        parts = [_COMMAND_LINE, f"adelie_host={self.name}", f"adelie_net={net}"]
+        return " ".join(filter(None, [*parts, _PATIENT_NVME if self.icount else "", self.append]))
 
     def arguments(self, console: Path, control: int, monitor: int) -> list[str]:
         """`control` and `monitor` are descriptors of connected sockets."""

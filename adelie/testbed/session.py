@@ -9,7 +9,7 @@ import termios
 import tty
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -85,6 +85,9 @@ def _server(settings: Settings, session: Session) -> Iterator[QemuGuest]:
 
 def run_command(settings: Settings, session: Session, words: Sequence[str]) -> int:
     """Run a command in a fresh server, and return its status."""
+    if not session.expect:
+        # The run has failed by then, and an oops often leaves the command waiting for ever.
+        session = replace(session, append=["oops=panic", *session.append])
     with _server(settings, session) as server:
         return server.stream(
             as_command(words),

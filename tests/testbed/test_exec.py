@@ -44,8 +44,9 @@ def test_arguments_streams_and_status_pass_through_unchanged(adelie):
 
 def test_options_reach_qemu_and_the_kernel(adelie):
     options = ["--icount", "--append", "no5lvl", "--qemu=-cpu", "--qemu=EPYC-Milan"]
-    done = adelie(*EXEC, *options, "--", "nproc; cat /proc/cmdline /proc/cpuinfo")
-    assert done.stdout.startswith("1\n"), done.stderr
+    files = "/sys/module/nvme_core/parameters/io_timeout /proc/cmdline /proc/cpuinfo"
+    done = adelie(*EXEC, *options, "--", f"nproc; cat {files}")
+    assert done.stdout.startswith("1\n1000000\n"), done.stderr
     assert " no5lvl\n" in done.stdout
     assert "EPYC-Milan" in done.stdout
 

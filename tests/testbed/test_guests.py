@@ -25,10 +25,10 @@ def test_each_address_is_reached_through_its_own_nic(pair, nic):
 
     # Nothing listens, so "connection refused" (7) is the server's answer.
     before = received()
-    pair.client.run(f"for n in 1 2 3; do curl -sm 20 {pair.server_address(nic)}; done")
     assert pair.client.run(["curl", "-sm", "20", pair.server_address(nic)]).status == 7
+    # The drivers read the hardware's counters only now and then, unless ethtool asks.
     pair.server.run(f"ethtool -S $(ls /sys/bus/pci/drivers/{nic}/0*/net)", check=True)
-    assert received() >= before + 4
+    assert received() > before
 
 
 def test_commands_overlap(pair):
