@@ -3,8 +3,9 @@
 
 BIN := .venv/bin
 LINTERS := lint-types lint-kernel lint-python lint-shell lint-licence
+SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
 
-.PHONY: help setup run check lint test test-all $(LINTERS)
+.PHONY: help setup run check unit-tests lint test test-all $(LINTERS)
 MAKEFLAGS += --no-print-directory
 
 help:
@@ -22,7 +23,10 @@ run: setup
 	$(BIN)/adelie bench --quick
 	$(BIN)/adelie plot
 
-check: lint
+check: setup
+	@$(SIDE_BY_SIDE) $(LINTERS) unit-tests
+
+unit-tests:
 	$(BIN)/pytest -q -m 'not vm and not slow'
 
 # Building first shows progress, which pytest would swallow.
@@ -35,7 +39,7 @@ test-all: lint
 	$(BIN)/pytest
 
 lint: setup
-	@$(MAKE) --jobs --keep-going --output-sync $(LINTERS)
+	@$(SIDE_BY_SIDE) $(LINTERS)
 
 lint-python:
 	$(BIN)/ruff check --quiet .

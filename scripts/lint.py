@@ -19,7 +19,7 @@ _SOURCE_SUFFIXES = {".S", ".c", ".cc", ".config", ".h", ".lds", ".py", ".sh", ".
 _SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
 _CHECKPATCH_FILES = ("checkpatch.pl", "const_structs.checkpatch", "spelling.txt")
 # The licence lines are checked below, and these patches are not on their way to a maintainer.
-_CHECKPATCH_IGNORED = "FILE_PATH_CHANGES,SPDX_LICENSE_TAG,MISSING_SIGN_OFF"
+_IGNORED_TYPES = "FILE_PATH_CHANGES,SPDX_LICENSE_TAG,MISSING_SIGN_OFF"
 
 
 def project_files() -> list[Path]:
@@ -91,10 +91,12 @@ def lint_kernel() -> bool:
     ]
     patches = [path for path in everything if path.match("kernel-src/patches/*.patch")]
 
-    options = ["--no-tree", "--quiet", "--terse", "--show-types", f"--ignore={_CHECKPATCH_IGNORED}"]
-    command = [process.which("perl"), str(_checkpatch()), *options]
+    options = ["--no-tree", "--terse", "--no-summary", "--show-types"]
+    command = [process.which("perl"), str(_checkpatch()), *options, f"--ignore={_IGNORED_TYPES}"]
+    # checkpatch takes any file that git tracks for source, even a patch. Hide the repository.
+    environment = {**os.environ, "GIT_DIR": "/nonexistent"}
     statuses = [
-        subprocess.call([*command, mode, *paths])
+        subprocess.call([*command, mode, *paths], env=environment)
         for mode, paths in (("--file", sources), ("--patch", patches))
         if paths
     ]
