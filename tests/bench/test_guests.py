@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`adelie bench` and `adelie plot` with real guests."""
+
+import csv
+import signal
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from adelie.bench import new_run
+from adelie.bench.boots import boot_for, thunk_mitigations
+from adelie.bench.schedule import Session
+from adelie.errors import CommandError
+from adelie.experiments import create_experiment
+from adelie.experiments.randmod import moving
+from adelie.results import store
+from adelie.testbed import open_testbed
+
+pytestmark = pytest.mark.vm
+
+SMALL = "REPEATS = 1\nPERIODS_MS = [5]\nFILE_SIZES = [512]\nCONCURRENCY = [4]\nNUM_REQ = 300\n"
+
+
+def qemu_children(pid):
+    children = (
+        Path("/proc", child)
+        for listing in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in listing.read_text().split()
+    )
+    return [child for child in children if (child / "comm").read_text().startswith("qemu")]
+
+
+def wait_for_a_timed_sample(bench, results):
+    deadline = time.monotonic() + 600
+    while bench.poll() is None and time.monotonic() < deadline:
+        for folder in store.newest_first(results):
+            if any(sample.clock == "wall" for sample in store.load(folder).samples):
+                return folder
+        time.sleep(0.1)
+    pytest.fail("adelie bench took no timed sample")
+
+
+def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
+    testbed.prepare(["vanilla", "kaslr"])
+    program, _, host_config = adelie_command
+    (tmp_path / "config.py").write_text(Path(host_config).read_text() + SMALL)
+    adelie = [program, "--config", "config.py"]
+
+    with subprocess.Popen(
+        [*adelie, "bench"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as bench:
+        try:
+            folder = wait_for_a_timed_sample(bench, tmp_path / "results")
+            guests = qemu_children(bench.pid)
+            bench.send_signal(signal.SIGINT)
+            _, messages = bench.communicate(timeout=60)
+        finally:
+            bench.kill()
+    assert bench.returncode == 130, messages
+    assert "--resume" in messages
+    assert "Traceback" not in messages
+    assert len(guests) == 2
+    assert not any(guest.exists() for guest in guests)
+    stopped = store.load(folder)
+    assert stopped.missing()
+
+    subprocess.run([*adelie, "bench", "--resume"], cwd=tmp_path, check=True, timeout=600)
+    resumed = store.load(folder)
+    assert resumed.samples[: len(stopped.samples)] == stopped.samples
+    assert len(resumed.samples) == len(resumed.measured()) == len(resumed.planned())
+    for sample in resumed.samples:
+        assert (sample.fewest_moves > 0) == (sample.variant == "5ms")
+
+    subprocess.run([*adelie, "plot"], cwd=tmp_path, check=True, timeout=600)
+    assert {path.stem for path in tmp_path.glob("plots/*.png")} == {"fig8", "fig9"}
+    with (tmp_path / "plots" / "summary.csv").open() as file:
+        assert {row["variant"] for row in csv.DictReader(file)} == {"vanilla", "rest", "5ms"}
+
+
+@pytest.fixture(scope="module")
+def ioctl(settings, testbed, tmp_path_factory):
+    (plan,) = new_run(settings, ["IOCTL"], None).plans
+    experiment = create_experiment(plan, testbed, tmp_path_factory.mktemp("ioctl"))
+    experiment.build(["vanilla", "kaslr"])
+    return experiment
+
+
+def test_instruction_counts_repeat_across_boots(testbed, ioctl):
+    counts, boots = [], []
+    for _ in range(2):
+        boots.append(boot_for(testbed, Session("icount", "kaslr", ""), boots))
+        ioctl.set_up("kaslr", "icount")
+        counts += [ioctl.measure("icount", {}, lambda: None)["instructions"] for _ in range(3)]
+    assert max(counts) / min(counts) < 1.001
+
+
+def test_time_is_never_passed_off_as_instructions(testbed, ioctl):
+    testbed.boot("vanilla")
+    ioctl.set_up("vanilla", "wall")
+    with pytest.raises(CommandError, match="does not count instructions"):
+        ioctl.measure("icount", {}, lambda: None)
+
+
+def test_modules_move_on_a_cpu_that_wants_safe_ret(settings, monkeypatch):
+    with open_testbed(settings.model_copy(update={"accelerator": "tcg"})) as testbed:
+        amd = partial(testbed.boot, qemu_arguments=["-cpu", "EPYC-Milan"])
+        monkeypatch.setattr(testbed, "boot", amd)
+        vanilla = boot_for(testbed, Session("wall", "vanilla", ""), [])
+        kaslr = boot_for(testbed, Session("wall", "kaslr", ""), [vanilla])
+        assert vanilla.thunks_off
+        assert kaslr.thunks_off
+        assert not thunk_mitigations(kaslr.mitigations)
+        with moving(testbed.server, ["e1000"], period_ms=1):
+            moves = testbed.server.run("sleep 0.2; cat /sys/module/e1000/randmod/moves")
+        assert int(moves.stdout) > 0
