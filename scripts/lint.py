@@ -20,6 +20,8 @@ _SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
 _CHECKPATCH_FILES = ("checkpatch.pl", "const_structs.checkpatch", "spelling.txt")
 # The licence lines are checked below, and these patches are not on their way to a maintainer.
 _IGNORED_TYPES = "FILE_PATH_CHANGES,SPDX_LICENSE_TAG,MISSING_SIGN_OFF"
+# The patches rewrite inline assembly in its file's own style, which checkpatch takes for C.
+_IGNORED_IN_PATCHES = "BRACKET_SPACE,COMPLEX_MACRO,SPACING,VOLATILE"
 
 
 def project_files() -> list[Path]:
@@ -95,10 +97,9 @@ def lint_kernel() -> bool:
     command = [process.which("perl"), str(_checkpatch()), *options, f"--ignore={_IGNORED_TYPES}"]
     # checkpatch takes any file that git tracks for source, even a patch. Hide the repository.
     environment = {**os.environ, "GIT_DIR": "/nonexistent"}
+    runs = [(["--file"], sources), (["--patch", f"--ignore={_IGNORED_IN_PATCHES}"], patches)]
     statuses = [
-        subprocess.call([*command, mode, *paths], env=environment)
-        for mode, paths in (("--file", sources), ("--patch", patches))
-        if paths
+        subprocess.call([*command, *mode, *paths], env=environment) for mode, paths in runs if paths
     ]
     return not any(statuses)
 
