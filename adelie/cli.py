@@ -2,6 +2,7 @@
 """The `adelie` command. It parses arguments and reports errors; the work is done elsewhere."""
 
 import errno
+import os
 import signal
 import sys
 from pathlib import Path
@@ -172,6 +173,11 @@ def _explain(error: OSError) -> AdelieError:
 
 
 def main() -> None:
+    # If a standard stream is closed, the next socket or lock that we open would take its place.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
+
     # Unwind as for Ctrl-C, so that guests and builds are stopped and results are kept.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
