@@ -48,6 +48,7 @@ SYM_FUNC_START(adelie_trampoline)
 .Lcall:
 	movq	GENERATION_delta(%r10), %rax
 	addq	ENTRY_function(%r11), %rax
+SYM_INNER_LABEL(adelie_trampoline_call, SYM_L_GLOBAL)
 	CALL_NOSPEC rax
 SYM_INNER_LABEL(adelie_trampoline_return, SYM_L_GLOBAL)
 

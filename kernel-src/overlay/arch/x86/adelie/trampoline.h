@@ -34,8 +34,8 @@ struct adelie_entry {
 };
 
 extern const char adelie_trampoline[];
-/* The return address of every wrapped call */
-extern const char adelie_trampoline_return[];
+/* The start and the end of its call to the function */
+extern const char adelie_trampoline_call[], adelie_trampoline_return[];
 
 #endif /* __ASSEMBLY__ */
 #endif /* _ADELIE_TRAMPOLINE_H */

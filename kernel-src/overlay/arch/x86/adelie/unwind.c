@@ -47,6 +47,13 @@ unsigned long adelie_symbol_address(const struct module *mod, unsigned long addr
 	return adelie_home(addr);
 }
 
+/* Without retpolines the call is patched to a shorter one, followed by a NOP. */
+static bool returns_to_trampoline(unsigned long ip)
+{
+	return ip > (unsigned long)adelie_trampoline_call &&
+	       ip <= (unsigned long)adelie_trampoline_return;
+}
+
 /*
  * The current task will never return. Finding its calls by unwinding keeps the
  * cost of that away from the trampoline.
@@ -59,7 +66,7 @@ void adelie_abandon_calls(void)
 	     !unwind_done(&state) && !unwind_error(&state); unwind_next_frame(&state)) {
 		struct adelie_generation **slot = (void *)state.bp + FRAME_generation;
 
-		if (state.ip != (unsigned long)adelie_trampoline_return ||
+		if (!returns_to_trampoline(state.ip) ||
 		    !on_stack(&state.stack_info, slot, sizeof(*slot)) || !*slot)
 			continue;
 
