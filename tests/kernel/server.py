@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A booted server with the probe modules, and the views of it that the kernel tests share."""
+
+import re
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+PROBE = "/sys/kernel/debug/adelie_probe"
+PAGE = 4096
+# Lets the tests run under KVM on hosts whose return thunk would keep modules at home.
+OPT_IN = "adelie.weak_returns=1"
+
+
+@dataclass(frozen=True)
+class Mapping:
+    start: int
+    end: int
+    writable: bool
+    executable: bool
+
+
+class Server:
+    def __init__(self, testbed, kernel="kaslr", append=""):
+        self.testbed = testbed
+        self.kernel = kernel
+        modules = testbed.build_module(HERE / "probe", kernel)
+        testbed.boot(kernel, cpus=2, append=f"{OPT_IN} {append}")
+        self.guest = testbed.server
+        for module in modules:
+            self.guest.put(module)
+        self.sh("insmod adelie_peer.ko && insmod adelie_probe.ko")
+
+    def sh(self, command, timeout=120):
+        return self.guest.run(command, timeout=timeout, check=True).stdout
+
+    def fails(self, command):
+        """What the kernel logged while the command failed."""
+        self.sh("dmesg -C")
+        assert self.guest.run(command).status != 0, f"`{command}` succeeded"
+        return self.sh("dmesg -t")
+
+    def copy_modules(self, folder):
+        for module in self.testbed.build_module(folder, self.kernel):
+            self.guest.put(module)
+
+    @contextmanager
+    def moving(self, period_ms=1, names="adelie_probe,adelie_peer"):
+        self.sh(f"modprobe randmod module_names={names} rand_period={period_ms}")
+        try:
+            yield
+        finally:
+            self.sh("rmmod randmod")
+
+    def number(self, path):
+        return int(self.sh(f"cat {path}"), 0)
+
+    def table(self, path):
+        """A file of "name number" lines."""
+        rows = map(str.split, self.sh(f"cat {path}").splitlines())
+        return {name: int(value, 0) for name, value in rows}
+
+    def where(self):
+        return self.number(f"{PROBE}/where")
+
+    def history(self):
+        return [int(line, 16) for line in self.sh(f"cat {PROBE}/history").split()]
+
+    def features(self):
+        """By name: tries that failed, and at how many addresses in turn the tries began."""
+        rows = re.findall(r"(\w+) (\d+)/(\d+) (\d+)", self.sh(f"cat {PROBE}/features", 300))
+        return {name: (int(tried) - int(ok), int(places)) for name, ok, tried, places in rows}
+
+    def is_mapped(self, address):
+        return self.guest.run(f"echo {address:#x} > {PROBE}/readable").status == 0
+
+    def randmod(self, name, module="adelie_probe"):
+        return self.number(f"/sys/module/{module}/randmod/{name}")
+
+    def stats(self):
+        return self.table("/sys/kernel/debug/adelie/stats")
+
+    def home_text(self, module="adelie_probe"):
+        return self.number(f"/sys/module/{module}/sections/.text")
+
+    def home_of(self, function):
+        return int(self.sh(f"grep -w {function} /proc/kallsyms").split()[0], 16)
+
+    def mappings(self):
+        """Everything that is mapped in the kernel's half, by the kernel's own page table dump."""
+        dump = self.sh("cat /sys/kernel/debug/page_tables/kernel")
+        rows = re.findall(r"^0x(\w+)-0x(\w+) +\w+ .*\b(RW|ro)\b.*\b(NX|x)\b", dump, re.MULTILINE)
+        assert rows, dump
+        return [Mapping(int(a, 16), int(b, 16), rw == "RW", nx == "x") for a, b, rw, nx in rows]
+
+
+def mapping_at(mappings, address):
+    return next((m for m in mappings if m.start <= address < m.end), None)
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never became true"
+        time.sleep(0.05)
+
+
+def assert_features_work_while_moving(server):
+    expected = re.findall(r"^\tFEATURE\((\w+)\)", (HERE / "probe/features.c").read_text(), re.M)
+    with server.moving():
+        features = server.features()
+    assert list(features) == expected
+    assert [name for name, (failed, _) in features.items() if failed] == []
+    assert [name for name, (_, places) in features.items() if places < 2] == []
+    stats = server.stats()
+    assert stats["retired"] == stats["freed"] > 0

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""kaslr-debug: lockdep, full preemption, and the tracers that patch text."""
+
+import pytest
+
+from .server import PROBE, Server, assert_features_work_while_moving, eventually
+
+pytestmark = [pytest.mark.vm, pytest.mark.slow]
+
+TRACING = "/sys/kernel/tracing"
+
+
+@pytest.fixture(scope="module")
+def booted(testbed):
+    server = Server(testbed, "kaslr-debug")
+    server.sh(f"mountpoint -q {TRACING} || mount -t tracefs none {TRACING}")
+    return server
+
+
+def test_what_drivers_do_works(server):
+    assert_features_work_while_moving(server)
+
+
+def test_page_tables_can_be_dumped_while_they_change(server):
+    with server.moving():
+        assert [m for m in server.mappings() if m.writable and m.executable] == []
+
+
+def test_ftrace_leaves_movable_modules_out(server):
+    traceable = server.sh(f"cat {TRACING}/available_filter_functions")
+    assert "[mbcache]" in traceable
+    assert "[ext4]" not in traceable
+    with server.moving(20):
+        server.sh(f"echo function > {TRACING}/current_tracer; cat {PROBE}/where", 300)
+        server.sh(f"echo nop > {TRACING}/current_tracer", 300)
+
+
+def test_kprobes_are_refused_in_movable_modules_alone(server):
+    server.sh(f"echo 'p:still mb_cache_create' > {TRACING}/kprobe_events")
+    server.fails(f"echo 'p:moving adelie_probe:probe_where' >> {TRACING}/kprobe_events")
+    server.sh(f"echo > {TRACING}/kprobe_events")
+
+
+def test_tracepoints_fire_in_moving_code(server):
+    with server.moving(5, "nvme,nvme-core"):
+        server.sh(f"echo 1 > {TRACING}/events/nvme/enable; touch /var/tmp/file; sync")
+        eventually(lambda: "nvme_complete_rq" in server.sh(f"cat {TRACING}/trace"))
+        server.sh(f"echo 0 > {TRACING}/events/nvme/enable")

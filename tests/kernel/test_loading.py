@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Loading, refusing and unloading movable modules."""
+
+import re
+import shutil
+
+import pytest
+
+from .server import HERE, eventually
+
+pytestmark = pytest.mark.vm
+
+MISFITS = {
+    "reads_text": r"reaches misfit\S*, which is data in a text section",
+    "reaches_kernel": "reaches jiffies(_64)?, which does not move with the module",
+    "reaches_percpu": "reaches misfit_counter, which does not move with the module",
+    "takes_label": r"holds the address of misfit\+0x\w+, .* not the start of a function",
+    "computes_code_address": r"computes the address of misfit\S*, which is in moving code",
+}
+
+
+@pytest.mark.parametrize("name", MISFITS)
+def test_a_misfit_is_refused_with_symbol_and_reason(server, name):
+    server.copy_modules(HERE / "misfits")
+    before = server.stats()
+    log = server.fails(f"insmod {name}.ko")
+    assert re.search(rf"{name}: refused: misfit\S* {MISFITS[name]}", log), log
+    assert "ADELIE_MOVABLE := 0" in log
+    assert server.stats() == before
+
+
+def test_misfits_load_when_built_as_the_refusal_says(server, tmp_path):
+    folder = shutil.copytree(HERE / "misfits", tmp_path / "misfits")
+    with (folder / "Kbuild").open("a") as kbuild:
+        kbuild.write("ADELIE_MOVABLE := 0\n")
+    server.copy_modules(folder)
+    for name in MISFITS:
+        server.sh(f"insmod {name}.ko && test ! -e /sys/module/{name}/randmod")
+
+
+def test_unloading_a_moving_module_is_refused(server):
+    with server.moving():
+        result = server.guest.run("rmmod adelie_probe")
+        assert "in use" in result.stderr
+        moves = server.randmod("moves")
+        eventually(lambda: server.randmod("moves") > moves)
+
+
+def test_unloading_removes_the_alias(server):
+    with server.moving():
+        eventually(lambda: server.randmod("moves") > 0)
+    old, before = server.where(), server.stats()
+    server.sh("rmmod adelie_probe")
+    assert server.stats()["mappings"] == before["mappings"] - 1
+    server.sh("insmod adelie_probe.ko")
+    assert not server.is_mapped(old)
+    assert server.randmod("moves") == 0
+
+
+@pytest.mark.parametrize("argument", ["fail_init=1", "fail_init=perhaps"])
+def test_a_failed_load_leaves_no_alias(server, argument):
+    server.sh("rmmod adelie_probe")
+    before = server.stats()["mappings"]
+    server.fails(f"insmod adelie_probe.ko {argument}")
+    assert server.stats()["mappings"] == before
+    server.sh("insmod adelie_probe.ko")
+
+
+def test_modules_come_and_go_while_others_move(server):
+    before = server.stats()["mappings"]
+    with server.moving(names="adelie_peer,e1000e"):
+        server.sh(
+            "set -e; for i in 1 2 3 4 5; do"
+            " rmmod adelie_probe e1000; insmod adelie_probe.ko; modprobe e1000; done"
+        )
+    assert server.stats()["mappings"] == before
+
+
+@pytest.mark.parametrize("name", ["ena", "xhci_pci", "xhci_hcd", "fuse"])
+def test_the_other_default_modules_load_and_move(server, name):
+    server.sh(f"modprobe {name}")
+    with server.moving(names=name):
+        eventually(lambda: server.randmod("moves", name) > 0)

@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""randmod's parameters, its log and the sysfs files."""
+
+import re
+
+import pytest
+
+from .server import eventually
+
+pytestmark = pytest.mark.vm
+
+PERIOD_HELP = "give a whole number of milliseconds, from 1 to 60000"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "no module to move: name some"),
+        ("module_names=,", "no module to move: name some"),
+        ("module_names=e1000,e100", "e100 is not loaded: check the name"),
+        ("module_names=e1000,mbcache", "mbcache was not built as movable: add it to MOVABLE_MOD"),
+        ("module_names=e1000,randmod", "randmod was not built as movable"),
+        ("module_names=e1000 rand_period=0", PERIOD_HELP),
+        ("module_names=e1000 rand_period=-5", PERIOD_HELP),
+        ("module_names=e1000 rand_period=1.5", PERIOD_HELP),
+        ("module_names=e1000 rand_period=20ms", PERIOD_HELP),
+        ("module_names=e1000 rand_period=60001", PERIOD_HELP),
+        ("module_names=e1000 rand_period=99999999999999999999", PERIOD_HELP),
+        ("module_names=e1000 rand_period=", PERIOD_HELP),
+    ],
+)
+def test_bad_parameters_are_refused_and_nothing_is_pinned(server, arguments, message):
+    assert message in server.fails(f"modprobe randmod {arguments}")
+    assert server.number("/sys/module/e1000/refcnt") == 0
+
+
+def test_the_log_has_the_statistics_and_no_address(server):
+    before = {name: server.randmod("moves", name) for name in ("e1000", "nvme_core")}
+    server.sh("dmesg -C")
+    # Dashes are underscores, and a repeated name counts once.
+    with server.moving(5, "e1000,nvme-core,e1000"):
+        eventually(lambda: "SMR Delta" in server.sh("dmesg"))
+    log = server.sh("dmesg -t")
+
+    block = r"-----\nRandomized (\d+) times\nSMR Retire: (\d+)\nSMR Free: (\d+)\nSMR Delta: (\d+)\n"
+    rounds, retired, freed, delta = map(int, re.findall(block, log)[-1])
+    assert log.startswith("Randomize: kthread started\n")
+    assert rounds > 0
+    assert (retired, freed, delta) == (2 * rounds, 2 * rounds, 0)
+    assert all(server.randmod("moves", name) == moves + rounds for name, moves in before.items())
+    assert not re.search("[0-9a-f]{12}", log)
+
+
+def test_rmmod_does_not_wait_for_the_period(server):
+    moves = server.randmod("moves")
+    with server.moving(60000):
+        assert server.number("/sys/module/randmod/parameters/rand_period") == 60000
+    assert server.randmod("moves") == moves
+
+
+def test_only_root_can_read_the_base(server):
+    read = "setpriv --reuid=65534 --regid=65534 --clear-groups cat /sys/module/e1000/randmod/"
+    assert server.sh(read + "oldest_ms") == "0\n"
+    assert "Permission denied" in server.guest.run(read + "base").stderr
