@@ -19,9 +19,9 @@ from adelie.results.schema import Point, Run, Sample
 from adelie.testbed import Testbed
 
 # Rough costs under emulation, for the estimate alone.
-_BOOT_SECONDS = 4.0
+_BOOT_SECONDS = 6.0
 _SET_UP_SECONDS = 1.5
-_SAMPLE_OVERHEAD_SECONDS = 0.2
+_SAMPLE_OVERHEAD_SECONDS = 0.3
 
 
 @dataclass
@@ -87,12 +87,13 @@ class Runner:
         for name in session.experiments:
             self._experiments[name].set_up(session.kernel, session.clock)
             task.advance(_SET_UP_SECONDS)
-            for batch in (batch for batch in session.batches if batch.plan.name == name):
-                with moving(self._testbed.server, batch.plan.modules, batch.variant.period_ms):
-                    for point in batch.points:
-                        task.describe(str(batch.key(point)))
-                        self._sample(batch, point, meter, folder)
-                        task.advance(self._sample_seconds(batch, point))
+
+        for batch in session.batches:
+            with moving(self._testbed.server, batch.plan.modules, batch.variant.period_ms):
+                for point in batch.points:
+                    task.describe(str(batch.key(point)))
+                    self._sample(batch, point, meter, folder)
+                    task.advance(self._sample_seconds(batch, point))
         self._testbed.check_kernel_log()
 
     def _sample(self, batch: Batch, point: Point, meter: Meter, folder: Path) -> None:

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The order of a run's samples, and the boots that they need.
 
-Timings drift, and differ from boot to boot. So each repeat has boots of its own, the kernels take
-turns to go first, and the variants that share a boot rotate. Instruction counts do neither, and
-take one boot for each kernel.
+Timings drift, and differ from boot to boot. So the kernels take turns to go first, the variants
+that share a boot rotate, and at full size each repeat has boots of its own. A quick run saves
+the reboot from a kernel into itself. Instruction counts take one boot for each kernel.
 """
 
 from collections.abc import Iterator, Sequence
@@ -39,6 +39,10 @@ class Session:
     kernel: str
     append: str
     batches: list[Batch] = field(default_factory=list)
+
+    @property
+    def boot(self) -> tuple[Clock, str, str]:
+        return self.clock, self.kernel, self.append
 
     @property
     def client(self) -> bool:
@@ -80,13 +84,15 @@ def _all_sessions(plans: Sequence[Plan]) -> Iterator[Session]:
 def schedule(run: Run) -> list[Session]:
     """What the run still lacks, in the order in which to take it."""
     missing = run.missing()
-    sessions = []
+    sessions: list[Session] = []
     for whole in _all_sessions(run.plans):
         batches = [
             Batch(batch.plan, batch.series, batch.variant, batch.repeat, points)
             for batch in whole.batches
             if (points := [point for point in batch.points if batch.key(point) in missing])
         ]
-        if batches:
-            sessions.append(Session(whole.clock, whole.kernel, whole.append, batches))
+        if run.size == "quick" and sessions and sessions[-1].boot == whole.boot:
+            sessions[-1].batches.extend(batches)
+        elif batches:
+            sessions.append(Session(*whole.boot, batches))
     return sessions

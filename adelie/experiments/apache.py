@@ -15,13 +15,15 @@ from adelie.testbed import Guest, Nic, Testbed
 PORT = 8080
 DOCUMENT_ROOT = "/tmp/adelie-apache/www"  # As in serve.sh.
 
-_EMULATED_PER_SECOND = 400
+_FEWEST_THREADS, _MOST_THREADS = 8, 256
+_EMULATED_PER_SECOND = 100
 
 
-def serve(server: Guest, file_sizes: Iterable[int]) -> None:
-    """Start Apache, with a file of each size."""
+def serve(server: Guest, file_sizes: Iterable[int], concurrency: int) -> None:
+    """Start Apache, with a file of each size and with threads for that many requests at once."""
     folder = server.put(data_dir("benchmark") / "apache")
-    server.run(["sh", f"{folder}/serve.sh", str(PORT), *map(str, file_sizes)], check=True)
+    threads = min(max(concurrency, _FEWEST_THREADS), _MOST_THREADS)
+    server.run(["sh", f"{folder}/serve.sh", *map(str, [PORT, threads, *file_sizes])], check=True)
 
 
 def url(testbed: Testbed, file_size: int, nic: Nic = "e1000e") -> str:
@@ -47,7 +49,7 @@ class Apache(Experiment):
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         self.testbed.server.run(["modprobe", "--all", *self.plan.modules], check=True)
-        serve(self.testbed.server, self._sizes)
+        serve(self.testbed.server, self._sizes, self._most_concurrent)
         size = self._sizes[-1]
         # Whatever goes wrong here will fail the samples too, and be recorded with them.
         with suppress(SampleError):
@@ -56,7 +58,7 @@ class Apache(Experiment):
                 url(self.testbed, size),
                 size,
                 concurrency=self._most_concurrent,
-                seconds=1,
+                seconds=self.option("seconds"),
             )
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:

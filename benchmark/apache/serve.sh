@@ -1,11 +1,12 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0-only
-# serve.sh PORT SIZE...
-# Start Apache with one file of random bytes for each size, named after the size.
+# serve.sh PORT THREADS SIZE...
+# Start Apache with two processes of THREADS threads, and with one file of random
+# bytes for each size, named after the size. Run it by its absolute path.
 set -eu
 
-export PORT="$1" ROOT=/tmp/adelie-apache
-shift
+export PORT="$1" THREADS="$2" WORKERS=$((2 * $2)) ROOT=/tmp/adelie-apache
+shift 2
 
 umask 022
 mkdir -p "$ROOT/www"
@@ -14,4 +15,4 @@ for size; do
 done
 
 # The port is listening by the time that this returns.
-exec /usr/sbin/apache2 -f "$(realpath "$(dirname "$0")")/httpd.conf" -k start
+exec /usr/sbin/apache2 -f "${0%/*}/httpd.conf" -k start

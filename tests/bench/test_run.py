@@ -38,16 +38,23 @@ def test_a_run_stores_every_sample_with_its_moves_and_boot(run_bench, capsys):
         assert sample.moves == ({} if moves is None else dict.fromkeys(modules, moves))
         assert run.boots[sample.boot].kernel == ("vanilla" if moves is None else "kaslr")
         assert sample.values.get("cpu") == (50 if sample.clock == "wall" else None)
-    assert "samples in 6 boots, about" in capsys.readouterr().err.splitlines()[0]
+    assert "samples in 5 boots, about" in capsys.readouterr().err.splitlines()[0]
 
 
 def test_kernels_take_turns_and_variants_rotate():
-    sessions = schedule(new_run(Settings(repeats=4), ["ioctl"], None))
+    sessions = schedule(new_run(Settings(repeats=4), ["ioctl"], full=True))
     timed = [session for session in sessions if session.clock == "wall"]
     assert [session.kernel for session in timed] == ["vanilla", "kaslr", "kaslr", "vanilla"] * 2
     first = [session.batches[0].variant.name for session in timed if session.kernel == "kaslr"]
     assert first == ["rest", "20ms", "5ms", "1ms"]
     assert not any(session.client for session in sessions)
+
+
+def test_a_quick_run_does_not_reboot_a_kernel_into_itself():
+    timed = [s for s in schedule(new_run(Settings(), [], full=False)) if s.clock == "wall"]
+    assert [session.kernel for session in timed] == ["vanilla", "kaslr"] * 3
+    repeats = [sorted({batch.repeat for batch in session.batches}) for session in timed]
+    assert repeats == [[1], [1, 2], [2, 3], [3, 4], [4, 5], [5]]
 
 
 @pytest.mark.parametrize("full", [False, True])
