@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The command as a user meets it, as far as that needs no guest."""
 
-import os
 import shutil
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from adelie import process, progress
+from adelie import cli, process, progress
 from adelie.doctor import run_doctor
-from adelie.paths import data_root
+from adelie.paths import cache_dir, data_root
 from adelie.testbed.session import as_command
 
 
@@ -26,13 +26,16 @@ from adelie.testbed.session import as_command
         (["exec", "--cpus", "0", "--", "true"], "1 to 64"),
     ],
 )
-def test_a_mistake_is_refused_before_anything_is_built(adelie, arguments, message):
-    done = adelie(*arguments)
-    assert (done.returncode, done.stdout) == (1, "")
-    assert message in done.stderr
-    assert "\nNext: " in done.stderr
-    assert "Traceback" not in done.stderr
-    assert not os.listdir(os.environ["ADELIE_CACHE"])  # noqa: PTH208
+def test_a_mistake_is_refused_before_anything_is_built(monkeypatch, capsys, arguments, message):
+    monkeypatch.setattr(sys, "argv", ["adelie", *arguments])
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with pytest.raises(SystemExit) as caught:
+        cli.main()
+    printed = capsys.readouterr()
+    assert (caught.value.code, printed.out) == (1, "")
+    assert message in printed.err
+    assert "\nNext: " in printed.err
+    assert list(cache_dir().iterdir()) == []
 
 
 def test_a_cache_path_with_a_space_is_refused(adelie, monkeypatch, tmp_path):
@@ -41,6 +44,7 @@ def test_a_cache_path_with_a_space_is_refused(adelie, monkeypatch, tmp_path):
     assert done.returncode == 1
     assert "contains a space" in done.stderr
     assert "Set ADELIE_CACHE" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_only_a_lone_word_with_shell_syntax_goes_to_the_shell():
