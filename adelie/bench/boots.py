@@ -10,14 +10,14 @@ from adelie.experiments.variants import VANILLA
 from adelie.results.schema import Boot
 from adelie.testbed import Testbed
 
-THUNKS_OFF = "spec_rstack_overflow=off retbleed=off indirect_target_selection=off"
+THUNKS_OFF = "spec_rstack_overflow=off retbleed=off"
 
 # Counting makes delay loops slow to emulate, and they are most of a boot. These shorten the
 # drivers' delays a hundredfold, and skip the calibration of the APIC timer.
 _SHORT_DELAYS = "lpj=40000 nolapic_timer"
 
-_THUNK_FILES = ("spec_rstack_overflow", "retbleed", "indirect_target_selection")
-_THUNK_WORDS = ("Safe RET", "untrained return thunk", "Stuffing", "Aligned branch/return thunks")
+_THUNK_FILES = ("spec_rstack_overflow", "retbleed")
+_THUNK_WORDS = ("Safe RET", "untrained return thunk", "Stuffing")
 
 # The linker's build IDs. A change to the plugin may show in modules alone.
 _BUILD_IDS = "cat /sys/kernel/notes /sys/module/*/notes/.note.gnu.build-id | sha256sum"

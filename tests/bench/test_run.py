@@ -193,7 +193,7 @@ def test_a_kernel_warning_voids_the_sample_and_stops_the_run(run_bench, bed, lat
         ("spec_rstack_overflow", "Vulnerable: Safe RET, no microcode", True),
         ("retbleed", "Mitigation: untrained return thunk; SMT disabled", True),
         ("retbleed", "Mitigation: Stuffing", True),
-        ("indirect_target_selection", "Mitigation: Aligned branch/return thunks", True),
+        ("indirect_target_selection", "Mitigation: Aligned branch/return thunks", False),
         ("retbleed", "Mitigation: Enhanced IBRS", False),
         ("spec_rstack_overflow", "Not affected", False),
     ],
