@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from adelie import progress
 from adelie.build import build_all
 from adelie.build.image import build_image
 from adelie.build.initramfs import build_initramfs
 from adelie.build.kernel import Kernel
 from adelie.build.module import ModuleSource, build_module
-from adelie.errors import AdelieError
+from adelie.errors import AdelieError, GuestError
 from adelie.settings import MAX_CPUS, Settings
 from adelie.testbed import accelerator
 from adelie.testbed.guest import QemuGuest
@@ -34,6 +35,12 @@ _CLIENT_LINKS = (
 )
 # Even emulated NICs take a moment to negotiate.
 _WAIT_FOR_LINKS = "while grep -q down /sys/class/net/eth*/operstate; do sleep 0.1; done"
+_BOOT_ATTEMPTS = 3
+
+
+def _met_stale_breakpoint(machine: Machine, error: GuestError) -> bool:
+    """QEMU 7.2 can run an INT3 that another CPU has removed, as a boot flips static keys."""
+    return machine.accelerator == "tcg" and machine.cpus > 1 and "Oops: int3:" in error.excerpt
 
 
 class QemuTestbed(Testbed):
@@ -65,6 +72,10 @@ class QemuTestbed(Testbed):
     def prepare(self, kernels: Sequence[str]) -> None:
         if missing := [name for name in kernels if name not in self._kernels]:
             self._kernels |= build_all(missing, self._settings)
+
+    def add_kernel(self, kernel: Kernel) -> None:
+        """Let `boot` take the name of a kernel that is not one of the usual ones."""
+        self._kernels[kernel.recipe.name] = kernel
 
     def _emulated_server(self, kernel: str) -> Machine:
         self.prepare([kernel])
@@ -107,20 +118,30 @@ class QemuTestbed(Testbed):
             raise AdelieError(f"A guest cannot have {cpus} CPUs.", f"Ask for 1 to {MAX_CPUS}.")
         self.stop()
         self.prepare([kernel, CLIENT_KERNEL] if client else [kernel])
-        machines = [
-            replace(
-                self._emulated_server(kernel),
-                accelerator="tcg" if icount else self.accelerator(),
-                cpus=1 if icount else cpus or self._settings.server_cpus,
-                icount=icount,
-                append=append,
-                extra=tuple(qemu_arguments),
-            )
-        ]
+        server = replace(
+            self._emulated_server(kernel),
+            accelerator="tcg" if icount else self.accelerator(),
+            cpus=1 if icount else cpus or self._settings.server_cpus,
+            icount=icount,
+            append=append,
+            extra=tuple(qemu_arguments),
+        )
+        for attempts_left in reversed(range(_BOOT_ATTEMPTS)):
+            try:
+                self._start(server, client)
+                break
+            except GuestError as error:
+                if not (attempts_left and _met_stale_breakpoint(server, error)):
+                    raise
+                progress.note("The emulator ran a breakpoint that was gone. Booting again.")
+        self._booted = kernel
+
+    def _start(self, server: Machine, client: bool) -> None:
         try:
             with ExitStack() as cables:
+                machines = [server]
                 if client:
-                    machines = self._cable(machines[0], self._client_machine(), cables)
+                    machines = self._cable(server, self._client_machine(), cables)
                 for machine in machines:
                     self._guests[machine.name] = QemuGuest(machine)
             for guest in self._guests.values():
@@ -130,7 +151,6 @@ class QemuTestbed(Testbed):
         except BaseException:
             self.stop()
             raise
-        self._booted = kernel
 
     def _client_machine(self) -> Machine:
         return replace(
