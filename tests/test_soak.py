@@ -10,7 +10,7 @@ from scipy.stats import theilslopes
 from adelie.experiments import apache
 from adelie.experiments.ab import run_ab
 from adelie.experiments.meter import Meter, build_meter
-from adelie.experiments.randmod import moving
+from adelie.experiments.randmod import OPT_IN, moving, read_memory, read_stats
 
 pytestmark = pytest.mark.vm
 
@@ -33,20 +33,6 @@ ALLOWED_GROWTH = {
 # The moves after which a leak of a page, or of a small object, would be twice what is allowed.
 SHOWS_A_PAGE = 2 * ALLOWED_GROWTH["used"] * 1024 // 4096
 SHOWS_64_BYTES = 2 * ALLOWED_GROWTH["Slab"] * 1024 // 64
-
-
-def numbers(text):
-    return {name: int(value) for name, value in re.findall(r"^(\w+):? +(\d+)", text, re.MULTILINE)}
-
-
-def adelie_stats(server):
-    return numbers(server.run(["cat", "/sys/kernel/debug/adelie/stats"], check=True).stdout)
-
-
-def memory(server):
-    meminfo = "echo 2 >/proc/sys/vm/drop_caches; echo >/proc/sys/vm/stat_refresh; cat /proc/meminfo"
-    found = numbers(server.run(meminfo, check=True).stdout) | adelie_stats(server)
-    return found | {"used": found["MemTotal"] - found["MemAvailable"]}
 
 
 def load_both_links(testbed, seconds):
@@ -79,24 +65,24 @@ def last_count(log, label):
     ],
 )
 def test_soak(testbed, tmp_path, capsys, rounds, round_seconds, enough_moves, download_bytes):
-    testbed.boot("kaslr", cpus=2, client=True, append="adelie.weak_returns=1")
+    testbed.boot("kaslr", cpus=2, client=True, append=OPT_IN)
     server = testbed.server
     meter = Meter(server, build_meter(tmp_path))
     apache.serve(server, [PAGE_BYTES, download_bytes], concurrency=len(NICS) * CONCURRENCY)
     checksum = server.run(["sha256sum", f"{apache.DOCUMENT_ROOT}/{download_bytes}"], check=True)
     # Closed connections linger for a minute, and would pass for a leak until then.
     server.run("echo 64 >/proc/sys/net/ipv4/tcp_max_tw_buckets", check=True)
-    at_rest = adelie_stats(server)
+    at_rest = read_stats(server)
 
     with moving(server, NICS, period_ms=1):
         load_both_links(testbed, WARM_UP_SECONDS)
         start = meter.read(NICS)
-        requests, history = 0, [memory(server)]
+        requests, history = 0, [read_memory(server)]
         for done in range(1, 5 * rounds):  # A slow host gets extra rounds, to make enough moves.
             before = meter.read(NICS)
             requests += sum(load_both_links(testbed, round_seconds))
             assert all(meter.read(NICS).since(before).moves.values())
-            history.append(memory(server))
+            history.append(read_memory(server))
             testbed.check_kernel_log()
             window = meter.read(NICS).since(start)
             moves = sum(window.moves.values())
@@ -125,9 +111,10 @@ def test_soak(testbed, tmp_path, capsys, rounds, round_seconds, enough_moves, do
 
     assert {name: grown for name, grown in growth.items() if grown > ALLOWED_GROWTH[name]} == {}
 
-    log, stopped = server.run(["dmesg"], check=True).stdout, adelie_stats(server)
+    log, stopped = server.run(["dmesg"], check=True).stdout, read_stats(server)
     assert last_count(log, "SMR Retire:") == last_count(log, "SMR Free:") >= moves
     assert last_count(log, "SMR Delta:") == 0
+    assert last_count(log, "Stack Alloc:") == last_count(log, "Stack Free:") > 0
     assert stopped["retired"] == stopped["freed"]
     assert stopped["mappings"] == at_rest["mappings"]
     testbed.check_kernel_log()

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Start and stop the moving of modules on a server."""
+"""Start and stop the moving of modules on a server, and read what it has used."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -8,6 +9,24 @@ from adelie.errors import AdelieError
 from adelie.testbed import Guest
 
 MAX_PERIOD_MS = 60_000
+OPT_IN = "adelie.weak_returns=1"
+"""Lets modules move in a guest on hosts whose return thunk would keep them at home."""
+
+
+def _read_numbers(server: Guest, command: str) -> dict[str, int]:
+    text = server.run(command, check=True).stdout
+    return {name: int(value) for name, value in re.findall(r"^(\w+):? +(\d+)", text, re.MULTILINE)}
+
+
+def read_stats(server: Guest) -> dict[str, int]:
+    return _read_numbers(server, "cat /sys/kernel/debug/adelie/stats")
+
+
+def read_memory(server: Guest) -> dict[str, int]:
+    """`read_stats`, /proc/meminfo without cached inodes, and `used`: the kB not available."""
+    refresh = "echo 2 >/proc/sys/vm/drop_caches; echo >/proc/sys/vm/stat_refresh"
+    found = _read_numbers(server, f"{refresh}; cat /proc/meminfo") | read_stats(server)
+    return found | {"used": found["MemTotal"] - found["MemAvailable"]}
 
 
 @contextmanager

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from adelie.experiments.randmod import OPT_IN
+
 HERE = Path(__file__).parent
 PROBE = "/sys/kernel/debug/adelie_probe"
 PAGE = 4096
-# Lets the tests run under KVM on hosts whose return thunk would keep modules at home.
-OPT_IN = "adelie.weak_returns=1"
+PARAMETERS = "/sys/module/randmod/parameters"
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,11 @@ class Mapping:
 
 
 class Server:
-    def __init__(self, testbed, kernel="kaslr", append=""):
+    def __init__(self, testbed, kernel="kaslr", append="", icount=False):
         self.testbed = testbed
         self.kernel = kernel
         modules = testbed.build_module(HERE / "probe", kernel)
-        testbed.boot(kernel, cpus=2, append=f"{OPT_IN} {append}")
+        testbed.boot(kernel, cpus=1 if icount else 2, icount=icount, append=f"{OPT_IN} {append}")
         self.guest = testbed.server
         for module in modules:
             self.guest.put(module)
@@ -47,8 +48,8 @@ class Server:
             self.guest.put(module)
 
     @contextmanager
-    def moving(self, period_ms=1, names="adelie_probe,adelie_peer"):
-        self.sh(f"modprobe randmod module_names={names} rand_period={period_ms}")
+    def moving(self, period_ms=1, names="adelie_probe,adelie_peer", options=""):
+        self.sh(f"modprobe randmod module_names={names} rand_period={period_ms} {options}")
         try:
             yield
         finally:
@@ -116,3 +117,4 @@ def assert_features_work_while_moving(server):
     assert [name for name, (_, places) in features.items() if places < 2] == []
     stats = server.stats()
     assert stats["retired"] == stats["freed"] > 0
+    assert stats["stacks_mapped"] == stats["stacks_unmapped"] > 0

@@ -97,7 +97,8 @@ def test_data_keeps_its_permissions_in_the_alias(server, moved):
 
     # A function pointer is its wrapper, which is at home alone.
     assert mapping_at(mappings, data["function"]).executable
-    assert mapping_at(mappings, data["function"] + delta) is None
+    beside_alias = mapping_at(mappings, data["function"] + delta)
+    assert not (beside_alias and beside_alias.executable)
 
 
 def test_init_code_runs_in_the_alias_and_then_goes(server):

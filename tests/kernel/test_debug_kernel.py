@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""kaslr-debug: lockdep, full preemption, and the tracers that patch text."""
+"""kaslr-debug: lockdep, full preemption, IBT, KUnit, and the tracers that patch text."""
+
+import re
 
 import pytest
 
@@ -12,9 +14,15 @@ TRACING = "/sys/kernel/tracing"
 
 @pytest.fixture(scope="module")
 def booted(testbed):
-    server = Server(testbed, "kaslr-debug")
+    server = Server(testbed, "kaslr-debug", "kunit.enable=1 adelie.stay_home=mbcache")
     server.sh(f"mountpoint -q {TRACING} || mount -t tracefs none {TRACING}")
     return server
+
+
+@pytest.mark.parametrize("suite", ["allocator", "counts", "sweep"])
+def test_kunit(server, suite):
+    results = server.sh(f"cat /sys/kernel/debug/kunit/adelie_{suite}/results")
+    assert re.search(r"# Totals: pass:([1-9]\d*) fail:0 skip:0 total:\1\n", results), results
 
 
 def test_what_drivers_do_works(server):
@@ -26,16 +34,18 @@ def test_page_tables_can_be_dumped_while_they_change(server):
         assert [m for m in server.mappings() if m.writable and m.executable] == []
 
 
-def test_ftrace_leaves_movable_modules_out(server):
+def test_ftrace_leaves_out_modules_that_run_far(server):
     traceable = server.sh(f"cat {TRACING}/available_filter_functions")
     assert "[mbcache]" in traceable
     assert "[ext4]" not in traceable
     with server.moving(20):
         server.sh(f"echo function > {TRACING}/current_tracer; cat {PROBE}/where", 300)
+        server.sh(f"echo function_graph > {TRACING}/current_tracer", 300)
+        server.sh(f"echo 200 > {PROBE}/nest", 300)
         server.sh(f"echo nop > {TRACING}/current_tracer", 300)
 
 
-def test_kprobes_are_refused_in_movable_modules_alone(server):
+def test_kprobes_work_at_home_and_are_refused_elsewhere(server):
     server.sh(f"echo 'p:still mb_cache_create' > {TRACING}/kprobe_events")
     server.fails(f"echo 'p:moving adelie_probe:probe_where' >> {TRACING}/kprobe_events")
     server.sh(f"echo > {TRACING}/kprobe_events")

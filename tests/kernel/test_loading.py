@@ -36,6 +36,7 @@ def test_misfits_load_when_built_as_the_refusal_says(server, tmp_path):
     server.copy_modules(folder)
     for name in MISFITS:
         server.sh(f"insmod {name}.ko && test ! -e /sys/module/{name}/randmod")
+        assert re.search(rf"{name} runs at its home address: .*{MISFITS[name]}", server.sh("dmesg"))
 
 
 def test_unloading_a_moving_module_is_refused(server):

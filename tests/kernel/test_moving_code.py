@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""What code can do while it moves, and how long a call keeps an old mapping."""
+"""What code can do while it moves."""
 
 import re
 
@@ -32,33 +32,8 @@ def test_a_warning_has_a_symbolized_backtrace(server):
     assert frames[-1] == "entry_SYSCALL_64_after_hwframe"
 
 
-def start_sleeper(server):
-    pid = int(server.sh(f"(echo 600000 > {PROBE}/sleep) > /dev/null 2>&1 & echo $!"))
-    eventually(lambda: "sleep_set" in server.sh(f"cat /proc/{pid}/stack"))
-    return pid
-
-
-def test_a_sleeping_call_keeps_its_own_mapping_until_it_leaves(server):
-    old = server.where()
-    pid = start_sleeper(server)
-    with server.moving():
-        eventually(lambda: server.randmod("oldest_ms") > 100)
-
-    stats = server.stats()
-    assert stats["retired"] - stats["freed"] == 1
-    assert server.is_mapped(old)
-    assert re.search(
-        r"sleep_set\+0x\w+/0x\w+ \[adelie_probe\]", server.sh(f"cat /proc/{pid}/stack")
-    )
-
-    # Nothing moves any more, so only the call itself can set off the removal.
-    server.sh(f"kill {pid}")
-    eventually(lambda: not server.is_mapped(old))
-    assert server.randmod("oldest_ms") == 0
-
-
 def test_moves_use_up_no_page_tables(server):
-    with server.moving():
+    with server.moving(options="randomize_stack=0"):
         before = server.stats()
         eventually(lambda: server.stats()["retired"] > before["retired"] + 2000)
     after = server.stats()
@@ -83,3 +58,11 @@ def test_home_text_faults_and_the_dead_call_is_released(server):
 
     with server.moving():
         eventually(lambda: not server.is_mapped(old))
+
+
+def test_a_call_that_dies_gives_its_stack_back(server):
+    with server.moving():
+        server.guest.run(f"echo {server.home_of('probe_where'):#x} > {PROBE}/call_home")
+        server.testbed.check_kernel_log([r"NX-protected page(.|\n)*<ADELIE>(.|\n)*\n vfs_write"])
+    stats = server.stats()
+    assert (stats["retired"], stats["stacks_mapped"]) == (stats["freed"], stats["stacks_unmapped"])

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from .server import eventually
+from .server import PARAMETERS, eventually
 
 pytestmark = pytest.mark.vm
 
@@ -27,6 +27,7 @@ PERIOD_HELP = "give a whole number of milliseconds, from 1 to 60000"
         ("module_names=e1000 rand_period=60001", PERIOD_HELP),
         ("module_names=e1000 rand_period=99999999999999999999", PERIOD_HELP),
         ("module_names=e1000 rand_period=", PERIOD_HELP),
+        ("module_names=e1000 randomize_stack=2", 'randomize_stack is "2": give 0 or 1'),
     ],
 )
 def test_bad_parameters_are_refused_and_nothing_is_pinned(server, arguments, message):
@@ -45,6 +46,7 @@ def test_the_log_has_the_statistics_and_no_address(server):
     block = r"-----\nRandomized (\d+) times\nSMR Retire: (\d+)\nSMR Free: (\d+)\nSMR Delta: (\d+)\n"
     rounds, retired, freed, delta = map(int, re.findall(block, log)[-1])
     assert log.startswith("Randomize: kthread started\n")
+    assert re.search(r"\nStack Alloc: ([1-9]\d*)\nStack Free: \1\nStack Delta: 0\n$", log)
     assert rounds > 0
     assert (retired, freed, delta) == (2 * rounds, 2 * rounds, 0)
     assert all(server.randmod("moves", name) == moves + rounds for name, moves in before.items())
@@ -54,8 +56,32 @@ def test_the_log_has_the_statistics_and_no_address(server):
 def test_rmmod_does_not_wait_for_the_period(server):
     moves = server.randmod("moves")
     with server.moving(60000):
-        assert server.number("/sys/module/randmod/parameters/rand_period") == 60000
+        assert server.number(f"{PARAMETERS}/rand_period") == 60000
     assert server.randmod("moves") == moves
+
+
+def test_the_period_can_change_while_modules_move(server):
+    with server.moving(60000):
+        moves = server.randmod("moves")
+        assert PERIOD_HELP in server.fails(f"echo 0 > {PARAMETERS}/rand_period")
+        assert server.number(f"{PARAMETERS}/rand_period") == 60000
+
+        server.sh(f"echo 2 > {PARAMETERS}/rand_period")
+        eventually(lambda: server.randmod("moves") > moves + 10)
+
+
+def test_the_set_can_change_while_modules_move(server):
+    with server.moving(2, "e1000"):
+        assert "e100 is not loaded" in server.fails(f"echo e1000e,e100 > {PARAMETERS}/module_names")
+        assert server.sh(f"cat {PARAMETERS}/module_names") == "e1000\n"
+
+        server.sh(f"echo e1000e,adelie-probe > {PARAMETERS}/module_names")
+        assert server.sh(f"cat {PARAMETERS}/module_names") == "e1000e,adelie_probe\n"
+        dropped, added = server.randmod("moves", "e1000"), server.randmod("moves", "e1000e")
+        eventually(lambda: server.randmod("moves", "e1000e") > added + 10)
+        assert server.randmod("moves", "e1000") == dropped
+        assert server.number("/sys/module/e1000/refcnt") == 0
+    assert server.number("/sys/module/e1000e/refcnt") == 0
 
 
 def test_only_root_can_read_the_base(server):

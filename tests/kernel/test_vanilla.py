@@ -26,3 +26,12 @@ def test_home_text_is_executable(server):
 
 def test_the_features_are_those_of_a_stock_kernel(server):
     assert set(server.features().values()) == {(0, 1)}
+
+
+def test_a_return_slot_holds_the_address(server):
+    slot = server.table(f"{PROBE}/slot")
+    assert slot["slot"] == slot["address"]
+
+
+def test_an_overwritten_return_slot_is_followed(server):
+    assert server.table(f"{PROBE}/redirect") == {"reached_marker": 1}

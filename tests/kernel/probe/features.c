@@ -4,8 +4,10 @@
 #include <linux/hrtimer.h>
 #include <linux/jump_label.h>
 #include <linux/kthread.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/percpu.h>
+#include <linux/sched/task_stack.h>
 #include <linux/smp.h>
 #include <linux/sort.h>
 #include <linux/static_call.h>
@@ -297,6 +299,15 @@ static bool threads_that_exit(void)
 	       wait_for_completion_timeout(&ran, 10 * HZ);
 }
 
+/* What DMA, debug checks and hardened usercopy ask about a buffer */
+static bool stack_objects_are_known(void)
+{
+	long local = 0;
+
+	return object_is_on_stack(&local) && !object_is_on_stack(&ran) &&
+	       is_vmalloc_addr(&local) && vmalloc_to_page(&local);
+}
+
 #define FEATURE(fn) { #fn, fn }
 
 const struct feature features[] = {
@@ -315,5 +326,6 @@ const struct feature features[] = {
 	FEATURE(callbacks_from_the_kernel),
 	FEATURE(assembly),
 	FEATURE(threads_that_exit),
+	FEATURE(stack_objects_are_known),
 	{}
 };

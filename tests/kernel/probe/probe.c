@@ -9,6 +9,7 @@
  *	data		read: the C address of each kind of thing that it has
  *	readable	write an address: fails with EFAULT if it is not mapped
  *	sleep		write milliseconds: sleeps in the module
+ *	spin		write milliseconds: keeps a CPU busy in the module
  *	warn		write anything: WARNs, two calls deep
  *	call_home	write the address that kallsyms gives for probe_where(): calls it
  */
@@ -132,6 +133,24 @@ static int sleep_set(void *unused, u64 ms)
 }
 DEFINE_DEBUGFS_ATTRIBUTE(sleep_fops, NULL, sleep_set, "%llu\n");
 
+static noinline void probe_spins(void)
+{
+	for (int i = 0; i < 100000; i++)
+		barrier();
+}
+
+static int spin_set(void *unused, u64 ms)
+{
+	unsigned long end = jiffies + msecs_to_jiffies(min_t(u64, ms, 10 * MSEC_PER_SEC));
+
+	while (time_before(jiffies, end)) {
+		VIA_POINTER(probe_spins)();
+		cond_resched();
+	}
+	return 0;
+}
+DEFINE_DEBUGFS_ATTRIBUTE(spin_fops, NULL, spin_set, "%llu\n");
+
 static noinline int probe_warns(void)
 {
 	WARN(1, "adelie_probe: a test warning\n");
@@ -171,8 +190,11 @@ static int __init probe_init(void)
 	debugfs_create_file("data", 0400, dir, NULL, &data_fops);
 	debugfs_create_file_unsafe("readable", 0200, dir, NULL, &readable_fops);
 	debugfs_create_file_unsafe("sleep", 0200, dir, NULL, &sleep_fops);
+	debugfs_create_file_unsafe("spin", 0200, dir, NULL, &spin_fops);
 	debugfs_create_file_unsafe("warn", 0200, dir, NULL, &warn_fops);
 	debugfs_create_file_unsafe("call_home", 0200, dir, NULL, &call_home_fops);
+	probe_add_return_files(dir);
+	probe_add_stack_files(dir);
 	return 0;
 }
 

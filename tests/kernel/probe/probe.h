@@ -13,6 +13,8 @@
 	__fn;				\
 })
 
+struct dentry;
+
 struct feature {
 	const char *name;
 	bool (*works)(void);
@@ -24,6 +26,12 @@ extern const struct feature features[];
 /* probe.c */
 unsigned long probe_where(void);
 long (*probe_own_address_of_sum(void))(long a, long b);
+
+/* returns.c */
+void probe_add_return_files(struct dentry *dir);
+
+/* stacks.c */
+void probe_add_stack_files(struct dentry *dir);
 
 /* assembly.S */
 long probe_asm_square(long n);

@@ -10,11 +10,14 @@
 #ifndef _LINUX_ADELIE_H
 #define _LINUX_ADELIE_H
 
+#include <linux/cleanup.h>
 #include <linux/compiler.h>
 #include <linux/types.h>
 
 struct module;
 struct orc_entry;
+struct stack_info;
+struct task_struct;
 
 #ifdef CONFIG_ADELIE
 
@@ -26,6 +29,7 @@ void adelie_reserve_range(void);
 /* The stages of a module's life, in the order in which the loader calls them */
 int adelie_module_layout(struct module *mod, struct elf64_hdr *hdr,
 			 struct elf64_shdr *sechdrs);
+void *adelie_alloc_home(struct module *mod, size_t size);
 int adelie_module_link(struct module *mod);
 int adelie_module_sweep(struct module *mod);
 int adelie_module_start(struct module *mod);
@@ -35,8 +39,13 @@ void adelie_module_free(struct module *mod);
 unsigned long adelie_home(unsigned long addr);
 unsigned long adelie_symbol_address(const struct module *mod, unsigned long addr);
 struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip);
+unsigned long adelie_return_address(unsigned long ip, unsigned long word);
 bool adelie_text_moves(unsigned long addr);
 void adelie_abandon_calls(void);
+
+bool adelie_stack_info(unsigned long *addr, struct task_struct *task, struct stack_info *info);
+void adelie_begin_stack_walk(struct task_struct *task);
+void adelie_end_stack_walk(struct task_struct *task);
 
 /**
  * struct adelie_stats - totals since boot
@@ -44,16 +53,28 @@ void adelie_abandon_calls(void);
  * @freed: those of them that are gone
  * @mappings: mappings that exist now, current and retired
  * @table_pages: page tables that Adelie holds, in use and spare
+ * @flushes: TLB flushes
+ * @migrations: times that a sleeping task was taken along to newer mappings
+ * @stacks_mapped: stacks that were given an address
+ * @stacks_unmapped: those of them that have lost it
+ * @stacks_missed: calls that found the pool empty, and stayed on their own stack
  */
 struct adelie_stats {
 	u64 retired;
 	u64 freed;
 	unsigned long mappings;
 	unsigned long table_pages;
+	u64 flushes;
+	u64 migrations;
+	u64 stacks_mapped;
+	u64 stacks_unmapped;
+	u64 stacks_missed;
 };
 
 struct module *adelie_get(const char *name, const char **why);
-int adelie_move(struct module *const *mods, unsigned int count);
+void adelie_switch_stacks(struct module *const *mods, unsigned int count, bool on);
+int adelie_move(struct module *const *mods, unsigned int count, s64 budget_ns);
+void adelie_tidy(void);
 void adelie_read_stats(struct adelie_stats *stats);
 
 #else /* !CONFIG_ADELIE */
@@ -65,6 +86,7 @@ static inline int adelie_module_layout(struct module *mod, void *hdr, void *sech
 	return 0;
 }
 
+static inline void *adelie_alloc_home(struct module *mod, size_t size) { return NULL; }
 static inline int adelie_module_link(struct module *mod) { return 0; }
 static inline int adelie_module_sweep(struct module *mod) { return 0; }
 static inline int adelie_module_start(struct module *mod) { return 0; }
@@ -83,10 +105,28 @@ static inline struct orc_entry *adelie_stub_orc(const struct module *mod, unsign
 	return NULL;
 }
 
+static inline unsigned long adelie_return_address(unsigned long ip, unsigned long word)
+{
+	return word;
+}
+
 static inline bool adelie_text_moves(unsigned long addr) { return false; }
 static inline void adelie_abandon_calls(void) { }
 
+static __always_inline bool adelie_stack_info(unsigned long *addr, struct task_struct *task,
+					      struct stack_info *info)
+{
+	return false;
+}
+
+static inline void adelie_begin_stack_walk(struct task_struct *task) { }
+static inline void adelie_end_stack_walk(struct task_struct *task) { }
+
 #endif /* CONFIG_ADELIE */
+
+/* Keeps the pooled stacks that a task is on mapped, even if it wakes up */
+DEFINE_GUARD(adelie_stack_walk, struct task_struct *,
+	     adelie_begin_stack_walk(_T), adelie_end_stack_walk(_T))
 
 /* The address of @home in the mapping that @ip is running from */
 static __always_inline unsigned long adelie_alias_beside(unsigned long ip, unsigned long home)

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 # Loading
-obj-y += elf.o functions.o layout.o link.o stubs.o sweep.o
+obj-y += elf.o functions.o home.o layout.o link.o stubs.o sweep.o
 # Running
-obj-y += core.o generation.o mapper.o sysfs.o trampoline.o unwind.o
+obj-y += core.o generation.o mapper.o reaper.o sleepers.o stack.o stackinfo.o sysfs.o
+obj-y += trampoline.o unwind.o
 
 obj-$(CONFIG_ADELIE_RANDMOD) += randmod.o
+obj-$(CONFIG_ADELIE_KUNIT_TEST) += tests/

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The life of a movable module, from the moment that its text is final: its
+ * The life of a module that runs far, from the moment that its text is final: its
  * first alias, the end of its init, its moves, and its removal.
  */
 #define pr_fmt(fmt) "adelie: " fmt
@@ -15,6 +15,9 @@
 #include "generation.h"
 #include "load.h"
 #include "mapper.h"
+#include "reaper.h"
+#include "sleepers.h"
+#include "stack.h"
 
 /* An alias has the permissions of home, except that only its text can run. */
 static void mirror_permissions(struct adelie_module *am, enum mod_mem_type type)
@@ -75,7 +78,7 @@ static void free_segment(struct adelie_module *am, enum mod_mem_type type)
 /* Home has its final permissions, and none of the module's code has run. */
 int adelie_module_start(struct module *mod)
 {
-	struct adelie_module *am = adelie_movable(mod);
+	struct adelie_module *am = adelie_far(mod);
 
 	if (!am)
 		return 0;
@@ -95,12 +98,12 @@ int adelie_module_start(struct module *mod)
 /*
  * Init has returned: its memory is about to go, and ro_after_init data has
  * become read-only. The module has not moved yet, so there is one alias to
- * bring into line. It is edited, not replaced, because a thread that init
- * started could keep it for ever.
+ * bring into line. It is edited, not replaced, because calls may be in it, and
+ * those into a module that is not movable are not counted.
  */
 void adelie_module_settle(struct module *mod)
 {
-	struct adelie_module *am = adelie_movable(mod);
+	struct adelie_module *am = adelie_far(mod);
 	struct adelie_segment *seg;
 	unsigned long delta;
 
@@ -160,6 +163,8 @@ struct module *adelie_get(const char *name, const char **why)
 
 	if (!mod)
 		*why = "is not loaded: check the name against lsmod, or load it first";
+	else if (!mod->arch.adelie->movable)
+		*why = "was not built as movable: add it to MOVABLE_MODULES in config.py (CONFIG_ADELIE_MOVABLE_MODULES), and build again";
 	else if (mod->arch.adelie->stays_home)
 		*why = mod->arch.adelie->stays_home;
 	else if (!READ_ONCE(mod->arch.adelie->settled) || !try_module_get(mod))
@@ -174,13 +179,15 @@ EXPORT_SYMBOL_GPL(adelie_get);
  * adelie_move() - move modules to new random addresses
  * @mods: modules from adelie_get()
  * @count: how many
+ * @budget_ns: how long to spend on each of migrating and finding tasks that sleep
  *
- * All the old mappings that no call is in go at once, with one TLB flush. Each
- * of the others goes when its last call leaves.
+ * The stacks that have been used are replaced too. All the old mappings that no
+ * call is in go at once, with one TLB flush. Each of the others goes when its
+ * last call has left or has been migrated.
  *
  * Return: 0, or -ENOMEM if any of the modules had to stay where it was.
  */
-int adelie_move(struct module *const *mods, unsigned int count)
+int adelie_move(struct module *const *mods, unsigned int count, s64 budget_ns)
 {
 	int ret = 0;
 
@@ -195,17 +202,30 @@ int adelie_move(struct module *const *mods, unsigned int count)
 		else
 			WRITE_ONCE(am->moves, am->moves + 1);
 	}
+	adelie_replace_used_stacks();
+	adelie_migrate_sleepers(budget_ns);
 	adelie_reap();
 	return ret;
 }
 EXPORT_SYMBOL_GPL(adelie_move);
 
-/* Whether @addr, at home or in an alias, is in the code of a movable module */
+/**
+ * adelie_tidy() - remove what earlier moves have left behind, as far as possible
+ */
+void adelie_tidy(void)
+{
+	guard(adelie)();
+	adelie_migrate_all();
+	adelie_reap();
+}
+EXPORT_SYMBOL_GPL(adelie_tidy);
+
+/* Whether @addr, at home or in an alias, is in the code of a module that runs far */
 bool adelie_text_moves(unsigned long addr)
 {
 	struct module *mod;
 
 	guard(preempt)();
 	mod = __module_text_address(addr);
-	return mod && adelie_movable(mod);
+	return mod && adelie_far(mod);
 }

@@ -32,9 +32,14 @@ struct adelie_area {
 /**
  * struct adelie_module - Adelie's view of a module. Every module has one.
  * @generation: the mapping that new calls enter
+ * @stack_limit: a call whose stack pointer is below this takes a pooled stack
+ * @stack_users: requests for pooled stacks
  * @mod: the module, once it has been placed
  * @load: the loader's state, until the sweep is done
- * @stays_home: why the module runs at home, or NULL if it is movable
+ * @movable: it was built to move
+ * @stays_home: why the module runs at home, or NULL if it runs far, from an alias
+ * @home_start: where the search for its home starts, or 0 for the usual place
+ * @unencrypted: how many of its functions leave their return address plain
  * @got: the addresses that the code loads, read-only
  * @plt: stubs for branches that leave the module, at the end of its moving text
  * @fixed: the text that stays executable at home: static call trampolines,
@@ -48,13 +53,19 @@ struct adelie_area {
  * @moves: how often it has moved
  * @has_sysfs: its randmod directory exists
  *
- * Apart from @got, the areas are empty unless the module is movable.
+ * Apart from @got, the areas are empty unless the module was laid out to run far.
  */
 struct adelie_module {
 	struct adelie_generation *generation;
+	unsigned long stack_limit;
+	unsigned int stack_users;
+
 	struct module *mod;
 	struct adelie_load *load;
+	bool movable;
 	const char *stays_home;
+	unsigned long home_start;
+	unsigned int unencrypted;
 
 	struct adelie_area got, plt, fixed, wrappers, entries;
 	struct adelie_segment segments[MOD_MEM_NUM_TYPES];
@@ -67,8 +78,8 @@ struct adelie_module {
 	bool has_sysfs;
 };
 
-/* The module's state if it is movable, or else NULL */
-static inline struct adelie_module *adelie_movable(const struct module *mod)
+/* The module's state if it runs from an alias, or else NULL */
+static inline struct adelie_module *adelie_far(const struct module *mod)
 {
 	struct adelie_module *am = mod->arch.adelie;
 
@@ -85,6 +96,15 @@ static inline bool adelie_area_contains(const struct adelie_module *am,
 					const struct adelie_area *area, unsigned long addr)
 {
 	return addr - (unsigned long)adelie_area_base(am, area) < area->size;
+}
+
+/*
+ * Where the code looks for its key. An alias has no use for the fixed text, so
+ * the generation's own key page takes the place of that text's first page.
+ */
+static inline unsigned long adelie_key_home(const struct adelie_module *am)
+{
+	return (unsigned long)adelie_area_base(am, &am->fixed);
 }
 
 /* Whether the home address @addr is one that generations map */

@@ -33,6 +33,11 @@ unsigned int adelie_symbols(const struct adelie_load *load, Elf64_Sym **syms)
 	return symtab->sh_size / sizeof(**syms);
 }
 
+const char *adelie_symbol_name(const struct adelie_load *load, const Elf64_Sym *sym)
+{
+	return (char *)load->sechdrs[load->sechdrs[load->symtab].sh_link].sh_addr + sym->st_name;
+}
+
 /* Whether this is a section of code that would run from an alias */
 bool adelie_section_moves(const struct adelie_load *load, unsigned int section)
 {
@@ -59,7 +64,7 @@ static bool matters(const struct adelie_load *load, unsigned int section)
 }
 
 /* Call @fn for each relocation, until it returns an error. */
-int adelie_for_each_reloc(struct adelie_load *load, adelie_reloc_fn *fn, void *data)
+int adelie_walk_relocs(struct adelie_load *load, adelie_reloc_fn *fn, void *data)
 {
 	Elf64_Sym *syms;
 	unsigned int nr_syms = adelie_symbols(load, &syms);
@@ -98,7 +103,6 @@ int adelie_for_each_reloc(struct adelie_load *load, adelie_reloc_fn *fn, void *d
 static bool name_value(const struct adelie_load *load, unsigned int section,
 		       unsigned long value, char *buf)
 {
-	const char *strtab = (char *)load->sechdrs[load->sechdrs[load->symtab].sh_link].sh_addr;
 	Elf64_Sym *syms, *best = NULL;
 	unsigned int nr_syms = adelie_symbols(load, &syms);
 
@@ -114,9 +118,9 @@ static bool name_value(const struct adelie_load *load, unsigned int section,
 		return false;
 
 	if (value == best->st_value)
-		strscpy(buf, strtab + best->st_name, ADELIE_NAME_SIZE);
+		strscpy(buf, adelie_symbol_name(load, best), ADELIE_NAME_SIZE);
 	else
-		snprintf(buf, ADELIE_NAME_SIZE, "%s+%#lx", strtab + best->st_name,
+		snprintf(buf, ADELIE_NAME_SIZE, "%s+%#lx", adelie_symbol_name(load, best),
 			 value - (unsigned long)best->st_value);
 	return true;
 }
@@ -138,14 +142,20 @@ const char *adelie_name_address(const struct adelie_load *load, unsigned long ad
 	return name_value(load, 0, addr, buf) ? buf : "an unnamed address";
 }
 
-/* Say that the code or data at @offset in @section cannot move, and why. */
+/* Say that the code or data at @offset in @section cannot run from an alias, and why. */
 int adelie_refuse(const struct adelie_load *load, unsigned int section, unsigned long offset,
 		  const char *verb, const char *what, const char *reason)
 {
 	char where[ADELIE_NAME_SIZE];
 
-	pr_err("%s: refused: %s %s %s, %s\n", load->name,
-	       adelie_name_offset(load, section, offset, where), verb, what, reason);
+	adelie_name_offset(load, section, offset, where);
+	if (!load->movable) {
+		pr_info("%s runs at its home address: %s %s %s, %s\n",
+			load->name, where, verb, what, reason);
+		return -ENOEXEC;
+	}
+
+	pr_err("%s: refused: %s %s %s, %s\n", load->name, where, verb, what, reason);
 	pr_err("%s: change that code, or build the module as not movable: keep it out of MOVABLE_MODULES or, if it is external, add \"ADELIE_MOVABLE := 0\" to its Kbuild file\n",
 	       load->name);
 	return -ENOEXEC;

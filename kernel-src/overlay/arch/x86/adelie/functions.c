@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Which functions of a movable module need a wrapper.
+ * Which functions of a module that runs far need a wrapper.
  *
  * The loader sees every place that takes an address, because each has a
  * relocation. Any that takes the address of a function gets that function's one
@@ -18,6 +18,9 @@
 /* What is copied for a function that is variadic, or written in assembly */
 #define UNKNOWN_STACK_WORDS	32
 
+/* The size of the arguments of a variadic function */
+#define UNKNOWN_BYTES		U64_MAX
+
 /* One record of ADELIE_ARGS_SECTION, as the GCC plugin writes it */
 struct args_record {
 	u64 function;
@@ -29,6 +32,7 @@ static const char * const text_tables[] = {
 	ADELIE_ARGS_SECTION,
 	".altinstructions",
 	".call_sites",
+	".ibt_endbr_seal",
 	".orc_unwind_ip",
 	".retpoline_sites",
 	".return_sites",
@@ -62,7 +66,7 @@ static struct adelie_function *function_at(const struct adelie_load *load,
 
 /**
  * adelie_taken_function() - find the function whose address a relocation takes
- * @load: a movable module
+ * @load: a module that is to run far
  * @reloc: any of its relocations
  *
  * Return: the function; NULL if the relocation is to be left as it is; or an
@@ -104,6 +108,12 @@ struct adelie_function *adelie_taken_function(const struct adelie_load *load,
 				     "which is in moving code and is not the start of a function"));
 }
 
+/* The padding before a function, or its unlikely half */
+static bool is_fragment(const char *name)
+{
+	return strstarts(name, "__pfx_") || strstr(name, ".cold");
+}
+
 static int collect_functions(struct adelie_load *load)
 {
 	Elf64_Sym *syms;
@@ -123,6 +133,7 @@ static int collect_functions(struct adelie_load *load)
 			.offset		= sym->st_value,
 			.stack_words	= UNKNOWN_STACK_WORDS,
 			.wrapper	= -1,
+			.plain		= !is_fragment(adelie_symbol_name(load, sym)),
 		};
 	}
 	sort(fns, count, sizeof(*fns), compare_functions, NULL);
@@ -143,7 +154,11 @@ static void read_args_record(struct adelie_load *load, const struct adelie_reloc
 	struct adelie_function *fn = function_at(load, reloc->sym->st_shndx,
 						 reloc->sym->st_value + reloc->rela->r_addend);
 
-	if (fn && reloc->rela->r_offset + sizeof(*record) <= shdr->sh_size)
+	if (!fn || reloc->rela->r_offset + sizeof(*record) > shdr->sh_size)
+		return;
+
+	fn->plain = false;
+	if (get_unaligned(&record->bytes) != UNKNOWN_BYTES)
 		fn->stack_words = DIV_ROUND_UP(get_unaligned(&record->bytes), sizeof(long));
 }
 
@@ -170,5 +185,14 @@ int adelie_find_functions(struct adelie_load *load)
 {
 	unsigned int args_section = adelie_find_section(load, ADELIE_ARGS_SECTION);
 
-	return collect_functions(load) ?: adelie_for_each_reloc(load, note_reloc, &args_section);
+	return collect_functions(load) ?: adelie_walk_relocs(load, note_reloc, &args_section);
+}
+
+unsigned int adelie_plain_functions(const struct adelie_load *load)
+{
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < load->nr_functions; i++)
+		count += load->functions[i].plain;
+	return count;
 }

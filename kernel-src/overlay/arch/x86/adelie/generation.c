@@ -30,37 +30,41 @@
  * struct adelie_generation is never freed, only reused, and its counters are
  * never reset. A late count on a reused one is undone by the second look.
  */
-#include <linux/adelie.h>
-#include <linux/cleanup.h>
-#include <linux/irq_work.h>
 #include <linux/percpu.h>
 #include <linux/random.h>
 #include <linux/slab.h>
-#include <linux/workqueue.h>
 
 #include <asm/adelie.h>
+#include <asm/adelie_return.h>
 
 #include "core.h"
 #include "generation.h"
 #include "mapper.h"
+#include "reaper.h"
+#include "stack.h"
 #include "trampoline.h"
 
 static_assert(offsetof(struct adelie_entry, module) == ENTRY_module);
 static_assert(offsetof(struct adelie_entry, function) == ENTRY_function);
 static_assert(offsetof(struct adelie_entry, stack_words) == ENTRY_stack_words);
 static_assert(offsetof(struct adelie_module, generation) == MODULE_generation);
+static_assert(offsetof(struct adelie_module, stack_limit) == MODULE_stack_limit);
 static_assert(offsetof(struct adelie_generation, calls) == GENERATION_calls);
 static_assert(offsetof(struct adelie_generation, delta) == GENERATION_delta);
 static_assert(offsetof(struct adelie_generation, retired) == GENERATION_retired);
 static_assert(offsetof(struct adelie_calls, entered) == CALLS_entered);
 static_assert(offsetof(struct adelie_calls, left) == CALLS_left);
-
-DEFINE_RT_MUTEX(adelie_lock);
+static_assert(offsetof(struct adelie_stack, top) == STACK_top);
+static_assert(offsetof(struct adelie_stack, link) == STACK_link);
+static_assert(offsetof(struct adelie_frame, stack) == sizeof(struct adelie_frame) + FRAME_stack);
+static_assert(offsetof(struct adelie_frame, generation) ==
+	      sizeof(struct adelie_frame) + FRAME_generation);
 
 /* Generations that may have become idle */
 static LLIST_HEAD(suspects);
 static LIST_HEAD(spare_generations);
-static struct adelie_stats totals;
+/* The retired generations of all modules, oldest first */
+static LIST_HEAD(by_age);
 
 /* A spare generation, which stays on the list until the caller has mapped it */
 static struct adelie_generation *peek_spare(void)
@@ -74,7 +78,10 @@ static struct adelie_generation *peek_spare(void)
 	if (!gen)
 		return NULL;
 	gen->calls = alloc_percpu(struct adelie_calls);
-	if (!gen->calls) {
+	gen->key = (unsigned long *)get_zeroed_page(GFP_KERNEL);
+	if (!gen->calls || !gen->key) {
+		free_percpu(gen->calls);
+		free_page((unsigned long)gen->key);
 		kfree(gen);
 		return NULL;
 	}
@@ -82,15 +89,21 @@ static struct adelie_generation *peek_spare(void)
 	return gen;
 }
 
+static bool has_room(unsigned long addr, unsigned int pages)
+{
+	return addr - ADELIE_RANGE_START <= ADELIE_RANGE_SIZE - pages * PAGE_SIZE &&
+	       adelie_is_free(addr, pages);
+}
+
 static bool fits(const struct adelie_module *am, unsigned long delta)
 {
 	for_each_mod_mem_type(type) {
 		const struct adelie_segment *seg = &am->segments[type];
 
-		if (seg->pages && !adelie_is_free(seg->home + delta, seg->pages))
+		if (seg->pages && !has_room(seg->home + delta, seg->pages))
 			return false;
 	}
-	return true;
+	return has_room(adelie_key_home(am) + delta, 1);
 }
 
 /*
@@ -110,28 +123,31 @@ static unsigned long random_delta(const struct adelie_module *am)
 	return delta;
 }
 
-static void unmap_segments(const struct adelie_module *am, unsigned long delta)
+static void unmap_alias(const struct adelie_module *am, unsigned long delta)
 {
+	adelie_unmap(adelie_key_home(am) + delta, 1);
 	for_each_mod_mem_type(type)
 		adelie_unmap(am->segments[type].home + delta, am->segments[type].pages);
 }
 
-static int map_segments(const struct adelie_module *am, unsigned long delta)
+static int map_alias(const struct adelie_module *am, unsigned long delta, unsigned long *key)
 {
+	pte_t key_pte = pfn_pte(PHYS_PFN(__pa(key)), PAGE_KERNEL_RO);
+	int err = adelie_map(adelie_key_home(am) + delta, &key_pte, 1, GFP_KERNEL);
+
 	for_each_mod_mem_type(type) {
 		const struct adelie_segment *seg = &am->segments[type];
-		int err = adelie_map(seg->home + delta, seg->ptes, seg->pages);
 
-		if (err) {
-			unmap_segments(am, delta);
-			adelie_flush();
-			return err;
-		}
+		err = err ?: adelie_map(seg->home + delta, seg->ptes, seg->pages, GFP_KERNEL);
 	}
-	return 0;
+	if (err) {
+		unmap_alias(am, delta);
+		adelie_flush();
+	}
+	return err;
 }
 
-/* Works in any context. The xchg() pairs with the one in adelie_reap(). */
+/* Works in any context. The xchg() pairs with the one that clears the flag. */
 static void suspect(struct adelie_generation *gen)
 {
 	if (!xchg(&gen->suspected, 1))
@@ -151,6 +167,7 @@ static void retire(struct adelie_generation *gen)
 	WRITE_ONCE(gen->retired, true);
 	gen->retired_at = ktime_get();
 	list_add_tail(&gen->node, &gen->module->retired);
+	list_add_tail(&gen->age_node, &by_age);
 	publish_oldest(gen->module);
 	suspect(gen);
 }
@@ -165,21 +182,22 @@ int adelie_new_generation(struct adelie_module *am)
 
 	lockdep_assert_held(&adelie_lock);
 
-	err = gen ? map_segments(am, delta) : -ENOMEM;
+	err = gen ? map_alias(am, delta, gen->key) : -ENOMEM;
 	if (err)
 		return err;
 
 	list_del(&gen->node);
 	gen->module = am;
 	gen->delta = delta;
-	totals.mappings++;
+	*gen->key = adelie_make_key(get_random_u64());
+	adelie_totals.mappings++;
 
-	/* A call that sees the generation must see its delta and its pages. */
+	/* A call that sees the generation must see its delta, its key and its pages. */
 	smp_store_release(&am->generation, gen);
 
 	if (old) {
 		retire(old);
-		totals.retired++;
+		adelie_totals.retired++;
 	}
 	return 0;
 }
@@ -187,11 +205,12 @@ int adelie_new_generation(struct adelie_module *am)
 /* Of a retired generation. The caller flushes. */
 static void unmap_generation(struct adelie_generation *gen)
 {
-	unmap_segments(gen->module, gen->delta);
+	unmap_alias(gen->module, gen->delta);
 	list_del(&gen->node);
+	list_del(&gen->age_node);
 	publish_oldest(gen->module);
 	gen->module = NULL;
-	totals.mappings--;
+	adelie_totals.mappings--;
 }
 
 static bool is_idle(const struct adelie_generation *gen)
@@ -214,13 +233,10 @@ static bool is_idle(const struct adelie_generation *gen)
 	return entered == left;
 }
 
-/* Remove every retired generation that no call is in. */
-void adelie_reap(void)
+/* Remove every retired generation that no call is in. The caller flushes. */
+void adelie_unmap_idle_generations(void)
 {
 	struct adelie_generation *gen, *next;
-	bool unmapped = false;
-
-	lockdep_assert_held(&adelie_lock);
 
 	llist_for_each_entry_safe(gen, next, llist_del_all(&suspects), suspect_node) {
 		/*
@@ -234,14 +250,11 @@ void adelie_reap(void)
 			continue;
 		if (gen->module) {
 			unmap_generation(gen);
-			totals.freed++;
-			unmapped = true;
+			adelie_totals.freed++;
 		}
 		WRITE_ONCE(gen->retired, false);
 		list_add(&gen->node, &spare_generations);
 	}
-	if (unmapped)
-		adelie_flush();
 }
 
 /*
@@ -257,7 +270,7 @@ void adelie_drop_generations(struct adelie_module *am)
 
 	list_for_each_entry_safe(gen, next, &am->retired, node) {
 		unmap_generation(gen);
-		totals.freed++;
+		adelie_totals.freed++;
 	}
 	retire(am->generation);
 	unmap_generation(am->generation);
@@ -265,38 +278,31 @@ void adelie_drop_generations(struct adelie_module *am)
 	adelie_reap();
 }
 
-/**
- * adelie_read_stats() - take a consistent copy of the totals
- * @stats: where to put it
- */
-void adelie_read_stats(struct adelie_stats *stats)
+/* When the oldest retired generation that is still mapped was retired, or 0 */
+ktime_t adelie_oldest_retirement(void)
 {
-	guard(adelie)();
-	*stats = totals;
-	stats->table_pages = adelie_table_pages();
-}
-EXPORT_SYMBOL_GPL(adelie_read_stats);
-
-static void reaper_fn(struct work_struct *work)
-{
-	guard(adelie)();
-	adelie_reap();
+	if (list_empty(&by_age))
+		return 0;
+	return list_first_entry(&by_age, struct adelie_generation, age_node)->retired_at;
 }
 
-static DECLARE_WORK(reaper, reaper_fn);
-
-static void reaper_irq_fn(struct irq_work *work)
+/* Count the call in @frame, whose task cannot run, over to the current generation. */
+void adelie_transfer_call(struct adelie_frame *frame)
 {
-	queue_work(system_highpri_wq, &reaper);
+	struct adelie_generation *old = frame->generation;
+
+	frame->generation = old->module->generation;
+	this_cpu_inc(frame->generation->calls->entered);
+	this_cpu_inc(old->calls->left);
+	suspect(old);
 }
 
-static DEFINE_IRQ_WORK(reaper_irq, reaper_irq_fn);
-
-/* A call can end in an NMI, or under the locks that queue_work() takes. */
-asmlinkage void adelie_wake_reaper(struct adelie_generation *gen)
+/* A call has left a retired generation. Its @stack, if any, has seen a move too. */
+asmlinkage void adelie_left_retired(struct adelie_generation *gen, struct adelie_stack *stack)
 {
 	suspect(gen);
-	irq_work_queue(&reaper_irq);
+	adelie_retire_stack(stack);
+	adelie_wake_reaper();
 }
 
 /* The trampoline's way out, for a call that will not take it */
@@ -306,5 +312,5 @@ void adelie_count_out(struct adelie_generation *gen)
 	/* The MB of "call out" in the diagram above */
 	smp_mb();
 	if (READ_ONCE(gen->retired))
-		adelie_wake_reaper(gen);
+		adelie_left_retired(gen, NULL);
 }

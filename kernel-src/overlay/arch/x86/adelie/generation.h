@@ -2,12 +2,13 @@
 #ifndef _ADELIE_GENERATION_H
 #define _ADELIE_GENERATION_H
 
-#include <linux/cleanup.h>
 #include <linux/ktime.h>
+#include <linux/linkage.h>
 #include <linux/llist.h>
-#include <linux/rtmutex.h>
 
+struct adelie_frame;
 struct adelie_module;
+struct adelie_stack;
 
 /* Each only grows. A call may enter on one CPU and leave on another. */
 struct adelie_calls {
@@ -21,8 +22,10 @@ struct adelie_calls {
  * @delta: alias address minus home address, for all of the module's memory
  * @retired: a newer generation has replaced it, and it is not yet spare
  * @retired_at: when
+ * @key: a page that starts with the key for return addresses
  * @module: the module, or NULL once nothing is mapped
  * @node: in its module's list of retired generations, or in the list of spares
+ * @age_node: in the list of all retired generations that are mapped
  * @suspected: 1 while it is among those that may have become idle
  * @suspect_node: in that list
  */
@@ -31,26 +34,23 @@ struct adelie_generation {
 	unsigned long delta;
 	bool retired;
 	ktime_t retired_at;
+	unsigned long *key;
 	struct adelie_module *module;
 	struct list_head node;
+	struct list_head age_node;
 	int suspected;
 	struct llist_node suspect_node;
 };
 
-/*
- * Guards all generations and the mapper. Nests inside module_mutex. Its holder
- * inherits the mover's priority, so that busy CPUs do not delay a move.
- */
-extern struct rt_mutex adelie_lock;
-DEFINE_LOCK_GUARD_0(adelie, rt_mutex_lock(&adelie_lock), rt_mutex_unlock(&adelie_lock))
-
 /* These need adelie_lock. */
 int adelie_new_generation(struct adelie_module *am);
 void adelie_drop_generations(struct adelie_module *am);
-void adelie_reap(void);
+void adelie_unmap_idle_generations(void);
+void adelie_transfer_call(struct adelie_frame *frame);
+ktime_t adelie_oldest_retirement(void);
 
 /* These work in any context. */
 void adelie_count_out(struct adelie_generation *gen);
-asmlinkage void adelie_wake_reaper(struct adelie_generation *gen);
+asmlinkage void adelie_left_retired(struct adelie_generation *gen, struct adelie_stack *stack);
 
 #endif /* _ADELIE_GENERATION_H */

@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Before a module is placed: decide whether it will move, and make room.
+ * Before a module is placed: make room for what it needs to run far.
  *
  *	MOD_TEXT:   | its own text | PLT | || static calls | wrappers |
  *	             <-- runs from an alias -><--- runs at home ----->
+ *	an alias:   | its own text | PLT | || key |
  *	MOD_RODATA: | its own constants | GOT | wrappers' entries |
  */
-#define pr_fmt(fmt) "adelie: " fmt
-
 #include <linux/adelie.h>
 #include <linux/bitmap.h>
 #include <linux/mm.h>
 #include <linux/moduleloader.h>
-#include <linux/moduleparam.h>
 #include <linux/slab.h>
 
 #include <asm/nospec-branch.h>
@@ -20,55 +18,6 @@
 #include "load.h"
 #include "stubs.h"
 #include "trampoline.h"
-
-#undef MODULE_PARAM_PREFIX
-#define MODULE_PARAM_PREFIX "adelie."
-
-static bool weak_returns __ro_after_init;
-module_param(weak_returns, bool, 0444);
-
-/*
- * A branch from an alias cannot reach the kernel's return thunk, and the
- * thunks against SRSO and Retbleed work only at their own address. The one
- * against ITS is a plain RET in the right place, which the PLT can provide.
- */
-static bool returns_need_kernel_thunk(void)
-{
-	return cpu_feature_enabled(X86_FEATURE_RETHUNK) && x86_return_thunk != its_return_thunk;
-}
-
-/* Why a module that was built as movable has to run at home, or NULL */
-static const char *obstacle(struct module *mod, const struct adelie_load *load)
-{
-	if (cpu_feature_enabled(X86_FEATURE_XENPV))
-		return "cannot move in a Xen PV guest: use PVH or HVM";
-	if (cpu_feature_enabled(X86_FEATURE_CALL_DEPTH))
-		return "cannot move with call depth tracking: boot with retbleed=ibrs in place of stuffing";
-	if (returns_need_kernel_thunk() && !weak_returns)
-		return "cannot move without losing this CPU's return thunk against SRSO or Retbleed: to accept that, boot with adelie.weak_returns=1";
-	if (adelie_find_section(load, ".noinstr.text") || adelie_find_section(load, ".cpuidle.text"))
-		return "cannot move, because it has code that runs where a wrapper may not";
-	if (is_livepatch_module(mod))
-		return "cannot move, because a livepatch is relocated again while it runs";
-	if (adelie_find_section(load, ".BTF_ids"))
-		return "cannot move, because BPF programs would call its functions at home";
-	return NULL;
-}
-
-static const char *reason_to_stay(struct module *mod, const struct adelie_load *load)
-{
-	const char *why;
-
-	if (!adelie_find_section(load, ADELIE_ARGS_SECTION))
-		return "was not built as movable: add it to MOVABLE_MODULES in config.py (CONFIG_ADELIE_MOVABLE_MODULES), and build again";
-
-	why = obstacle(mod, load);
-	if (why)
-		pr_warn("%s %s\n", load->name, why);
-	else if (returns_need_kernel_thunk())
-		pr_warn_once("weak_returns is set: returns and calls in movable modules leave the kernel open to SRSO or Retbleed\n");
-	return why;
-}
 
 /* The symbols that need a GOT slot, and those that may need a PLT stub */
 struct demand {
@@ -98,7 +47,7 @@ static int count_demand(struct adelie_load *load, unsigned int *slots, unsigned 
 	int err = -ENOMEM;
 
 	if (demand.got && demand.plt) {
-		err = adelie_for_each_reloc(load, note_demand, &demand);
+		err = adelie_walk_relocs(load, note_demand, &demand);
 		*slots = bitmap_weight(demand.got, nr_syms);
 		*imports = bitmap_weight(demand.plt, nr_syms);
 	}
@@ -157,6 +106,8 @@ static void reserve_text(struct module *mod, struct adelie_module *am, unsigned 
 	}
 	am->wrappers = reserve(mod, MOD_TEXT, load->nr_wrappers * ADELIE_STUB_SIZE,
 			       ADELIE_STUB_SIZE);
+	/* At least a page, which is where an alias has its key */
+	reserve(mod, MOD_TEXT, !load->nr_wrappers, 1);
 	am->fixed.size = PAGE_ALIGN(mod->mem[MOD_TEXT].size) - am->fixed.offset;
 }
 
@@ -170,16 +121,22 @@ static int plan(struct module *mod, struct adelie_module *am)
 	if (err)
 		return err;
 
-	am->stays_home = reason_to_stay(mod, load);
-	if (!am->stays_home) {
-		err = adelie_find_functions(load);
-		if (err)
-			return err;
+	am->home_start = adelie_draw_home();
+	am->stays_home = adelie_reason_to_stay(mod, load);
+	err = am->stays_home ? 0 : adelie_find_functions(load);
+	if (err && !adelie_settle_for_home(am, err))
+		return err;
 
+	if (!am->stays_home) {
+		am->unencrypted = adelie_plain_functions(load);
 		stubs += other_targets(load);
 		if (adelie_plt_uses_got())
 			slots += stubs;
 		reserve_text(mod, am, stubs);
+	} else {
+		load->nr_wrappers = 0;
+		/* For a key of 0 */
+		slots++;
 	}
 
 	am->got = reserve(mod, MOD_RODATA, slots * sizeof(long), sizeof(long));
@@ -209,6 +166,8 @@ int adelie_module_layout(struct module *mod, Elf64_Ehdr *hdr, Elf64_Shdr *sechdr
 	load->hdr = hdr;
 	load->sechdrs = sechdrs;
 	load->static_calls = adelie_find_section(load, ".static_call.text");
+	load->movable = adelie_find_section(load, ADELIE_ARGS_SECTION);
+	am->movable = load->movable;
 	xa_init(&load->got);
 	xa_init(&load->plt);
 

@@ -7,13 +7,10 @@
 #include <linux/adelie.h>
 #include <linux/err.h>
 
+#include <asm/adelie_return.h>
+
 #include "load.h"
 #include "stubs.h"
-
-static unsigned long home_of(const struct adelie_load *load, const struct adelie_function *fn)
-{
-	return load->sechdrs[fn->section].sh_addr + fn->offset;
-}
 
 static int redirect(struct adelie_load *load, const struct adelie_reloc *reloc, void *data)
 {
@@ -26,7 +23,7 @@ static int redirect(struct adelie_load *load, const struct adelie_reloc *reloc, 
 	if (IS_ERR(fn))
 		return PTR_ERR(fn);
 	if (fn)
-		to_wrapper = adelie_wrapper(am, fn->wrapper) - home_of(load, fn);
+		to_wrapper = adelie_wrapper(am, fn->wrapper) - adelie_function_home(load, fn);
 
 	if (!adelie_is_got_reloc(rela)) {
 		rela->r_addend += to_wrapper;
@@ -38,6 +35,24 @@ static int redirect(struct adelie_load *load, const struct adelie_reloc *reloc, 
 		return PTR_ERR(slot);
 	rela->r_info = (rela->r_info & ~(u64)U32_MAX) | R_X86_64_PC32;
 	rela->r_addend += (unsigned long)slot - reloc->sym->st_value;
+	return 0;
+}
+
+/* A module that stays at home has no key page. With a key of 0, its XORs do nothing. */
+static int define_key(struct adelie_module *am)
+{
+	void *key = am->stays_home ? adelie_got_slot(am, 0) : (void *)adelie_key_home(am);
+	Elf64_Sym *syms;
+	unsigned int nr_syms = adelie_symbols(am->load, &syms);
+
+	if (IS_ERR(key))
+		return PTR_ERR(key);
+
+	for (Elf64_Sym *sym = syms; sym < syms + nr_syms; sym++) {
+		if (sym->st_shndx == SHN_UNDEF &&
+		    !strcmp(adelie_symbol_name(am->load, sym), ADELIE_KEY_SYMBOL))
+			sym->st_value = (unsigned long)key;
+	}
 	return 0;
 }
 
@@ -56,9 +71,10 @@ int adelie_module_link(struct module *mod)
 			const struct adelie_function *fn = &load->functions[i];
 
 			if (fn->wrapper >= 0)
-				adelie_write_wrapper(am, fn->wrapper, home_of(load, fn),
+				adelie_write_wrapper(am, fn->wrapper,
+						     adelie_function_home(load, fn),
 						     fn->stack_words);
 		}
 	}
-	return adelie_for_each_reloc(load, redirect, am);
+	return define_key(am) ?: adelie_walk_relocs(load, redirect, am);
 }

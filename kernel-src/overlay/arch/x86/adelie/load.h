@@ -14,17 +14,20 @@
  * @offset: where it starts in the section
  * @stack_words: how many words of stack arguments its wrapper copies
  * @wrapper: index of its wrapper, or -1 if nothing takes its address
+ * @plain: it is called, and leaves its return address unencrypted
  */
 struct adelie_function {
 	unsigned int section;
 	unsigned long offset;
 	unsigned int stack_words;
 	int wrapper;
+	bool plain;
 };
 
 /**
  * struct adelie_load - the state of a module that is being loaded
  * @name: the module's name
+ * @movable: it was built to move, and so is refused if it cannot run far
  * @hdr: the loader's copy of the file
  * @sechdrs: its section headers
  * @symtab: index of the symbol table
@@ -40,6 +43,7 @@ struct adelie_function {
  */
 struct adelie_load {
 	const char *name;
+	bool movable;
 	Elf64_Ehdr *hdr;
 	Elf64_Shdr *sechdrs;
 	unsigned int symtab;
@@ -69,9 +73,10 @@ typedef int adelie_reloc_fn(struct adelie_load *load, const struct adelie_reloc 
 const char *adelie_section_name(const struct adelie_load *load, unsigned int section);
 unsigned int adelie_find_section(const struct adelie_load *load, const char *name);
 unsigned int adelie_symbols(const struct adelie_load *load, Elf64_Sym **syms);
+const char *adelie_symbol_name(const struct adelie_load *load, const Elf64_Sym *sym);
 bool adelie_section_moves(const struct adelie_load *load, unsigned int section);
 unsigned long adelie_symbol_offset(const struct adelie_load *load, const Elf64_Sym *sym);
-int adelie_for_each_reloc(struct adelie_load *load, adelie_reloc_fn *fn, void *data);
+int adelie_walk_relocs(struct adelie_load *load, adelie_reloc_fn *fn, void *data);
 const char *adelie_name_offset(const struct adelie_load *load, unsigned int section,
 			       unsigned long offset, char *buf);
 const char *adelie_name_address(const struct adelie_load *load, unsigned long addr, char *buf);
@@ -93,6 +98,18 @@ static inline bool adelie_is_got_reloc(const Elf64_Rela *rela)
 int adelie_find_functions(struct adelie_load *load);
 struct adelie_function *adelie_taken_function(const struct adelie_load *load,
 					      const struct adelie_reloc *reloc);
+unsigned int adelie_plain_functions(const struct adelie_load *load);
+
+static inline unsigned long adelie_function_home(const struct adelie_load *load,
+						 const struct adelie_function *fn)
+{
+	return load->sechdrs[fn->section].sh_addr + fn->offset;
+}
+
+/* home.c */
+unsigned long adelie_draw_home(void);
+const char *adelie_reason_to_stay(struct module *mod, const struct adelie_load *load);
+bool adelie_settle_for_home(struct adelie_module *am, int err);
 
 /* layout.c */
 void adelie_load_free(struct adelie_module *am);

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The page tables of the reserved range.
+ * The page tables of the two ranges: the one for aliases, and the one for stacks.
  *
  * Nearly every alias needs tables of its own at each level. vunmap() never
  * frees tables, and would leak megabytes a second here. This mapper counts the
  * entries of each table in its page's private field, unlinks a table when it is
  * empty, and reuses it after the next TLB flush.
  *
- * A table is only ever reused at the same level, and never goes back to the
- * page allocator. So whatever a walk without a lock races with, it finds tables
- * where it expects tables. The pool is as large as the most that was in use.
+ * A walk without the lock disables interrupts. That holds up the flush, so what
+ * it finds is not reused or freed until it is done.
  *
  * Level 0 holds PTEs. The tables below the PGD are permanent, because each
  * process has a copy of the entries that point to them.
  */
 #include <linux/adelie.h>
+#include <linux/fault-inject.h>
 #include <linux/gfp.h>
 #include <linux/mm.h>
 
@@ -22,15 +22,20 @@
 #include <asm/tlbflush.h>
 
 #include "mapper.h"
+#include "reaper.h"
 
 #define LEVEL_BITS	9
 #define MAX_LEVELS	4
 #define TOP_LEVEL	(pgtable_l5_enabled() ? 3 : 2)
+#define MAX_SPARES	1024
 
-/* Empty tables by level: those that a CPU may still have cached, and the rest */
-static struct list_head unflushed_tables[MAX_LEVELS];
-static struct list_head spare_tables[MAX_LEVELS];
-static unsigned long table_pages;
+/* Empty tables: those that a CPU may still have cached, and the rest */
+static LIST_HEAD(unflushed_tables);
+static LIST_HEAD(spare_tables);
+static unsigned int nr_spares;
+static bool needs_flush;
+
+DECLARE_FAULT_ATTR(adelie_fail_alloc);
 
 static __always_inline bool in_reserved_range(unsigned long addr)
 {
@@ -79,12 +84,20 @@ static unsigned long count_entries(u64 *table, long change)
 	return virt_to_page(table)->private += change;
 }
 
-static struct page *alloc_table(void)
+/* A zeroed page, or NULL */
+struct page *adelie_alloc_page(gfp_t gfp)
 {
-	struct page *page = alloc_page(GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
+	if (should_fail(&adelie_fail_alloc, PAGE_SIZE))
+		return NULL;
+	return alloc_page(gfp | __GFP_ZERO | __GFP_NOWARN);
+}
+
+static struct page *alloc_table(gfp_t gfp)
+{
+	struct page *page = adelie_alloc_page(gfp);
 
 	if (page)
-		table_pages++;
+		adelie_totals.table_pages++;
 	return page;
 }
 
@@ -94,29 +107,30 @@ static u64 table_entry(struct page *page)
 }
 
 /* Like leaf_table(), but adds what is missing: all of it, or nothing. */
-static u64 *make_leaf_table(unsigned long addr)
+static u64 *make_leaf_table(unsigned long addr, gfp_t gfp)
 {
 	u64 *table = top_table(addr);
 
-	for (int level = 0; level < TOP_LEVEL; level++) {
-		struct page *page;
+	/* There are nearly always spares, and tests need this to fail regardless. */
+	if (should_fail(&adelie_fail_alloc, PAGE_SIZE))
+		return NULL;
 
-		if (!list_empty(&spare_tables[level]))
-			continue;
-		page = alloc_table();
+	for (; nr_spares < TOP_LEVEL; nr_spares++) {
+		struct page *page = alloc_table(gfp);
+
 		if (!page)
 			return NULL;
-		list_add(&page->lru, &spare_tables[level]);
+		list_add(&page->lru, &spare_tables);
 	}
 
 	for (int level = TOP_LEVEL; level > 0; level--) {
 		u64 *entry = &table[table_index(addr, level)];
 
 		if (!*entry) {
-			struct list_head *spares = &spare_tables[level - 1];
-			struct page *page = list_first_entry(spares, struct page, lru);
+			struct page *page = list_first_entry(&spare_tables, struct page, lru);
 
 			list_del(&page->lru);
+			nr_spares--;
 			WRITE_ONCE(*entry, table_entry(page));
 			count_entries(table, 1);
 		}
@@ -138,19 +152,16 @@ static void unlink_tables(unsigned long addr)
 	mmap_read_lock(&init_mm);
 	for (int level = 1; level <= TOP_LEVEL; level++) {
 		WRITE_ONCE(path[level][table_index(addr, level)], 0);
-		list_add(&virt_to_page(path[level - 1])->lru, &unflushed_tables[level - 1]);
+		list_add(&virt_to_page(path[level - 1])->lru, &unflushed_tables);
 		if (count_entries(path[level], -1))
 			break;
 	}
 	mmap_read_unlock(&init_mm);
 }
 
-/* Whether these pages are inside the range, and unmapped */
+/* Whether these pages, which are inside one of the ranges, are unmapped */
 bool adelie_is_free(unsigned long addr, unsigned int pages)
 {
-	if (!in_reserved_range(addr) || !in_reserved_range(addr + pages * PAGE_SIZE - 1))
-		return false;
-
 	for_each_leaf(addr, pages, n) {
 		u64 *table = leaf_table(addr);
 
@@ -169,10 +180,13 @@ static void write_ptes(u64 *table, unsigned long addr, const pte_t *ptes, unsign
 }
 
 /* Map free pages. After a failure, the caller unmaps the part that was done. */
-int adelie_map(unsigned long addr, const pte_t *ptes, unsigned int pages)
+int adelie_map(unsigned long addr, const pte_t *ptes, unsigned int pages, gfp_t gfp)
 {
+	/* A CPU could still hold an earlier translation of the same address. */
+	WARN_ON_ONCE(needs_flush);
+
 	for_each_leaf(addr, pages, n) {
-		u64 *table = make_leaf_table(addr);
+		u64 *table = make_leaf_table(addr, gfp);
 
 		if (!table)
 			return -ENOMEM;
@@ -188,6 +202,7 @@ void adelie_remap(unsigned long addr, const pte_t *ptes, unsigned int pages)
 {
 	for_each_leaf(addr, pages, n) {
 		write_ptes(leaf_table(addr), addr, ptes, n);
+		needs_flush = true;
 		ptes += n;
 	}
 }
@@ -206,6 +221,7 @@ void adelie_unmap(unsigned long addr, unsigned int pages)
 		entry = &table[table_index(addr, 0)];
 		for (unsigned int i = 0; i < n; i++)
 			WRITE_ONCE(entry[i], 0);
+		needs_flush = true;
 		if (!count_entries(table, -(long)n))
 			unlink_tables(addr);
 	}
@@ -217,15 +233,39 @@ void adelie_unmap(unsigned long addr, unsigned int pages)
  */
 void adelie_flush(void)
 {
-	flush_tlb_all();
+	struct page *page, *next;
 
-	for (int level = 0; level < TOP_LEVEL; level++)
-		list_splice_init(&unflushed_tables[level], &spare_tables[level]);
+	if (!needs_flush)
+		return;
+
+	flush_tlb_all();
+	needs_flush = false;
+	adelie_totals.flushes++;
+
+	list_for_each_entry_safe(page, next, &unflushed_tables, lru) {
+		list_del(&page->lru);
+		if (nr_spares < MAX_SPARES) {
+			list_add(&page->lru, &spare_tables);
+			nr_spares++;
+		} else {
+			__free_page(page);
+			adelie_totals.table_pages--;
+		}
+	}
 }
 
-unsigned long adelie_table_pages(void)
+/*
+ * The private field of the page of text, or of data, that @addr maps; or 0.
+ * @addr is inside one of the ranges, and interrupts are disabled.
+ */
+noinstr unsigned long adelie_page_private(unsigned long addr, bool text)
 {
-	return table_pages;
+	u64 *table = leaf_table(addr);
+	u64 pte = table ? READ_ONCE(table[table_index(addr, 0)]) : 0;
+
+	if (!(pte & _PAGE_PRESENT) || (text && pte & _PAGE_NX))
+		return 0;
+	return READ_ONCE(pfn_to_page((pte & PTE_PFN_MASK) >> PAGE_SHIFT)->private);
 }
 
 /* Record the home address of the text page that @pte maps, or 0 to forget it. */
@@ -247,35 +287,27 @@ void adelie_set_home(pte_t pte, unsigned long home)
  */
 noinstr unsigned long adelie_home(unsigned long addr)
 {
-	u64 *table, pte;
-	unsigned long home;
+	unsigned long flags, home;
 
 	if (likely(!in_reserved_range(addr)))
 		return addr;
 
-	table = leaf_table(addr);
-	pte = table ? READ_ONCE(table[table_index(addr, 0)]) : 0;
-	if ((pte & (_PAGE_PRESENT | _PAGE_NX)) != _PAGE_PRESENT)
-		return addr;
+	flags = arch_local_irq_save();
+	home = adelie_page_private(addr, true);
+	arch_local_irq_restore(flags);
 
-	home = READ_ONCE(pfn_to_page((pte & PTE_PFN_MASK) >> PAGE_SHIFT)->private);
 	return home ? home + offset_in_page(addr) : addr;
 }
 
 void __init adelie_reserve_range(void)
 {
-	for (int level = 0; level < MAX_LEVELS; level++) {
-		INIT_LIST_HEAD(&unflushed_tables[level]);
-		INIT_LIST_HEAD(&spare_tables[level]);
-	}
-
 	/* There the hypervisor owns the tables, and every module stays at home. */
 	if (cpu_feature_enabled(X86_FEATURE_XENPV))
 		return;
 
 	for (unsigned long offset = 0; offset < ADELIE_RANGE_SIZE; offset += PGDIR_SIZE) {
 		pgd_t *pgd = pgd_offset_k(ADELIE_RANGE_START + offset);
-		struct page *page = alloc_table();
+		struct page *page = alloc_table(GFP_KERNEL);
 
 		if (!page || native_pgd_val(*pgd))
 			panic("adelie: cannot reserve the address range\n");

@@ -4,7 +4,8 @@
  *
  *	modprobe randmod module_names=e1000,e1000e rand_period=20
  *
- * The parameters and the statistics in the log are those of the appendix of
+ * The parameters can be written later, in /sys/module/randmod/parameters/.
+ * They and the statistics in the log are those of the appendix of
  * "Adelie: Continuous Address Space Layout Re-randomization for Linux Drivers".
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
@@ -15,6 +16,7 @@
 #include <linux/hrtimer.h>
 #include <linux/kthread.h>
 #include <linux/module.h>
+#include <linux/rtmutex.h>
 #include <linux/sched.h>
 #include <linux/slab.h>
 #include <linux/string.h>
@@ -22,40 +24,180 @@
 
 #define MAX_PERIOD_MS		60000
 #define REPORT_INTERVAL		(5 * HZ)
-/* How long rmmod waits for calls to leave retired mappings, before its report */
+/* How long rmmod waits for calls to leave retired mappings and stacks, before its report */
 #define DRAIN_TIMEOUT		HZ
 
-static char *module_names;
-module_param(module_names, charp, 0444);
-MODULE_PARM_DESC(module_names, "The loaded modules to move, separated by commas");
+/* Modules to move, each pinned */
+struct targets {
+	unsigned int count;
+	struct module *mods[];
+};
+
+/* Changing the list takes kernel_param_lock() too, so either lock is enough to read it. */
+static DEFINE_RT_MUTEX(targets_lock);
+static struct targets *targets;
 
 static unsigned int rand_period = 20;
+static unsigned long rounds;
+static struct adelie_stats at_start;
+
+/* Under kernel_param_lock() */
+static unsigned int randomize_stack = 1;
+static struct task_struct *mover;
+static bool switching_stacks;
+
+/* After a change to @randomize_stack or @mover */
+static void update_stacks(void)
+{
+	bool wanted = randomize_stack && mover;
+
+	if (wanted != switching_stacks)
+		adelie_switch_stacks(targets->mods, targets->count, wanted);
+	switching_stacks = wanted;
+}
+
+static void swap_targets(struct targets **list)
+{
+	if (switching_stacks) {
+		adelie_switch_stacks((*list)->mods, (*list)->count, true);
+		adelie_switch_stacks(targets->mods, targets->count, false);
+	}
+	rt_mutex_lock(&targets_lock);
+	swap(targets, *list);
+	rt_mutex_unlock(&targets_lock);
+}
+
+static void put_targets(struct targets *list)
+{
+	while (list && list->count)
+		module_put(list->mods[--list->count]);
+	kfree(list);
+}
+
+static int add_target(struct targets *list, char *name)
+{
+	struct module *mod;
+	const char *why;
+
+	mod = adelie_get(strreplace(name, '-', '_'), &why);
+	/* Pinned by itself, it could never be unloaded. */
+	if (mod == THIS_MODULE) {
+		module_put(mod);
+		mod = NULL;
+		why = "cannot move itself";
+	}
+	if (!mod) {
+		pr_err("%.64s %s\n", name, why);
+		return -EINVAL;
+	}
+
+	for (unsigned int i = 0; i < list->count; i++) {
+		if (list->mods[i] == mod) {
+			module_put(mod);
+			return 0;
+		}
+	}
+	list->mods[list->count++] = mod;
+	return 0;
+}
+
+static int no_targets(void)
+{
+	pr_err("no module to move: name some, as in module_names=e1000,e1000e\n");
+	return -EINVAL;
+}
+
+/* Reports every name that is wrong, and then changes nothing. */
+static int set_names(const char *text, const struct kernel_param *kp)
+{
+	char *names __free(kfree) = kstrdup(text, GFP_KERNEL);
+	char *name, *rest = names;
+	struct targets *list;
+	int err = 0;
+
+	/* A name and its comma take at least two characters. */
+	list = names ? kzalloc(struct_size(list, mods, strlen(names) / 2 + 1), GFP_KERNEL) : NULL;
+	if (!list)
+		return -ENOMEM;
+
+	while ((name = strsep(&rest, ", \r\n"))) {
+		if (*name)
+			err = add_target(list, name) ?: err;
+	}
+	if (!err && !list->count)
+		err = no_targets();
+
+	if (!err)
+		swap_targets(&list);
+	put_targets(list);
+	return err;
+}
+
+static int get_names(char *buf, const struct kernel_param *kp)
+{
+	int len = 0;
+
+	for (unsigned int i = 0; targets && i < targets->count; i++)
+		len += sysfs_emit_at(buf, len, "%s%s", i ? "," : "", targets->mods[i]->name);
+	return len + sysfs_emit_at(buf, len, "\n");
+}
+
+/* After the module's exit function, or after a load that failed */
+static void free_names(void *unused)
+{
+	put_targets(targets);
+}
+
+static const struct kernel_param_ops names_ops = {
+	.set	= set_names,
+	.get	= get_names,
+	.free	= free_names,
+};
+module_param_cb(module_names, &names_ops, NULL, 0644);
+MODULE_PARM_DESC(module_names, "The loaded modules to move, separated by commas");
 
 static int set_period(const char *text, const struct kernel_param *kp)
 {
 	unsigned int ms;
 
 	if (kstrtouint(text, 10, &ms) || ms < 1 || ms > MAX_PERIOD_MS) {
-		pr_err("rand_period is \"%.32s\": give a whole number of milliseconds, from 1 to %d\n",
-		       text, MAX_PERIOD_MS);
+		pr_err("rand_period is \"%.*s\": give a whole number of milliseconds, from 1 to %d\n",
+		       min_t(int, strcspn(text, "\n"), 32), text, MAX_PERIOD_MS);
 		return -EINVAL;
 	}
-	rand_period = ms;
+	WRITE_ONCE(rand_period, ms);
+	if (mover)
+		wake_up_process(mover);
 	return 0;
 }
 
 static const struct kernel_param_ops period_ops = {
-	.set = set_period,
-	.get = param_get_uint,
+	.set	= set_period,
+	.get	= param_get_uint,
 };
-module_param_cb(rand_period, &period_ops, &rand_period, 0444);
+module_param_cb(rand_period, &period_ops, &rand_period, 0644);
 MODULE_PARM_DESC(rand_period, "Milliseconds between moves (default: 20)");
 
-static struct module **targets;
-static unsigned int nr_targets;
-static struct task_struct *mover;
-static unsigned long rounds;
-static u64 freed_before;
+static int set_stack(const char *text, const struct kernel_param *kp)
+{
+	unsigned int on;
+
+	if (kstrtouint(text, 10, &on) || on > 1) {
+		pr_err("randomize_stack is \"%.*s\": give 0 or 1\n",
+		       min_t(int, strcspn(text, "\n"), 32), text);
+		return -EINVAL;
+	}
+	randomize_stack = on;
+	update_stacks();
+	return 0;
+}
+
+static const struct kernel_param_ops stack_ops = {
+	.set	= set_stack,
+	.get	= param_get_uint,
+};
+module_param_cb(randomize_stack, &stack_ops, &randomize_stack, 0644);
+MODULE_PARM_DESC(randomize_stack, "1 to run calls on stacks that change too (default), or 0");
 
 static void report(void)
 {
@@ -65,9 +207,12 @@ static void report(void)
 	/* Without pr_fmt(), so that the lines are the appendix's */
 	_printk(KERN_INFO "-----\n");
 	_printk(KERN_INFO "Randomized %lu times\n", READ_ONCE(rounds));
-	_printk(KERN_INFO "SMR Retire: %llu\n", stats.retired - freed_before);
-	_printk(KERN_INFO "SMR Free: %llu\n", stats.freed - freed_before);
+	_printk(KERN_INFO "SMR Retire: %llu\n", stats.retired - at_start.freed);
+	_printk(KERN_INFO "SMR Free: %llu\n", stats.freed - at_start.freed);
 	_printk(KERN_INFO "SMR Delta: %llu\n", stats.retired - stats.freed);
+	_printk(KERN_INFO "Stack Alloc: %llu\n", stats.stacks_mapped - at_start.stacks_unmapped);
+	_printk(KERN_INFO "Stack Free: %llu\n", stats.stacks_unmapped - at_start.stacks_unmapped);
+	_printk(KERN_INFO "Stack Delta: %llu\n", stats.stacks_mapped - stats.stacks_unmapped);
 }
 
 /* Not in the mover's thread, where a slow console would hold up the moves */
@@ -79,137 +224,99 @@ static void reporter_fn(struct work_struct *work)
 
 static DECLARE_DELAYED_WORK(reporter, reporter_fn);
 
-/* Returns false if the thread is to stop. */
-static bool sleep_until(ktime_t *when)
+/*
+ * Sleep until a period after @beat, and advance @beat to then. A new period
+ * applies at once. Returns false if the thread is to stop.
+ *
+ * The thread outranks every ordinary task. So it never catches up on lost
+ * rounds, and rests for at least half as long as the last one took: @busy.
+ */
+static bool wait_for_beat(ktime_t *beat, ktime_t busy)
 {
+	const ktime_t earliest = ktime_get() + busy / 2;
+	ktime_t next;
+
 	do {
 		set_current_state(TASK_IDLE);
 		if (kthread_should_stop()) {
 			__set_current_state(TASK_RUNNING);
 			return false;
 		}
-	} while (schedule_hrtimeout(when, HRTIMER_MODE_ABS));
+		next = max(*beat + ms_to_ktime(READ_ONCE(rand_period)), earliest);
+	} while (schedule_hrtimeout(&next, HRTIMER_MODE_ABS));
 
+	*beat = next;
 	return true;
 }
 
 static int mover_fn(void *unused)
 {
-	const ktime_t period = ms_to_ktime(rand_period);
-	ktime_t next = ktime_get() + period;
+	ktime_t beat = ktime_get(), busy = 0;
 
-	while (sleep_until(&next)) {
-		if (adelie_move(targets, nr_targets))
+	while (wait_for_beat(&beat, busy)) {
+		s64 budget_ns = READ_ONCE(rand_period) * NSEC_PER_MSEC / 8;
+		ktime_t start = ktime_get();
+		int err;
+
+		rt_mutex_lock(&targets_lock);
+		err = adelie_move(targets->mods, targets->count, budget_ns);
+		rt_mutex_unlock(&targets_lock);
+
+		if (err)
 			pr_warn_ratelimited("out of memory: a module skipped a move\n");
 		WRITE_ONCE(rounds, rounds + 1);
-
-		/*
-		 * Keep to the beat, but never catch up on lost rounds, and
-		 * always leave other tasks a quarter of a period.
-		 */
-		next = max(next + period, ktime_get() + period / 4);
+		busy = ktime_get() - start;
 	}
 	return 0;
 }
 
-static int add_target(char *name)
+static void set_mover(struct task_struct *task)
 {
-	struct module *mod;
-	const char *why;
-
-	mod = adelie_get(strreplace(name, '-', '_'), &why);
-	if (!mod) {
-		pr_err("%.64s %s\n", name, why);
-		return -EINVAL;
-	}
-
-	for (unsigned int i = 0; i < nr_targets; i++) {
-		if (targets[i] == mod) {
-			module_put(mod);
-			return 0;
-		}
-	}
-	targets[nr_targets++] = mod;
-	return 0;
-}
-
-/* Reports every name that is wrong, not only the first. */
-static int get_targets(void)
-{
-	char *names __free(kfree) = kstrdup(module_names ?: "", GFP_KERNEL);
-	char *name, *rest = names;
-	int err = 0;
-
-	if (!names)
-		return -ENOMEM;
-
-	/* A name and its comma take at least two characters. */
-	targets = kcalloc(strlen(names) / 2 + 1, sizeof(*targets), GFP_KERNEL);
-	if (!targets)
-		return -ENOMEM;
-
-	while ((name = strsep(&rest, ", "))) {
-		if (*name)
-			err = add_target(name) ?: err;
-	}
-	if (!err && !nr_targets) {
-		pr_err("no module to move: name some, as in module_names=e1000,e1000e\n");
-		return -EINVAL;
-	}
-	return err;
-}
-
-static void put_targets(void)
-{
-	while (nr_targets)
-		module_put(targets[--nr_targets]);
-	kfree(targets);
+	kernel_param_lock(THIS_MODULE);
+	mover = task;
+	update_stacks();
+	kernel_param_unlock(THIS_MODULE);
 }
 
 static int __init randmod_init(void)
 {
-	struct adelie_stats stats;
-	int err = get_targets();
+	struct task_struct *task;
 
-	if (err)
-		goto put;
+	if (!READ_ONCE(targets))
+		return no_targets();
 
-	adelie_read_stats(&stats);
-	freed_before = stats.freed;
+	adelie_read_stats(&at_start);
 
-	mover = kthread_create(mover_fn, NULL, "randmod");
-	if (IS_ERR(mover)) {
-		err = PTR_ERR(mover);
-		goto put;
-	}
+	task = kthread_create(mover_fn, NULL, "randmod");
+	if (IS_ERR(task))
+		return PTR_ERR(task);
 	/* A user who keeps every CPU busy must not be able to delay a move. */
-	sched_set_fifo_low(mover);
-	wake_up_process(mover);
+	sched_set_fifo_low(task);
+	set_mover(task);
+	wake_up_process(task);
 
 	_printk(KERN_INFO "Randomize: kthread started\n");
 	schedule_delayed_work(&reporter, REPORT_INTERVAL);
 	return 0;
-
-put:
-	put_targets();
-	return err;
 }
 
 static void __exit randmod_exit(void)
 {
-	unsigned long deadline;
+	struct task_struct *task = mover;
 	struct adelie_stats stats;
+	unsigned long deadline;
 
-	kthread_stop(mover);
+	set_mover(NULL);
+	kthread_stop(task);
 	cancel_delayed_work_sync(&reporter);
 
 	for (deadline = jiffies + DRAIN_TIMEOUT; time_before(jiffies, deadline); msleep(20)) {
+		adelie_tidy();
 		adelie_read_stats(&stats);
-		if (stats.retired == stats.freed)
+		if (stats.retired == stats.freed && stats.stacks_mapped == stats.stacks_unmapped)
 			break;
 	}
 	report();
-	put_targets();
 }
 
 module_init(randmod_init);

@@ -6,13 +6,15 @@
  * A PLT stub changes no register and no flag, because helpers such as
  * __get_user_8 have calling conventions of their own. It is an indirect branch
  * where there was a direct one, so it takes the form that this boot's
- * mitigations prescribe.
+ * mitigations prescribe. Under IBT, a target without ENDBR gets a retpoline too.
  */
 #define pr_fmt(fmt) "adelie: " fmt
 
 #include <linux/err.h>
+#include <linux/uaccess.h>
 #include <linux/unaligned.h>
 
+#include <asm/ibt.h>
 #include <asm/nospec-branch.h>
 #include <asm/text-patching.h>
 
@@ -27,7 +29,7 @@
 	(u8 *)memcpy(p, __bytes, sizeof(__bytes)) + sizeof(__bytes);	\
 })
 
-/* Every address that is written this way is in the top 2 GB, or is 0. */
+/* An address that is written this way is in the top 2 GB, or is 0. */
 static u8 *emit_s32(u8 *p, unsigned long value)
 {
 	put_unaligned((u32)value, (u32 *)p);
@@ -37,6 +39,14 @@ static u8 *emit_s32(u8 *p, unsigned long value)
 static u8 *emit_rel32(u8 *p, const void *target)
 {
 	return emit_s32(p, (const u8 *)target - (p + sizeof(u32)));
+}
+
+static u8 *emit_endbr(u8 *p)
+{
+#ifdef CONFIG_X86_KERNEL_IBT
+	p = emit_s32(p, gen_endbr());
+#endif
+	return p;
 }
 
 /*
@@ -87,10 +97,50 @@ void adelie_write_wrapper(struct adelie_module *am, unsigned int index,
 
 	entries[index] = (struct adelie_entry){ am, function, stack_words };
 
+	p = emit_endbr(p);
 	p = EMIT(p, 0x49, 0xc7, 0xc3);			/* mov $entry, %r11 */
 	p = emit_s32(p, (unsigned long)&entries[index]);
-	p = EMIT(p, JMP32_INSN_OPCODE);			/* jmp adelie_trampoline */
-	emit_rel32(p, adelie_trampoline);
+	p = EMIT(p, JMP32_INSN_OPCODE);
+	emit_rel32(p, am->movable ? adelie_trampoline : adelie_jump);
+}
+
+/* The module is to run at home after all, and its wrappers are already in use. */
+void adelie_bypass_wrappers(struct adelie_module *am)
+{
+	adelie_clear_stubs(am);
+
+	for (unsigned int i = 0; i < am->load->nr_wrappers; i++) {
+		u8 *p = emit_endbr((u8 *)adelie_wrapper(am, i));
+
+		p = EMIT(p, JMP32_INSN_OPCODE);
+		emit_rel32(p, (void *)adelie_wrapped_function(am, adelie_wrapper(am, i)));
+	}
+}
+
+/* Whether an indirect branch may go to @target, if this kernel has IBT */
+static bool is_landing_place(unsigned long target)
+{
+#ifdef CONFIG_X86_KERNEL_IBT
+	u32 insn;
+
+	return !get_kernel_nofault(insn, (u32 *)target) && insn == gen_endbr();
+#else
+	return true;
+#endif
+}
+
+/*
+ * A wrapper reaches its function by an indirect branch, even if all the callers
+ * are direct and the loader has therefore sealed it. Returns false if it never
+ * had an ENDBR.
+ */
+bool adelie_unseal(unsigned long function)
+{
+#ifdef CONFIG_X86_KERNEL_IBT
+	if (is_endbr(get_unaligned((u32 *)function)))
+		emit_endbr((u8 *)function);
+#endif
+	return is_landing_place(function);
 }
 
 /* Take the next @size bytes of @area for @key, which @index maps to them from now on. */
@@ -101,7 +151,7 @@ static void *claim(struct adelie_module *am, const struct adelie_area *area, str
 	int err;
 
 	if ((*used + 1) * size > area->size) {
-		pr_err("%s: refused: it branches to more places than its relocations name\n",
+		pr_err("%s: cannot run far: it branches to more places than its relocations name\n",
 		       am->mod->name);
 		return ERR_PTR(-ENOEXEC);
 	}
@@ -191,7 +241,7 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target)
 	/* layout.c has made sure that a plain return is enough, or is accepted. */
 	if (cpu_feature_enabled(X86_FEATURE_RETHUNK) && target == (unsigned long)x86_return_thunk)
 		*stub = RET_INSN_OPCODE;
-	else if (adelie_plt_uses_got())
+	else if (adelie_plt_uses_got() && is_landing_place(target))
 		err = write_got_jump(am, stub, target);
 	else
 		write_retpoline(stub, target);

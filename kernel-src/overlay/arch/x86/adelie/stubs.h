@@ -14,6 +14,8 @@ bool adelie_plt_uses_got(void);
 void adelie_clear_stubs(struct adelie_module *am);
 void adelie_write_wrapper(struct adelie_module *am, unsigned int index,
 			  unsigned long function, unsigned int stack_words);
+void adelie_bypass_wrappers(struct adelie_module *am);
+bool adelie_unseal(unsigned long function);
 unsigned long *adelie_got_slot(struct adelie_module *am, unsigned long value);
 u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The last look at a movable module's code, after alternatives, paravirt calls,
+ * The last look at code that is to run far, after alternatives, paravirt calls,
  * retpolines and returns have been patched at home.
  *
  * Relocations cannot tell the whole story by then, so decode every instruction.
@@ -27,6 +27,7 @@
 
 struct site {
 	struct adelie_module *am;
+	bool dry_run;
 	unsigned int section;
 	u8 *ip;
 	struct insn insn;
@@ -35,6 +36,12 @@ struct site {
 static unsigned long next_ip(const struct site *site)
 {
 	return (unsigned long)site->ip + site->insn.length;
+}
+
+static void patch(const struct site *site, unsigned int offset, const void *bytes, size_t size)
+{
+	if (!site->dry_run)
+		memcpy(site->ip + offset, bytes, size);
 }
 
 static int refuse(const struct site *site, const char *verb, const char *what, const char *reason)
@@ -76,13 +83,14 @@ static bool is_fentry_call(const struct site *site, unsigned long target)
 static int fix_branch(struct site *site)
 {
 	unsigned long target = next_ip(site) + site->insn.immediate.value;
+	s32 distance;
 	u8 *stub;
 
 	if (adelie_is_moving_text(site->am, target))
 		return 0;
 
 	if (is_fentry_call(site, target)) {
-		memcpy(site->ip, x86_nops[CALL_INSN_SIZE], CALL_INSN_SIZE);
+		patch(site, 0, x86_nops[CALL_INSN_SIZE], CALL_INSN_SIZE);
 		return 0;
 	}
 
@@ -95,8 +103,8 @@ static int fix_branch(struct site *site)
 	if (IS_ERR(stub))
 		return PTR_ERR(stub);
 
-	put_unaligned((unsigned long)stub - next_ip(site),
-		      (u32 *)(site->ip + insn_offset_immediate(&site->insn)));
+	distance = (unsigned long)stub - next_ip(site);
+	patch(site, insn_offset_immediate(&site->insn), &distance, sizeof(distance));
 	return 0;
 }
 
@@ -109,6 +117,7 @@ static int fix_lea(struct site *site, unsigned long target)
 {
 	insn_byte_t rex = site->insn.rex_prefix.bytes[0];
 	insn_byte_t modrm = site->insn.modrm.bytes[0];
+	u8 mov[LEA_RIP_SIZE];
 
 	if (adelie_is_moving_text(site->am, target) && target != next_ip(site))
 		return refuse_target(site, "computes the address of", target,
@@ -117,10 +126,11 @@ static int fix_lea(struct site *site, unsigned long target)
 		return refuse_target(site, "computes the address of", target,
 				     "from %rip, in a form that cannot be made absolute");
 
-	site->ip[0] = 0x48 | !!X86_REX_R(rex);
-	site->ip[1] = MOV_IMM32_OPCODE;
-	site->ip[2] = 0xc0 | X86_MODRM_REG(modrm);
-	put_unaligned((u32)target, (u32 *)&site->ip[3]);
+	mov[0] = X86_REX_R(rex) ? 0x49 : 0x48;
+	mov[1] = MOV_IMM32_OPCODE;
+	mov[2] = 0xc0 | X86_MODRM_REG(modrm);
+	put_unaligned((u32)target, (u32 *)&mov[3]);
+	patch(site, 0, mov, sizeof(mov));
 	return 0;
 }
 
@@ -140,22 +150,23 @@ static int sweep_insn(struct site *site)
 	/* Constants among the code would be swept as instructions, and perhaps changed. */
 	if (adelie_is_moving_text(site->am, target))
 		return refuse_target(site, "reaches", target, "which is data in a text section");
-	if (adelie_is_aliased(site->am, target))
+	if (adelie_is_aliased(site->am, target) || target == adelie_key_home(site->am))
 		return 0;
 
 	return refuse_target(site, "reaches", target,
 			     "which does not move with the module, relative to %rip");
 }
 
-static int sweep_section(struct adelie_module *am, unsigned int section)
+static int sweep_section(struct adelie_module *am, unsigned int section, bool dry_run)
 {
 	const Elf64_Shdr *shdr = &am->load->sechdrs[section];
-	struct site site = { am, section, (u8 *)shdr->sh_addr };
+	struct site site = { am, dry_run, section, (u8 *)shdr->sh_addr };
 	const u8 *end = site.ip + shdr->sh_size;
 
 	/* Alternatives have taken what they need from these. Leave no gadgets behind. */
 	if (strstarts(adelie_section_name(am->load, section), ".altinstr_")) {
-		memset(site.ip, INT3_INSN_OPCODE, shdr->sh_size);
+		if (!dry_run)
+			memset(site.ip, INT3_INSN_OPCODE, shdr->sh_size);
 		return 0;
 	}
 
@@ -186,19 +197,45 @@ static void drop_patch_sites(struct module *mod)
 #endif
 }
 
+static int unseal_wrapped_functions(struct adelie_load *load)
+{
+	for (unsigned int i = 0; i < load->nr_functions; i++) {
+		const struct adelie_function *fn = &load->functions[i];
+
+		if (fn->wrapper >= 0 && !adelie_unseal(adelie_function_home(load, fn)))
+			return adelie_refuse(load, fn->section, fn->offset, "lacks", "an ENDBR",
+					     "which IBT demands of a function with a wrapper");
+	}
+	return 0;
+}
+
+static int sweep(struct adelie_module *am, bool dry_run)
+{
+	int err = unseal_wrapped_functions(am->load);
+
+	for (unsigned int i = 1; !err && i < am->load->hdr->e_shnum; i++) {
+		if (adelie_section_moves(am->load, i))
+			err = sweep_section(am, i, dry_run);
+	}
+	return err;
+}
+
 /* The text is still writable. This is the last stage that needs the file. */
 int adelie_module_sweep(struct module *mod)
 {
 	struct adelie_module *am = mod->arch.adelie;
 	int err = 0;
 
-	if (!am->stays_home) {
-		drop_patch_sites(mod);
+	/* A module that may yet run at home must not be left half swept. */
+	if (!am->stays_home && !am->movable)
+		err = sweep(am, true);
 
-		for (unsigned int i = 1; !err && i < am->load->hdr->e_shnum; i++) {
-			if (adelie_section_moves(am->load, i))
-				err = sweep_section(am, i);
-		}
+	if (adelie_settle_for_home(am, err)) {
+		adelie_bypass_wrappers(am);
+		err = 0;
+	} else if (!err && !am->stays_home) {
+		drop_patch_sites(mod);
+		err = sweep(am, false);
 	}
 	adelie_load_free(am);
 	return err;

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* /sys/module/NAME/randmod/ for each movable module, and the totals in debugfs. */
+/* /sys/module/NAME/randmod/ for each module that runs far, and the totals in debugfs. */
 #define pr_fmt(fmt) "adelie: " fmt
 
 #include <linux/adelie.h>
 #include <linux/cleanup.h>
 #include <linux/debugfs.h>
+#include <linux/fault-inject.h>
 #include <linux/seq_file.h>
 #include <linux/sysfs.h>
 
 #include "core.h"
 #include "generation.h"
+#include "mapper.h"
+#include "reaper.h"
 
 static ssize_t moves_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
 {
@@ -32,14 +35,22 @@ static ssize_t base_show(struct module_attribute *attr, struct module_kobject *m
 	return sysfs_emit(buf, "%#lx\n", am->segments[MOD_TEXT].home + am->generation->delta);
 }
 
+static ssize_t unencrypted_functions_show(struct module_attribute *attr,
+					  struct module_kobject *mk, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", mk->mod->arch.adelie->unencrypted);
+}
+
 static struct module_attribute moves_attr = __ATTR_RO(moves);
 static struct module_attribute oldest_ms_attr = __ATTR_RO(oldest_ms);
 static struct module_attribute base_attr = __ATTR_RO_MODE(base, 0400);
+static struct module_attribute unencrypted_attr = __ATTR_RO(unencrypted_functions);
 
 static struct attribute *randmod_attrs[] = {
 	&moves_attr.attr,
 	&oldest_ms_attr.attr,
 	&base_attr.attr,
+	&unencrypted_attr.attr,
 	NULL
 };
 
@@ -51,7 +62,7 @@ static const struct attribute_group randmod_group = {
 static int module_changed(struct notifier_block *nb, unsigned long state, void *data)
 {
 	struct module *mod = data;
-	struct adelie_module *am = adelie_movable(mod);
+	struct adelie_module *am = adelie_far(mod);
 
 	if (!am)
 		return NOTIFY_DONE;
@@ -77,13 +88,19 @@ static int stats_show(struct seq_file *m, void *unused)
 	adelie_read_stats(&stats);
 	seq_printf(m, "retired %llu\nfreed %llu\nmappings %lu\ntable_pages %lu\n",
 		   stats.retired, stats.freed, stats.mappings, stats.table_pages);
+	seq_printf(m, "flushes %llu\nmigrations %llu\n", stats.flushes, stats.migrations);
+	seq_printf(m, "stacks_mapped %llu\nstacks_unmapped %llu\nstacks_missed %llu\n",
+		   stats.stacks_mapped, stats.stacks_unmapped, stats.stacks_missed);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(stats);
 
 static int __init adelie_sysfs_init(void)
 {
-	debugfs_create_file("stats", 0400, debugfs_create_dir("adelie", NULL), NULL, &stats_fops);
+	struct dentry *dir = debugfs_create_dir("adelie", NULL);
+
+	debugfs_create_file("stats", 0400, dir, NULL, &stats_fops);
+	fault_create_debugfs_attr("fail_alloc", dir, &adelie_fail_alloc);
 	return register_module_notifier(&module_notifier);
 }
 subsys_initcall(adelie_sysfs_init);

@@ -1,22 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The one way into a movable module.
- *
- * A wrapper jumps here with its struct adelie_entry in %r11, and everything
- * else as the caller left it. The trampoline counts the call into the current
- * generation, runs the function there, and counts the call out. It takes no
- * lock and leaves preemption and interrupts alone, so it works in any context,
- * and the function may sleep. generation.c explains the counting.
- *
- * It clobbers %rax and %r10 on the way in, which carry no argument in the
- * kernel, and %rdi, %r10 and %r11 on the way out.
+ * The ways into a module that runs from an alias. A wrapper jumps to one with
+ * its struct adelie_entry in %r11, and everything else as the caller left it.
  */
 #include <linux/linkage.h>
 #include <asm/asm.h>
 #include <asm/nospec-branch.h>
+#include <asm/percpu.h>
 
 #include "../entry/calling.h"
 #include "trampoline.h"
+
+/* Without an ENDBR, so that no indirect branch can bring its own %r11 */
+#define WAY_IN(name)	SYM_START(name, SYM_L_GLOBAL, SYM_F_ALIGN); ANNOTATE_NOENDBR
 
 /* Count a call out of \gen. Clears ZF if the reaper wants to know. */
 .macro COUNT_OUT gen:req tmp:req
@@ -27,7 +23,16 @@
 
 	.text
 
-SYM_FUNC_START(adelie_trampoline)
+/*
+ * For a movable module: count the call into the current generation, take a
+ * pooled stack, run the function, and undo both. This takes no lock and leaves
+ * preemption and interrupts alone, so it works in any context, and the function
+ * may sleep. generation.c explains the counting, and stack.c the pool.
+ *
+ * It clobbers %rax and %r10 on the way in, which carry no argument in the
+ * kernel, and preserves the result in %rax and %rdx on the way out.
+ */
+WAY_IN(adelie_trampoline)
 	pushq	%rbp
 	movq	%rsp, %rbp
 
@@ -41,36 +46,77 @@ SYM_FUNC_START(adelie_trampoline)
 	jne	.Lmoved
 
 	pushq	%r10				/* FRAME_generation */
-	movq	ENTRY_stack_words(%r11), %rax
-	testq	%rax, %rax
-	jnz	.Lcopy
+	cmpq	MODULE_stack_limit(%rax), %rsp
+	jb	.Ltake_stack
+	pushq	$0				/* FRAME_stack */
+
+.Larguments:
+	cmpq	$0, ENTRY_stack_words(%r11)
+	jne	.Lcopy_arguments
 
 .Lcall:
 	movq	GENERATION_delta(%r10), %rax
 	addq	ENTRY_function(%r11), %rax
-SYM_INNER_LABEL(adelie_trampoline_call, SYM_L_GLOBAL)
+.Lcall_start:
+	ANNOTATE_NOENDBR
 	CALL_NOSPEC rax
-SYM_INNER_LABEL(adelie_trampoline_return, SYM_L_GLOBAL)
+.Lcall_end:
+	ANNOTATE_NOENDBR
 
-	movq	FRAME_generation(%rbp), %r11
-	COUNT_OUT %r11, %r10
-	jne	.Lreap
-.Lleave:
+	/* If the call slept, this may be a later generation than it entered. */
+	movq	FRAME_generation(%rbp), %rdi
+	movq	FRAME_stack(%rbp), %rsi
 	leave
+	COUNT_OUT %rdi, %r10
+	jne	.Lretired
+	testq	%rsi, %rsi
+	jnz	.Lput_stack
 	RET
 
-.Lreap:
-	movq	%r11, %rdi
-	call	adelie_wake_reaper_thunk
-	jmp	.Lleave
+.Lput_stack:
+	xchgq	%rsi, PER_CPU_VAR(adelie_pool)
+	testq	%rsi, %rsi
+	jnz	.Ldisplaced
+	RET
+
+.Ldisplaced:
+	movq	%rsi, %rdi
+	jmp	adelie_put_stack_thunk
+
+.Lretired:
+	jmp	adelie_left_retired_thunk
+
+.Ltake_stack:
+	xorl	%eax, %eax
+	xchgq	%rax, PER_CPU_VAR(adelie_pool)
+	pushq	%rax				/* FRAME_stack */
+	testq	%rax, %rax
+	jz	.Lsearch_pool
+.Lswitch:
+	movq	%rbp, STACK_link(%rax)
+	movq	STACK_top(%rax), %rsp
+	jmp	.Larguments
+
+.Lsearch_pool:
+	pushq	%rdi
+	leaq	FRAME_stack(%rbp), %rdi
+	call	adelie_take_stack_thunk
+	popq	%rdi
+	movq	FRAME_stack(%rbp), %rax
+	testq	%rax, %rax
+	jnz	.Lswitch
+	jmp	.Larguments
 
 	/* The module moved between the two looks at it. */
 .Lmoved:
 	COUNT_OUT %r10, %rax
 	je	.Lpick
 	pushq	%rdi
+	pushq	%rsi
 	movq	%r10, %rdi
-	call	adelie_wake_reaper_thunk
+	xorl	%esi, %esi
+	call	adelie_left_retired_thunk
+	popq	%rsi
 	popq	%rdi
 	jmp	.Lpick
 
@@ -79,6 +125,8 @@ SYM_INNER_LABEL(adelie_trampoline_return, SYM_L_GLOBAL)
 	 * counting from 1. When their number is unknown the count is a
 	 * generous guess, which may reach the guard page above the stack.
 	 */
+.Lcopy_arguments:
+	movq	ENTRY_stack_words(%r11), %rax
 .Lcopy:
 	pushq	8(%rbp, %rax, 8)
 .Lcopied:
@@ -93,4 +141,23 @@ SYM_INNER_LABEL(adelie_trampoline_return, SYM_L_GLOBAL)
 SYM_FUNC_END(adelie_trampoline)
 _ASM_NOKPROBE(adelie_trampoline)
 
-THUNK adelie_wake_reaper_thunk, adelie_wake_reaper
+	/* Symbols at these two would take the trampoline's place in backtraces. */
+	.pushsection .rodata
+	.balign 8
+SYM_DATA(adelie_call_start, .quad .Lcall_start)
+SYM_DATA(adelie_call_end, .quad .Lcall_end)
+	.popsection
+
+/* For a module that never moves: its one generation outlives every call. */
+WAY_IN(adelie_jump)
+	movq	ENTRY_module(%r11), %rax
+	movq	MODULE_generation(%rax), %rax
+	movq	GENERATION_delta(%rax), %rax
+	addq	ENTRY_function(%r11), %rax
+	JMP_NOSPEC rax
+SYM_FUNC_END(adelie_jump)
+_ASM_NOKPROBE(adelie_jump)
+
+THUNK adelie_left_retired_thunk, adelie_left_retired
+THUNK adelie_put_stack_thunk, adelie_put_stack
+THUNK adelie_take_stack_thunk, adelie_take_stack

@@ -8,6 +8,7 @@
 #define ENTRY_stack_words	16
 
 #define MODULE_generation	0
+#define MODULE_stack_limit	8
 
 #define GENERATION_calls	0
 #define GENERATION_delta	8
@@ -16,7 +17,11 @@
 #define CALLS_entered		0
 #define CALLS_left		8
 
-/* Where the trampoline's frame keeps the generation, from its %rbp */
+#define STACK_top		0
+#define STACK_link		8
+
+/* From the trampoline's %rbp */
+#define FRAME_stack		(-16)
 #define FRAME_generation	(-8)
 
 #ifndef __ASSEMBLY__
@@ -33,9 +38,19 @@ struct adelie_entry {
 	unsigned long stack_words;
 };
 
-extern const char adelie_trampoline[];
-/* The start and the end of its call to the function */
-extern const char adelie_trampoline_call[], adelie_trampoline_return[];
+/**
+ * struct adelie_frame - what the trampoline keeps below its %rbp, on the caller's stack
+ * @stack: the pooled stack that the call has taken, or NULL
+ * @generation: the one that the call is counted in
+ */
+struct adelie_frame {
+	struct adelie_stack *stack;
+	struct adelie_generation *generation;
+};
+
+extern const char adelie_trampoline[], adelie_jump[];
+/* The start and the end of the trampoline's call to the function */
+extern const unsigned long adelie_call_start, adelie_call_end;
 
 #endif /* __ASSEMBLY__ */
 #endif /* _ADELIE_TRAMPOLINE_H */

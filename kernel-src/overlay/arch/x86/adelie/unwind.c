@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Backtraces through movable modules, and the calls that a dying task leaves open. */
+/* Backtraces through aliases, and the calls that a dying task leaves open. */
 #include <linux/adelie.h>
 #include <linux/sched.h>
+#include <linux/uaccess.h>
 
+#include <asm/adelie_return.h>
 #include <asm/orc_types.h>
-#include <asm/unwind.h>
 
 #include "core.h"
 #include "generation.h"
+#include "stack.h"
 #include "stubs.h"
-#include "trampoline.h"
+#include "unwind.h"
 
 #define STUB_ORC(words) {				\
 	.type		= ORC_TYPE_CALL,		\
@@ -23,10 +25,8 @@ static struct orc_entry stub_orc[] __ro_after_init = { STUB_ORC(0), STUB_ORC(1) 
 /* How to unwind from the home address @ip, if it is in code that objtool never saw */
 struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip)
 {
-	const struct adelie_module *am = adelie_movable(mod);
+	const struct adelie_module *am = mod->arch.adelie;
 
-	if (!am)
-		return NULL;
 	if (adelie_area_contains(am, &am->plt, ip))
 		return &stub_orc[adelie_plt_has_pushed(ip)];
 	if (adelie_area_contains(am, &am->fixed, ip))
@@ -40,18 +40,66 @@ struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip)
  */
 unsigned long adelie_symbol_address(const struct module *mod, unsigned long addr)
 {
-	const struct adelie_module *am = adelie_movable(mod);
+	const struct adelie_module *am = mod->arch.adelie;
 
-	if (am && adelie_area_contains(am, &am->wrappers, addr))
+	if (adelie_area_contains(am, &am->wrappers, addr))
 		return adelie_wrapped_function(am, addr);
 	return adelie_home(addr);
+}
+
+/*
+ * The return address in @word, the return slot of a frame that is at @ip. The
+ * caller has disabled preemption.
+ */
+unsigned long adelie_return_address(unsigned long ip, unsigned long word)
+{
+	const struct adelie_module *am;
+	struct module *mod;
+	unsigned long key, *place;
+
+	if (!adelie_is_ciphertext(word))
+		return word;
+
+	mod = __module_text_address(ip);
+	am = mod ? adelie_far(mod) : NULL;
+	if (!am)
+		return word;
+
+	/* Another task's frame can return, and its generation go, at any moment. */
+	place = (unsigned long *)adelie_alias_beside(ip, adelie_key_home(am));
+	return get_kernel_nofault(key, place) ? word : word ^ key;
 }
 
 /* Without retpolines the call is patched to a shorter one, followed by a NOP. */
 static bool returns_to_trampoline(unsigned long ip)
 {
-	return ip > (unsigned long)adelie_trampoline_call &&
-	       ip <= (unsigned long)adelie_trampoline_return;
+	return ip > adelie_call_start && ip <= adelie_call_end;
+}
+
+/* Go on to the caller. If the frame that this leaves is a wrapped call's, return it. */
+struct adelie_frame *adelie_unwind_next(struct unwind_state *state)
+{
+	struct adelie_frame *frame = (struct adelie_frame *)state->bp - 1;
+	bool wrapped = returns_to_trampoline(state->ip);
+
+	/* The frame is on the caller's stack, which the unwinder only checks in this step. */
+	unwind_next_frame(state);
+	if (wrapped && !on_stack(&state->stack_info, frame, sizeof(*frame)))
+		state->error = true;
+
+	return wrapped && !unwind_error(state) ? frame : NULL;
+}
+
+static void abandon(struct adelie_frame *frame)
+{
+	/* A task can come here more than once on its way out. */
+	struct adelie_generation *gen = xchg(&frame->generation, NULL);
+
+	if (!gen)
+		return;
+	adelie_count_out(gen);
+	if (frame->stack)
+		adelie_orphan_stack(frame->stack);
 }
 
 /*
@@ -60,17 +108,20 @@ static bool returns_to_trampoline(unsigned long ip)
  */
 void adelie_abandon_calls(void)
 {
+	struct adelie_frame *frame, *switched = NULL;
 	struct unwind_state state;
 
-	for (unwind_start(&state, current, NULL, NULL);
-	     !unwind_done(&state) && !unwind_error(&state); unwind_next_frame(&state)) {
-		struct adelie_generation **slot = (void *)state.bp + FRAME_generation;
+	unwind_start(&state, current, NULL, NULL);
+	while (!unwind_done(&state) && !unwind_error(&state)) {
+		if (state.stack_info.type == STACK_TYPE_ADELIE_TASK)
+			switched = (struct adelie_frame *)state.stack_info.next_sp - 1;
 
-		if (!returns_to_trampoline(state.ip) ||
-		    !on_stack(&state.stack_info, slot, sizeof(*slot)) || !*slot)
-			continue;
-
-		/* An oops on the way out would come here a second time. */
-		adelie_count_out(xchg(slot, NULL));
+		frame = adelie_unwind_next(&state);
+		if (frame)
+			abandon(frame);
 	}
+
+	/* An overwritten return slot ends the walk early, but a pooled stack knows its call. */
+	if (switched)
+		abandon(switched);
 }

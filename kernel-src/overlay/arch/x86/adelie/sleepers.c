@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A task that sleeps in a module would keep the generation that it entered.
+ * Take it along instead.
+ *
+ * The only alias addresses that it will follow are the return addresses on its
+ * stacks. While it is held off the CPU, unwind it once to list the words that
+ * have to change. If the whole walk is beyond doubt, change them, and count its
+ * calls over to the current generations. If not, leave it for the next round.
+ */
+#include <linux/extable.h>
+#include <linux/pid.h>
+#include <linux/pid_namespace.h>
+#include <linux/sched/task_stack.h>
+#include <linux/xarray.h>
+
+#include <asm/adelie_return.h>
+
+#include "core.h"
+#include "generation.h"
+#include "reaper.h"
+#include "sleepers.h"
+#include "unwind.h"
+
+/* Most calls end by themselves sooner than this, and are not worth a search. */
+#define SEARCH_AFTER_NS		(10 * NSEC_PER_MSEC)
+#define MAX_EDITS		512
+
+enum outcome {
+	UP_TO_DATE,
+	MIGRATED,
+	NOT_NOW,
+};
+
+/* A return address to replace, or with no @word, the call in a frame to count over */
+struct edit {
+	void *place;
+	unsigned long word;
+};
+
+/* All under adelie_lock */
+static struct edit edits[MAX_EDITS];
+static unsigned int nr_edits;
+/* The process IDs of the tasks that were migrated last time */
+static DEFINE_XARRAY(known);
+static unsigned long next_known;
+static int next_pid;
+
+static bool add_edit(void *place, unsigned long word)
+{
+	if (nr_edits == MAX_EDITS)
+		return false;
+	edits[nr_edits++] = (struct edit){ place, word };
+	return true;
+}
+
+/* The generation that a frame at @ip is to continue in, or NULL if it is in no alias */
+static const struct adelie_generation *destination(unsigned long ip)
+{
+	struct module *mod = adelie_home(ip) != ip ? __module_text_address(ip) : NULL;
+
+	return mod ? mod->arch.adelie->generation : NULL;
+}
+
+/* The frame at @state continues in @gen. The frame that it called continues in @callee. */
+static bool plan_address(struct unwind_state *state, const struct adelie_generation *gen,
+			 const struct adelie_generation *callee)
+{
+	unsigned long *slot = unwind_get_return_address_ptr(state);
+	unsigned long word = gen ? adelie_home(state->ip) + gen->delta : state->ip;
+
+	if (adelie_is_ciphertext(*slot)) {
+		if (!callee)
+			return false;
+		word ^= *callee->key;
+	} else if (*slot != state->ip) {
+		/* A tracer has put its own address here, and keeps the real one elsewhere. */
+		return word == state->ip;
+	}
+	return word == *slot || add_edit(slot, word);
+}
+
+static bool plan_call(struct adelie_frame *frame)
+{
+	const struct adelie_generation *gen = frame->generation;
+
+	/* The task is dying, or the module has gone. */
+	if (!gen || !gen->module)
+		return false;
+	return !gen->retired || add_edit(frame, 0);
+}
+
+static bool plan(struct task_struct *task)
+{
+	const struct adelie_generation *gen, *callee = NULL;
+	struct unwind_state state;
+
+	nr_edits = 0;
+	unwind_start(&state, task, NULL, NULL);
+
+	for (; !unwind_done(&state) && !unwind_error(&state); callee = gen) {
+		struct adelie_frame *frame;
+
+		if (state.regs && user_mode(state.regs))
+			break;
+		/*
+		 * Code that was interrupted may have a key or an alias address
+		 * in a register. An access to user memory has neither, and a
+		 * user could make its fault last for ever.
+		 */
+		if (state.regs && !search_exception_tables(state.ip))
+			return false;
+
+		gen = destination(state.ip);
+		if (!plan_address(&state, gen, callee))
+			return false;
+
+		frame = adelie_unwind_next(&state);
+		if (frame && !plan_call(frame))
+			return false;
+	}
+	return !unwind_error(&state);
+}
+
+/* The scheduler's locks are held, and order these writes before the task's next run. */
+static int migrate_held(struct task_struct *task, void *unused)
+{
+	if (task_curr(task) || !plan(task))
+		return NOT_NOW;
+
+	for (const struct edit *edit = edits; edit < edits + nr_edits; edit++) {
+		if (edit->word)
+			WRITE_ONCE(*(unsigned long *)edit->place, edit->word);
+		else
+			adelie_transfer_call(edit->place);
+	}
+	return nr_edits ? MIGRATED : UP_TO_DATE;
+}
+
+/* The caller is in an RCU read-side section. */
+static enum outcome migrate(struct pid *pid)
+{
+	struct task_struct *task = pid_task(pid, PIDTYPE_PID);
+	enum outcome outcome;
+
+	if (!task || !try_get_task_stack(task))
+		return UP_TO_DATE;
+
+	outcome = task_call_func(task, migrate_held, NULL);
+	put_task_stack(task);
+
+	adelie_totals.migrations += outcome == MIGRATED;
+	return outcome;
+}
+
+/* A pass that runs out of time goes on from there in the next round. */
+static void migrate_known(ktime_t deadline)
+{
+	unsigned long nr;
+	void *entry;
+
+	xa_for_each_start(&known, nr, entry, next_known) {
+		scoped_guard(rcu) {
+			if (migrate(find_pid_ns(nr, &init_pid_ns)) == UP_TO_DATE)
+				xa_erase(&known, nr);
+		}
+		if (ktime_get() > deadline) {
+			next_known = nr + 1;
+			return;
+		}
+	}
+	next_known = 0;
+}
+
+/* Try the next task. Returns false when there is none, and the search starts over. */
+static bool search_step(void)
+{
+	struct pid *pid;
+
+	guard(rcu)();
+	pid = find_ge_pid(next_pid, &init_pid_ns);
+	next_pid = pid ? pid_nr(pid) + 1 : 0;
+
+	/* Without memory to remember the task, a later search finds it again. */
+	if (pid && migrate(pid) == MIGRATED)
+		xa_store(&known, pid_nr(pid), xa_mk_value(0), GFP_NOWAIT | __GFP_NOWARN);
+	return pid;
+}
+
+/*
+ * Take along the tasks that slept through the last round, and look for others
+ * if an old generation lingers. Each of the two may take @budget_ns.
+ */
+void adelie_migrate_sleepers(s64 budget_ns)
+{
+	ktime_t now, oldest = adelie_oldest_retirement();
+
+	if (!xa_empty(&known))
+		migrate_known(ktime_get() + budget_ns);
+
+	now = ktime_get();
+	if (!oldest || now - oldest < SEARCH_AFTER_NS)
+		return;
+
+	while (search_step() && ktime_get() < now + budget_ns)
+		;
+}
+
+/* Try every task once, however long that takes. */
+void adelie_migrate_all(void)
+{
+	if (!adelie_oldest_retirement())
+		return;
+
+	for (next_pid = 0; search_step(); )
+		cond_resched();
+}

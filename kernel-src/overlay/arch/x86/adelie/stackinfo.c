@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What the rest of the kernel asks about pooled stacks. */
+#include <linux/adelie.h>
+#include <linux/adelie_stack.h>
+#include <linux/export.h>
+#include <linux/sched/task_stack.h>
+
+#include <asm/stacktrace.h>
+
+#include "mapper.h"
+#include "stack.h"
+
+/* Walks of tasks that may be running */
+static atomic_t walks;
+
+static __always_inline bool in_stack_range(unsigned long addr)
+{
+	return addr - adelie_stack_range < ADELIE_STACK_RANGE_SIZE && adelie_stack_range;
+}
+
+/* Where the latest call on the stack at @addr came from, or 0 */
+static __always_inline unsigned long link_of(unsigned long addr)
+{
+	unsigned long flags = arch_local_irq_save();
+	struct adelie_stack *stack = (void *)adelie_page_private(addr, false);
+	unsigned long link = stack ? READ_ONCE(stack->link) : 0;
+
+	arch_local_irq_restore(flags);
+	return link;
+}
+
+static __always_inline bool on_irq_stack(unsigned long addr)
+{
+	return (unsigned long)this_cpu_read(pcpu_hot.hardirq_stack_ptr) - addr < IRQ_STACK_SIZE;
+}
+
+/*
+ * Describe the pooled stack at @addr, if it is one that @task is on. A task can
+ * be on two, and a walk visits no type twice, so the type tells them apart.
+ */
+noinstr bool adelie_stack_info(unsigned long *addr, struct task_struct *task,
+			       struct stack_info *info)
+{
+	unsigned long link;
+
+	if (!in_stack_range((unsigned long)addr))
+		return false;
+
+	link = link_of((unsigned long)addr);
+	if (!link)
+		return false;
+
+	if (link - (unsigned long)task_stack_page(task) < THREAD_SIZE)
+		info->type = STACK_TYPE_ADELIE_TASK;
+	else if (task == current && on_irq_stack(link))
+		info->type = STACK_TYPE_ADELIE_IRQ;
+	else
+		return false;
+
+	info->begin = PTR_ALIGN_DOWN(addr, THREAD_SIZE);
+	info->end = (void *)info->begin + THREAD_SIZE;
+	info->next_sp = (unsigned long *)link;
+	return true;
+}
+
+/* The base of the pooled stack that the caller is on, if @obj is on it, or else NULL */
+void *adelie_own_stack(const void *obj)
+{
+	unsigned long base = ALIGN_DOWN(current_stack_pointer, THREAD_SIZE);
+
+	if (in_stack_range(base) && (unsigned long)obj - base < THREAD_SIZE)
+		return (void *)base;
+	return NULL;
+}
+EXPORT_SYMBOL(adelie_own_stack);
+
+/* How far @stack is in use by the caller, whose stack pointer @sp may have left it */
+unsigned long adelie_stack_pointer(const void *stack, unsigned long sp)
+{
+	return in_stack_range(sp) && sp - (unsigned long)stack >= THREAD_SIZE ? link_of(sp) : sp;
+}
+
+void adelie_begin_stack_walk(struct task_struct *task)
+{
+	if (task && task != current) {
+		atomic_inc(&walks);
+		/* Either the reaper sees this walk, or the walk sees the cleared link. */
+		smp_mb__after_atomic();
+	}
+}
+
+void adelie_end_stack_walk(struct task_struct *task)
+{
+	if (task && task != current) {
+		/* The walk's last read comes before the reaper may unmap. */
+		smp_mb__before_atomic();
+		atomic_dec(&walks);
+	}
+}
+
+bool adelie_stacks_are_walked(void)
+{
+	/* Pairs with the barrier in adelie_begin_stack_walk(). */
+	smp_mb();
+	return atomic_read(&walks);
+}
