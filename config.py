@@ -3,7 +3,7 @@
 
 # Experiments
 
-TESTS_TO_RUN = ["IOCTL", "APACHE"]
+TESTS_TO_RUN = ["IOCTL", "APACHE", "MOVE"]
 
 # False: small sizes, for a first look. True: the paper's sizes.
 FULL = False

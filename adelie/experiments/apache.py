@@ -13,7 +13,9 @@ from adelie.results.schema import Clock, Plan, Point
 from adelie.testbed import Guest, Nic, Testbed
 
 PORT = 8080
-DOCUMENT_ROOT = "/tmp/adelie-apache/www"  # As in serve.sh.
+_ROOT = "/tmp/adelie-apache"  # As in serve.sh.
+DOCUMENT_ROOT = f"{_ROOT}/www"
+PID_FILE = f"{_ROOT}/httpd.pid"
 
 _FEWEST_THREADS, _MOST_THREADS = 8, 256
 _EMULATED_PER_SECOND = 100

@@ -33,6 +33,11 @@ def expand(names: Sequence[str], periods_ms: Sequence[int]) -> list[Variant]:
     catalogue = {
         "vanilla": [VANILLA],
         "rest": [AT_REST],
+        "stacks": [
+            _moving(1).model_copy(update={"name": "stacks", "label": "Adelie, with stacks"})
+        ],
+        # For an experiment that runs randmod itself
+        "kaslr": [Variant(name="kaslr", label="Adelie", kernel="kaslr")],
         "moving": [_moving(period) for period in sorted(periods_ms, reverse=True)],
     }
     return [variant for name in names for variant in catalogue[name]]

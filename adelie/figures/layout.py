@@ -6,7 +6,8 @@ columns. With none, the metrics stand side by side.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import cycle
+from itertools import cycle, product
+from math import ceil
 from pathlib import Path
 
 import matplotlib
@@ -25,6 +26,7 @@ _HATCH = "////"
 _GROUP_WIDTH = 0.82
 _PANEL_INCHES = (3.0, 2.3)
 _MIN_WIDTH_INCHES = 8.5
+_LEGEND_INCHES = 2.4  # Of the widest entry
 
 Colours = dict[str, str]
 
@@ -42,24 +44,26 @@ def _bar(panel: Axes, x: float, width: float, cell: Cell, metric: Metric, colour
 
 def _scale(panel: Axes, metric: Metric) -> None:
     panel.set_ylabel(f"{metric.label} ({metric.unit})")
-    panel.set_ylim(0, 1.1 * panel.dataLim.y1 if panel.dataLim.y1 > 0 else 1)
+    panel.set_ylim(0, 1.15 * panel.dataLim.y1 if panel.dataLim.y1 > 0 else 1)
 
 
-def _draw_target(panel: Axes, summary: Summary, metric: Metric) -> None:
+def _draw_targets(panel: Axes, summary: Summary, metric: Metric) -> None:
+    """A line over the bar of each variant that has a bound against the baseline."""
     baseline = next((cell for cell in summary.cells if cell.variant.baseline is None), None)
-    if metric.target is None or baseline is None:
-        return
-    base, bound = baseline.means[metric.name].value, metric.target.at_most
-    level, sign = (base * bound, "x") if metric.compare == "ratio" else (base + bound, "+")
-    panel.axhline(level, color="black", linestyle=":", linewidth=0.8)
-    panel.annotate(
-        f"target: {sign}{bound:g}",
-        (0.02, level),
-        (0, 2),
-        xycoords=("axes fraction", "data"),
-        textcoords="offset points",
-        fontsize="small",
-    )
+    for target, (x, variant) in product(metric.targets, enumerate(summary.series.variants)):
+        if not (baseline and variant.baseline and target.covers(variant, {})):
+            continue
+        base, bound = baseline.means[metric.name].value, target.at_most
+        level, sign = (base * bound, "x") if metric.compare == "ratio" else (base + bound, "+")
+        panel.plot([x - 0.45, x + 0.45], [level, level], "k:", linewidth=0.8)
+        panel.annotate(
+            f"target: {sign}{bound:g}",
+            (x, level),
+            (0, 12),
+            textcoords="offset points",
+            ha="center",
+            fontsize="small",
+        )
 
 
 def _side_by_side(figure: Figure, summaries: Sequence[Summary], colours: Colours) -> None:
@@ -83,7 +87,7 @@ def _side_by_side(figure: Figure, summaries: Sequence[Summary], colours: Colours
         labels = [variant.label.replace(", ", ",\n") for variant in variants]
         panel.set_xticks(range(len(variants)), labels, fontsize="small")
         panel.set_xlim(-0.6, len(variants) - 0.4)
-        _draw_target(panel, summary, metric)
+        _draw_targets(panel, summary, metric)
         _scale(panel, metric)
 
 
@@ -172,7 +176,8 @@ def build_figure(run: Run, summaries: Sequence[Summary]) -> Figure:
     figure.legend(
         handles=handles,
         loc="outside upper center",
-        ncols=min(len(handles), 5),
+        ncols=ceil(len(handles) / ceil(len(handles) / (width // _LEGEND_INCHES))),
+        columnspacing=1,
         title=_title(run, summaries),
         title_fontproperties={"weight": "bold", "size": "large"},
     )

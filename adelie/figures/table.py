@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from adelie.figures import wording
 from adelie.figures.summary import Cell, Summary, family_size
-from adelie.results.schema import SATURATED_BELOW, Metric, Run
+from adelie.results.schema import SATURATED_BELOW, Metric, Run, Target
 from adelie.statistics import CONFIDENCE, Estimate
 
 _FAILURES_SHOWN = 20
@@ -44,9 +44,10 @@ def _table(summary: Summary) -> Iterator[str]:
     """Each point has a line of its own above its rows, which keeps the table narrow."""
     metrics = summary.series.metrics
     names, units = ["", ""], ["Variant", "n"]
+    compared = any(variant.baseline for variant in summary.series.variants)
     for metric in metrics:
-        names += ["", metric.label + " "]
-        units += [metric.unit, metric.compare + " "]
+        names += ["", metric.label + " "] if compared else [metric.label, ""]
+        units += [metric.unit, (metric.compare + " ") * compared]
     moving = any(variant.period_ms for variant in summary.series.variants)
     headings = [[*names, "Achieved" * moving], [*units, "ms " * moving]]
     rows = [_row(cell, metrics) for cell in summary.cells]
@@ -66,6 +67,13 @@ def _table(summary: Summary) -> Iterator[str]:
         yield line(row)
 
 
+def _verdict(found: Estimate, target: Target) -> str:
+    low, high = found.interval or (found.value, found.value)
+    if high <= target.at_most:
+        return "met"
+    return "missed" if low > target.at_most else "inconclusive"
+
+
 def _remarks(summary: Summary) -> Iterator[str]:
     if any(e.interval for cell in summary.cells for e in cell.comparisons.values()):
         count = family_size(summary.plan, summary.series)
@@ -75,20 +83,15 @@ def _remarks(summary: Summary) -> Iterator[str]:
     if any(cell.saturated for cell in summary.cells):
         yield f"! saturated: a sample had under {SATURATED_BELOW:.0%} of the nominal moves."
     for metric in summary.series.metrics:
-        for cell in summary.cells:
-            if (target := metric.target) and (found := cell.comparisons.get(metric.name)):
-                low, high = found.interval or (found.value, found.value)
-                verdict = (
-                    "met"
-                    if high <= target.at_most
-                    else "missed"
-                    if low > target.at_most
-                    else "inconclusive"
-                )
-                yield (
-                    f"{target.label} ({cell.variant.label}): {found.value:g}. "
-                    f"Target: at most {target.at_most:g}, {verdict}."
-                )
+        for target in metric.targets:
+            for cell in summary.cells:
+                found = (cell.comparisons if cell.variant.baseline else cell.means).get(metric.name)
+                if found and target.covers(cell.variant, cell.point):
+                    where = wording.point(summary.plan.axes, cell.point) or cell.variant.label
+                    yield (
+                        f"{target.label} ({where}): {wording.number(found.value)}. "
+                        f"Target: at most {target.at_most:,g}, {_verdict(found, target)}."
+                    )
 
 
 def describe(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:

@@ -49,10 +49,15 @@ class Variant(Record):
 
 
 class Target(Record):
-    """A bound on a metric's comparison with the baseline."""
+    """A bound on a metric's comparison with the baseline, or on its mean if there is none."""
 
     label: str
     at_most: float
+    variant: Name | None = None
+    point: Point = {}
+
+    def covers(self, variant: Variant, point: Point) -> bool:
+        return self.variant in (None, variant.name) and self.point.items() <= point.items()
 
 
 class Metric(Record):
@@ -60,7 +65,7 @@ class Metric(Record):
     label: str
     unit: str
     compare: Literal["ratio", "difference"]
-    target: Target | None = None
+    targets: list[Target] = []
 
 
 class Axis(Record):

@@ -13,7 +13,13 @@ from adelie.results import store
 from adelie.settings import Settings
 
 DATA = Path(__file__).parent / "data"
-SMALL = {"repeats": 2, "periods_ms": [5], "file_sizes": [512], "concurrency": [4]}
+SMALL = {
+    "tests_to_run": ["APACHE", "IOCTL"],
+    "repeats": 2,
+    "periods_ms": [5],
+    "file_sizes": [512],
+    "concurrency": [4],
+}
 
 
 class SimulatedGuest(testbed.Guest):
@@ -54,7 +60,7 @@ class SimulatedTestbed(testbed.Testbed):
         self.kaslr_speed = 1.0
         self.trouble = None
         self.accelerator_name = "tcg"
-        self.noise = random.Random(1)
+        self.noise = random.Random(2)
 
     def prepare(self, kernels):
         self.prepared = kernels
@@ -62,13 +68,14 @@ class SimulatedTestbed(testbed.Testbed):
     def boot(self, kernel, *, cpus=None, icount=False, append="", client=False):
         self.kernel, self.icount, self.append = kernel, icount, append
         self.boots.append((kernel, icount, append))
-        self.seconds, self.moves, self.period_ms = 1.0, 0, None
+        self.seconds, self.moves, self.moving, self.period_ms = 1.0, 0, 0, None
 
     def server_address(self, nic="e1000e"):
         return "192.0.2.1"
 
     def build_module(self, folder, kernel):
-        return [Path("null_ioctl.ko")]
+        Path("module.ko").write_bytes(b"name=filler_xxx")
+        return [Path("module.ko")]
 
     def check_kernel_log(self, expect=()):
         if self.trouble:
@@ -112,6 +119,11 @@ class SimulatedTestbed(testbed.Testbed):
             case ["loop", "count", _]:
                 self.work_for_a_second()
                 return f"calls 10\ninstructions {3250 if self.kernel == 'kaslr' else 3000}\n"
+            case ["busy", _]:
+                self.work_for_a_second()
+                rounds = 10 if self.period_ms else 0
+                extra = 777 + rounds * (9000 + 1000 * self.moving)
+                return f"extra {extra}\nmoves {rounds * self.moving}\nflushes {rounds}\n"
             case ["ab", *_, url]:
                 size, rate = int(url.rpartition("/")[2]), 400 * self.work_for_a_second()
                 report = (DATA / "ab-counted.txt").read_text().partition("(be patient)...")[2]
@@ -122,7 +134,8 @@ class SimulatedTestbed(testbed.Testbed):
                 ]:
                     report = re.sub(rf"({label}: +)\S+", rf"\g<1>{value}", report)
                 return report
-            case ["modprobe", "randmod", _, period]:
+            case ["modprobe", "randmod", names, period]:
+                self.moving = len(names.split(","))
                 assert self.kernel == "kaslr"
                 assert self.period_ms is None
                 self.period_ms = int(period.removeprefix("rand_period="))
@@ -139,7 +152,7 @@ def bed(monkeypatch, tmp_path):
     simulated = SimulatedTestbed()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bench, "open_testbed", lambda settings: nullcontext(simulated))
-    for module in ("meter", "ioctl"):
+    for module in ("meter", "ioctl", "move"):
         monkeypatch.setattr(
             f"adelie.experiments.{module}.compile_static", lambda source, to: to / source.stem
         )

@@ -26,7 +26,7 @@ def test_plot_ends_with_the_table_and_both_figures(run_bench, capsys):
     run = run_bench()
     run_plot(Settings(), None, None)
     output = capsys.readouterr().out
-    assert "wrapped call (Adelie, at rest): 25. Target: at most 40, met." in output
+    assert "wrapped call (Adelie, at rest): 25.0. Target: at most 40, met." in output
     assert "emulated" in output
     assert output.splitlines()[-2:] == [
         "ApacheBench: plots/fig8.pdf, plots/fig8.png",
@@ -36,6 +36,27 @@ def test_plot_ends_with_the_table_and_both_figures(run_bench, capsys):
         assert Path(f"plots/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert Path(f"plots/{name}.png").read_bytes().startswith(b"\x89PNG")
     assert len(rows("samples.csv")) == sum(len(sample.values) for sample in run.samples)
+
+
+def test_the_cost_of_a_move_leaves_out_the_idle_system(run_bench, capsys):
+    (summary,) = summarize(run_bench("MOVE"))
+    found = {c.point["modules"]: [mean.value for mean in c.means.values()] for c in summary.cells}
+    assert found[1] == [10000, 1, 1]
+    assert found[100] == pytest.approx([1090, 0.109, 1])
+
+    run_plot(Settings(), None, None)
+    assert "Modules e1000): 10,000. Target: at most 60,000, met." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("test", ["APACHE", "IOCTL"])
+def test_the_legend_fits_the_figure(run_bench, bed, test):
+    run = run_bench(test, periods_ms=[200, 20, 5, 1], concurrency=[1, 8])
+    summaries = summarize(run)
+    for cell in summaries[0].cells[:6]:
+        object.__setattr__(cell, "achieved_period_ms", cell.achieved_period_ms and 123.4)
+    figure = build_figure(run, summaries)
+    figure.draw_without_rendering()
+    assert figure.legends[0].get_window_extent().width < figure.bbox.width
 
 
 @pytest.mark.parametrize("speed", [1.0, 0.9])

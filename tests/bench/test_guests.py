@@ -40,7 +40,8 @@ def wait_for_a_timed_sample(bench, results):
             if any(sample.clock == "wall" for sample in store.load(folder).samples):
                 return folder
         time.sleep(0.1)
-    pytest.fail("adelie bench took no timed sample")
+    bench.kill()
+    pytest.fail(f"adelie bench took no timed sample:\n{bench.stderr.read()}")
 
 
 def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
@@ -72,12 +73,13 @@ def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
     assert resumed.samples[: len(stopped.samples)] == stopped.samples
     assert len(resumed.samples) == len(resumed.measured()) == len(resumed.planned())
     for sample in resumed.samples:
-        assert (sample.fewest_moves > 0) == (sample.variant == "5ms")
+        assert (sample.fewest_moves > 0) == (sample.variant in ("5ms", "stacks"))
 
     subprocess.run([*adelie, "plot"], cwd=tmp_path, check=True, timeout=600)
-    assert {path.stem for path in tmp_path.glob("plots/*.png")} == {"fig8", "fig9"}
+    assert {path.stem for path in tmp_path.glob("plots/*.png")} == {"fig8", "fig9", "moves"}
     with (tmp_path / "plots" / "summary.csv").open() as file:
-        assert {row["variant"] for row in csv.DictReader(file)} == {"vanilla", "rest", "5ms"}
+        variants = {row["variant"] for row in csv.DictReader(file)}
+    assert variants == {"vanilla", "rest", "5ms", "stacks", "kaslr"}
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 
 import itertools
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,7 @@ def test_a_run_stores_every_sample_with_its_moves_and_boot(run_bench, capsys):
     assert len(run.samples) == len(run.planned())
     for sample in run.samples:
         modules = {"APACHE": ["e1000e", "e1000"], "IOCTL": ["null_ioctl"]}[sample.experiment]
-        moves = {"vanilla": None, "rest": 0, "5ms": 200}[sample.variant]
+        moves = {"vanilla": None, "rest": 0, "5ms": 200, "stacks": 1000}[sample.variant]
         assert sample.moves == ({} if moves is None else dict.fromkeys(modules, moves))
         assert run.boots[sample.boot].kernel == ("vanilla" if moves is None else "kaslr")
         assert sample.values.get("cpu") == (50 if sample.clock == "wall" else None)
@@ -61,8 +62,9 @@ def test_a_quick_run_does_not_reboot_a_kernel_into_itself():
 def test_the_schedule_has_each_sample_once_and_five_repeats(full):
     run = new_run(Settings(), [], full)
     keys = [b.key(point) for s in schedule(run) for b in s.batches for point in b.points]
-    assert sorted(keys) == sorted(run.planned())
-    assert min(series.repeats for plan in run.plans for series in plan.series) >= 5
+    assert Counter(keys) == Counter(run.planned())
+    timed = [series for plan in run.plans for series in plan.series if series.clock == "wall"]
+    assert min(series.repeats for series in timed) >= 5
 
 
 def test_settings_override_sizes_and_the_command_line_overrides_settings():
@@ -76,7 +78,7 @@ def test_settings_override_sizes_and_the_command_line_overrides_settings():
 def test_a_misspelt_field_in_a_definition_is_named(tmp_path, monkeypatch):
     shutil.copytree(data_dir("benchmark") / "ioctl", tmp_path / "ioctl")
     path = tmp_path / "ioctl" / "experiment.toml"
-    path.write_text(path.read_text().replace("target =", "traget ="))
+    path.write_text(path.read_text().replace("targets =", "traget ="))
     monkeypatch.setattr("adelie.experiments.definition.data_dir", lambda name: tmp_path)
     with pytest.raises(AdelieError, match="unknown field traget"):
         load_plan("IOCTL", Settings(), "quick")
@@ -168,7 +170,7 @@ def test_a_moving_sample_without_moves_fails(run_bench, bed, latest):
     bed.move_share = 0
     with pytest.raises(AdelieError, match="null_ioctl made no moves"):
         run_bench("IOCTL")
-    assert {sample.variant for sample in latest().failures()} == {"5ms"}
+    assert {sample.variant for sample in latest().failures()} == {"5ms", "stacks"}
 
 
 def test_a_refusal_to_move_shows_the_kernels_reason(run_bench, bed):
