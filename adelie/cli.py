@@ -163,6 +163,35 @@ def plot(
     run_plot(_settings(context), results, out)
 
 
+@app.command()
+def torture(
+    context: typer.Context,
+    minutes: Annotated[float, typer.Option(metavar="N", help="How long the load lasts.")] = 10,
+    kernel: Annotated[str, typer.Option(metavar="K", help="kaslr or kaslr-debug.")] = "kaslr",
+) -> None:
+    """Put every kind of load on drivers that move each millisecond, and check the result."""
+    from adelie.torture import run_torture
+
+    run_torture(_settings(context), kernel, minutes)
+
+
+@app.command()
+def survey(
+    context: typer.Context,
+    kconfig: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A kernel's .config, instead of Debian's.")
+    ] = None,
+    sample: Annotated[int, typer.Option(metavar="N", min=0, help="Modules to draw.")] = 500,
+    seed: Annotated[int, typer.Option(metavar="S", help="Draw another sample.")] = 1,
+    every: Annotated[bool, typer.Option("--all", help="Every module, not a sample.")] = False,
+) -> None:
+    """Build a distribution's modules as movable, load and move each, and list the failures."""
+    from adelie.survey import run_survey
+
+    unharmed = run_survey(_settings(context), kconfig, None if every else sample, seed)
+    raise typer.Exit(0 if unharmed else EXIT_GUEST)
+
+
 def _explain(error: OSError) -> AdelieError:
     where = f"{error.filename}: " if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):

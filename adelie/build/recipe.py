@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Everything that determines a kernel, read once and held in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
@@ -55,13 +55,15 @@ class Recipe:
     overlay: dict[str, File]
     """New files by their path in the kernel tree, the plugin's included."""
     required_modules: tuple[str, ...]
+    defaults: dict[str, kconfig.Option] = field(default_factory=dict)
+    """A whole configuration under `options`. Kconfig may drop these."""
 
     @cached_property
     def key(self) -> str:
         return cache.digest(
             self.source.fingerprint,
             self.compiler.identity,
-            kconfig.render(self.options),
+            kconfig.render(self.defaults) + kconfig.render(self.options),
             files.digest(self.series),
             files.digest(self.overlay),
             *self.required_modules,
@@ -90,15 +92,17 @@ def _movable_option(extra: list[str]) -> kconfig.Option:
     return kconfig.Option('"all"' if "all" in names else f'"{" ".join(names)}"', "MOVABLE_MODULES")
 
 
+def read_fragment(name: str) -> dict[str, kconfig.Option]:
+    path = f"configs/{name}.config"
+    text = (data_dir("kernel-src") / path).read_text(encoding="utf-8-sig", errors="replace")
+    return kconfig.parse(text, f"kernel-src/{path}")
+
+
 def read_recipe(name: str, settings: Settings) -> Recipe:
     check_kernel_name(name)
     flavour, kernel_src = KERNELS[name], data_dir("kernel-src")
 
-    layers = []
-    for fragment in flavour.fragments:
-        path = f"configs/{fragment}.config"
-        text = (kernel_src / path).read_text(encoding="utf-8-sig", errors="replace")
-        layers.append(kconfig.parse(text, f"kernel-src/{path}"))
+    layers = [read_fragment(fragment) for fragment in flavour.fragments]
 
     series, overlay, required = {}, {}, []
     if flavour.patched:

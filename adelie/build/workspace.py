@@ -11,12 +11,21 @@ from adelie import cache, process, progress
 from adelie.build import files, kconfig
 from adelie.build.patches import named_files, sync_tree
 from adelie.build.recipe import PLUGIN_FOLDER, Recipe
+from adelie.errors import AdelieError
 
 OBJECT_TREE_BYTES = cache.GIB // 2
 
 _TYPICAL_OBJECTS = 1310  # What base.config compiles; only the progress estimate uses it.
 _KBUILD_STEP = re.compile(r"  ([A-Z][A-Z0-9_]+)(?: \[M\])? +\S")
 _MAKE_CHATTER = re.compile(r"make(\[\d+\])?: (Entering|Leaving|\*\*\* Waiting)")
+_FAILED_OBJECT = re.compile(r"make(?:\[\d+\])?: \*\*\* \[.*: (\S+\.o)\] Error")
+
+
+class CompileError(AdelieError):
+    def __init__(self, error: AdelieError, causes: dict[str, str]) -> None:
+        super().__init__(error.cause, error.next_step, excerpt=error.excerpt)
+        self.causes = causes
+        """For each object that failed, the last error that was printed before it did."""
 
 
 class Workspace:
@@ -40,7 +49,9 @@ class Workspace:
 
         `shown_as` is a staged folder and the user's own, which messages should name instead.
         """
-        warnings = []
+        warnings: list[str] = []
+        errors = ["no message"]
+        causes: dict[str, str] = {}
 
         def on_line(line: str) -> str | None:
             if step := _KBUILD_STEP.match(line):
@@ -53,18 +64,25 @@ class Workspace:
             line = line.replace(f"{self.source}/", "")
             if "warning:" in line.lower():
                 warnings.append(line)
+            elif "error:" in line.lower():
+                errors.append(line)
+            elif failed := _FAILED_OBJECT.match(line):
+                causes[failed[1]] = errors[-1]
             return None if _MAKE_CHATTER.match(line) else line
 
         jobs = len(os.sched_getaffinity(0))
-        process.run(
-            ["make", "-C", self.source, f"O={self.objects}", f"-j{jobs}", *arguments],
-            # Nothing of the user's: CC, KCFLAGS or MAKEFLAGS would change the build unrecorded.
-            env={"ARCH": "x86", "KBUILD_BUILD_USER": "adelie", "KBUILD_BUILD_HOST": "adelie"},
-            on_line=on_line,
-            failure=failure,
-            next_step="Fix the error above and run the command again. "
-            "`adelie doctor` checks the toolchain.",
-        )
+        try:
+            process.run(
+                ["make", "-C", self.source, f"O={self.objects}", f"-j{jobs}", *arguments],
+                # Nothing of the user's: CC, KCFLAGS or MAKEFLAGS would change the build unrecorded.
+                env={"ARCH": "x86", "KBUILD_BUILD_USER": "adelie", "KBUILD_BUILD_HOST": "adelie"},
+                on_line=on_line,
+                failure=failure,
+                next_step="Fix the error above and run the command again. "
+                "`adelie doctor` checks the toolchain.",
+            )
+        except AdelieError as error:
+            raise CompileError(error, causes) from error
         for warning in warnings:
             progress.note(warning)
 
@@ -84,11 +102,13 @@ class Workspace:
             if recipe.patched:
                 self._patch()
             self._configure()
-            if not (self.objects / "vmlinux").exists():
+            if not recipe.defaults and not (self.objects / "vmlinux").exists():
                 compiled = sum(1 for _ in self.objects.rglob("*.o"))
                 work.total = max(_TYPICAL_OBJECTS - compiled, 0)
             failure = f"The {recipe.name} kernel does not compile."
-            self.make("bzImage", "modules", failure=failure, work=work)
+            # In a whole configuration, one run should find every module that does not compile.
+            persist = ["--keep-going", "KBUILD_MODPOST_WARN=1"] if recipe.defaults else []
+            self.make(*persist, "bzImage", "modules", failure=failure, work=work)
         self._record("built", recipe.key)
 
     def _patch(self) -> None:
@@ -121,14 +141,16 @@ class Workspace:
         ours = set(recipe.overlay).union(*(named_files(p.content) for p in recipe.series.values()))
         menus = [self.source / name for name in sorted(ours) if "Kconfig" in name]
         key = cache.digest(
-            kconfig.render(recipe.options), *(menu.read_bytes() for menu in menus if menu.is_file())
+            kconfig.render(recipe.defaults) + kconfig.render(recipe.options),
+            *(menu.read_bytes() for menu in menus if menu.is_file()),
         )
         if self._is_current("configured", key):
             return
         self._forget("configured")
         config, failure = self.objects / ".config", f"Cannot configure the {recipe.name} kernel."
         self.make("tinyconfig", failure=failure)
-        merged = kconfig.merge(kconfig.parse(config.read_text(), "tinyconfig"), recipe.options)
+        base = recipe.defaults or kconfig.parse(config.read_text(), "tinyconfig")
+        merged = kconfig.merge(base, recipe.options)
         config.write_text(kconfig.render(merged))
         self.make("olddefconfig", failure=failure)
         kconfig.check_survived(recipe.options, config.read_text(), recipe.name)

@@ -24,6 +24,10 @@ from adelie.testbed.session import as_command
         (["exec", "--expect", "BUG(", "--", "true"], "not a regular expression"),
         (["exec", "--icount", "--cpus", "2", "--", "true"], "one CPU only"),
         (["exec", "--cpus", "0", "--", "true"], "1 to 64"),
+        (["torture", "--minutes", "0"], "cannot last 0 minutes"),
+        (["torture", "--minutes", "nan"], "cannot last nan minutes"),
+        (["torture", "--kernel", "vanilla"], "Nothing moves on the vanilla kernel"),
+        (["survey", "--kconfig", "absent"], "Cannot read absent: No such file"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_is_built(monkeypatch, capsys, arguments, message):

@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Read a distribution's configuration, draw modules from it, and cut it down to those."""
+
+import gzip
+import lzma
+import os
+import random
+import re
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from adelie import cache, process
+from adelie.build import kconfig
+from adelie.errors import AdelieError
+
+DEBIAN_CONFIG = Path("/usr/src/linux-config-6.12/config.amd64_none_amd64.xz")
+MAX_CONFIG_BYTES = 4 << 20
+
+_ASSEMBLY_FOLDER = "arch/x86/crypto"
+_NOT_THE_KERNEL = re.compile(r"Documentation|scripts|tools|arch/(?!x86$)[^/]+")
+_RULE = re.compile(r"^\s*obj-\$[({](CONFIG_\w+)[)}]\s*[+:]?=([^#\n]*)", re.MULTILINE)
+
+Options = dict[str, kconfig.Option]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    option: str
+    folder: str
+
+
+def _unpacked(path: Path) -> bytes:
+    with path.open("rb") as file:
+        magic = file.peek(2)[:2]
+        opener = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open}.get(magic)
+        return bytes((opener(file) if opener else file).read(MAX_CONFIG_BYTES + 1))  # type: ignore[operator]
+
+
+def read_config(path: Path) -> Options:
+    """A .config, plain or compressed with gzip or xz."""
+    try:
+        data = _unpacked(path)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise AdelieError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.",
+            "Name a kernel's .config with --kconfig. Debian's is in the package linux-config-6.12.",
+        ) from error
+    if len(data) > MAX_CONFIG_BYTES:
+        raise AdelieError(
+            f"{path} has more than {MAX_CONFIG_BYTES >> 20} MiB.", "Name a kernel's .config."
+        )
+    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    options = kconfig.parse("\n".join(data.decode(encoding, "replace").splitlines()), str(path))
+    for needed in ("CONFIG_X86_64", "CONFIG_MODULES"):
+        if needed not in options or options[needed].value != "y":
+            raise AdelieError(
+                f"{path} lacks {needed}=y.", "Name the whole .config of a modular x86-64 kernel."
+            )
+    return options
+
+
+def parse_makefile(text: str) -> Iterator[tuple[str, str]]:
+    """The objects that kbuild makes modules of, each with the option that asks for it."""
+    for option, words in _RULE.findall(text.replace("\\\n", " ")):
+        for name in re.findall(r"(?<![^\s/])([\w-]+)\.o(?!\S)", words):
+            yield name.replace("-", "_"), option
+
+
+def find_modules(source: Path, options: Options) -> dict[str, Candidate]:
+    wanted = {name for name, option in options.items() if option.value == "m"}
+    found = {}
+    for root, folders, files in os.walk(source):
+        here = Path(root).relative_to(source)
+        folders[:] = sorted(f for f in folders if not _NOT_THE_KERNEL.fullmatch(str(here / f)))
+        for file in {"Kbuild", "Makefile"}.intersection(files):
+            for name, option in parse_makefile(Path(root, file).read_text(errors="replace")):
+                if option in wanted:
+                    found[name] = Candidate(option, str(here))
+    return found
+
+
+def draw(modules: Mapping[str, Candidate], size: int, seed: int) -> list[str]:
+    """A random sample, plus the modules that are mostly assembly."""
+    sample = random.Random(seed).sample(sorted(modules), min(size, len(modules)))
+    assembly = [name for name, module in modules.items() if module.folder == _ASSEMBLY_FOLDER]
+    return sorted({*sample, *assembly})
+
+
+def cut_down(source: Path, options: Options, names: Collection[str]) -> Options:
+    """Turn off every module that these do not need, as `make localmodconfig` does."""
+    script = source / "scripts/kconfig/streamline_config.pl"
+    with cache.scratch() as work:
+        (work / ".config").write_text(kconfig.render(options))
+        (work / "modules").write_text("".join(f"{name}\n" for name in names))
+        process.run(
+            ["sh", "-c", 'perl "$1" --localmodconfig "$2" Kconfig >cut', "sh", script, source],
+            cwd=work,
+            env={"LSMOD": str(work / "modules"), "SRCARCH": "x86"},
+            failure="The kernel's streamline_config.pl failed.",
+            next_step="Check that the configuration is one for Linux 6.12.",
+        )
+        return kconfig.parse((work / "cut").read_text(), "the distribution's configuration")

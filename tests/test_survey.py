@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import gzip
+import lzma
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from adelie.build.workspace import CompileError
+from adelie.errors import AdelieError
+from adelie.survey import choose, report, unbuilt
+from adelie.survey.trial import Outcome, Verdict, judge
+
+CONFIG = "CONFIG_X86_64=y\nCONFIG_MODULES=y\n# Grüße\nCONFIG_A=m\nCONFIG_B=y\nCONFIG_AES=m\n"
+NAMES = st.from_regex(r"[a-z][a-z0-9_-]{0,8}", fullmatch=True)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CONFIG.encode(),
+        CONFIG.replace("\n", "\r\n").encode("utf-8-sig"),
+        CONFIG.replace("\n", "\r").encode("latin-1"),
+        CONFIG.encode("utf-16"),
+        gzip.compress(CONFIG.encode()),
+        lzma.compress(CONFIG.encode()),
+    ],
+    ids=["plain", "bom-crlf", "latin-cr", "utf-16", "gzip", "xz"],
+)
+def test_a_configuration_is_read_however_it_was_saved(tmp_path, data):
+    (tmp_path / "config").write_bytes(data)
+    assert choose.read_config(tmp_path / "config")["CONFIG_AES"].value == "m"
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "lacks CONFIG_X86_64=y"),
+        (b"CONFIG_X86_64=y\n", "lacks CONFIG_MODULES=y"),
+        (b"obj-m := a.o\n", "line 1"),
+        (lzma.compress(CONFIG.encode())[:40], "Cannot read"),
+        (gzip.compress(b"#" * (5 << 20)), "more than 4 MiB"),
+    ],
+    ids=["empty", "not-modular", "makefile", "cut", "huge"],
+)
+def test_a_bad_configuration_is_refused(tmp_path, data, message):
+    (tmp_path / "config").write_bytes(data)
+    with pytest.raises(AdelieError, match=message):
+        choose.read_config(tmp_path / "config")
+
+
+@given(st.lists(NAMES, max_size=4), st.sampled_from([" ", "\t", " \\\n\t"]), NAMES)
+def test_a_rule_gives_its_modules_and_nothing_else(names, gap, other):
+    words = [f"{name}.o" for name in names] + [f"{other}/"]
+    text = f"{other}-$(CONFIG_B) += part.o\nobj-$(CONFIG_A)\t+= {gap.join(words)} # {other}.o\n"
+    assert list(choose.parse_makefile(text)) == [(n.replace("-", "_"), "CONFIG_A") for n in names]
+
+
+def test_the_sample_is_seeded_and_has_the_assembly_modules(tmp_path):
+    rules = {
+        "drivers": f"obj-$(CONFIG_A) += {' '.join(f'a{n}.o' for n in range(50))}",
+        "fs": "obj-$(CONFIG_B) += built-in.o",
+        "arch/arm/crypto": "obj-$(CONFIG_AES) += aes-arm.o",
+        "arch/x86/crypto": "obj-$(CONFIG_AES) += aes-x86.o",
+    }
+    for folder, rule in rules.items():
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "Makefile").write_text(rule)
+    (tmp_path / "config").write_text(CONFIG)
+    modules = choose.find_modules(tmp_path, choose.read_config(tmp_path / "config"))
+
+    assert len(modules) == 51
+    assert choose.draw(modules, 0, 1) == ["aes_x86"]
+    assert choose.draw(modules, 10, 1) == choose.draw(modules, 10, 1) != choose.draw(modules, 10, 2)
+    assert len(choose.draw(modules, 1000, 1)) == 51
+
+
+def test_an_object_that_does_not_compile_is_traced_to_its_module(tmp_path):
+    (tmp_path / "my-nic.mod").write_text("net/main.o\nnet/ring.o\n")
+    (tmp_path / "other.mod").write_text("net/other.o\n")
+    error = CompileError(AdelieError("", ""), {"net/ring.o": "ring.c:1: error: bad asm"})
+    modules = dict.fromkeys(["my_nic", "other"], choose.Candidate("CONFIG_A", "net"))
+    assert unbuilt(error, modules, tmp_path) == {
+        "my_nic": Verdict(Outcome.NOT_BUILT, "ring.c:1: error: bad asm")
+    }
+
+
+def test_failures_are_listed_with_their_causes():
+    refusal = "adelie: b: refused: f reaches x, which does not move with the module"
+    verdicts = {
+        "a": judge(0, "", ""),
+        "b": judge(1, "modprobe: Exec format error\n", f"noise\n{refusal}\nadelie: b: change"),
+        "c": judge(1, "modprobe:\tNo such\ndevice\n", "noise"),
+        "d": Verdict(Outcome.FAILS_AT_HOME, "No such device"),
+    }
+    *failures, drawn, everything = report(verdicts, ["a", "b", "d"])
+    assert failures[:2] == [f"b\trefused\t{refusal}", "c\tfailed\tmodprobe: No such device"]
+    assert drawn.endswith("50.0% moved.")
+    assert everything.endswith("33.3% moved.")
+
+
+@pytest.mark.vm
+@pytest.mark.slow
+def test_debians_modules_move(adelie):
+    done = adelie("survey", timeout=4 * 3600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    count, share = re.search(r"Drawn: (\d+) .* ([\d.]+)% moved", done.stdout).groups()
+    assert int(count) >= 500
+    assert float(share) >= 99

@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import re
+from collections import defaultdict
+
+import pytest
+
+from adelie.torture import leaks
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    ("kernel", "minutes"),
+    [
+        ("kaslr", 1),
+        pytest.param("kaslr", 30, marks=pytest.mark.slow),
+        pytest.param("kaslr-debug", 10, marks=pytest.mark.slow),
+    ],
+)
+def test_torture(adelie, kernel, minutes):
+    done = adelie("torture", "--kernel", kernel, "--minutes", minutes)
+    assert done.returncode == 0, done.stderr
+    assert len(re.findall(r"\w+ [1-9]\d*", done.stdout.splitlines()[0])) == 10
+    assert int(re.search(r"migrated: (\d+)", done.stdout)[1]) > 0
+    assert f"Passed on {kernel}" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("after", "found"),
+    [
+        ({"retired": 9, "freed": 9, "stacks_mapped": 4, "stacks_unmapped": 4, "used": 50}, []),
+        ({"retired": 9, "freed": 7}, ["2 retired mappings are left"]),
+        ({"mappings": 1}, ["1 mappings are left"]),
+        ({"stacks_mapped": 3}, ["3 stacks are left"]),
+        ({"SUnreclaim": 5000}, ["SUnreclaim grew by 5000 kB, and 4096 are allowed"]),
+    ],
+)
+def test_the_leak_check(after, found):
+    assert leaks(defaultdict(int), defaultdict(int, after)) == found
