@@ -5,10 +5,11 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
-from adelie import cache, process, progress
+from adelie import cache, progress
 from adelie.build.recipe import KERNELS, check_kernel_name
 from adelie.errors import AdelieError, GuestError
 from adelie.experiments import apache
@@ -30,6 +31,7 @@ _NICS: tuple[Nic, ...] = ("e1000e", "e1000")
 _PAGE_BYTES, _DOWNLOAD_BYTES = 8192, 2 << 20
 _DISK_BYTES = 16 << 20
 _ROUND_SECONDS = 1200
+_WATCH_SECONDS = 2
 _FAILURES_LEFT = "/sys/kernel/debug/adelie/fail_alloc/times"
 _MOST_FAILURES = 2**31 - 1
 _NEXT_STEP = "docs/stress.md describes the rounds. A timeout can also mean that the host is busy."
@@ -76,7 +78,6 @@ class Torture:
         command = ["sh", f"{self._scripts}/{name}.sh", *arguments]
         done = self._server.run(command, timeout=_ROUND_SECONDS)
         if done.status:
-            self._testbed.check_kernel_log()
             raise GuestError(
                 f"vms/torture/{name}.sh failed with status {done.status}.",
                 _NEXT_STEP,
@@ -99,7 +100,6 @@ class Torture:
             if done.stdout != self._checksum:
                 raise SampleError(f"a download has the wrong checksum. {done.stderr}".strip())
         except SampleError as error:
-            self._testbed.check_kernel_log()
             raise GuestError(f"{error}.", _NEXT_STEP) from error
 
     def _scripted_round(self, kind: str, number: int) -> None:
@@ -115,7 +115,6 @@ class Torture:
 
         def repeat(kind: str) -> None:
             while not self.rounds[kind] or time.monotonic() < deadline:
-                process.pause(0)
                 try:
                     kinds[kind](self.rounds[kind] + 1)
                 except GuestError as error:
@@ -123,18 +122,21 @@ class Torture:
                     raise GuestError(cause, _NEXT_STEP, excerpt=error.excerpt) from error
                 self.rounds[kind] += 1
 
-        def watch() -> None:
+        with (
+            progress.task("Torturing", seconds=seconds) as task,
+            ThreadPoolExecutor(len(kinds)) as pool,
+        ):
+            running = {pool.submit(repeat, kind) for kind in kinds}
             try:
-                while time.monotonic() < deadline or len(self.rounds) < len(kinds):
-                    process.pause(2)
-                    self._testbed.check_kernel_log()
-                    task.describe(f"{sum(self.rounds.copy().values())} rounds")
-            except process.CancelledError:
-                self._testbed.stop()  # The other rounds need not finish.
+                while running:
+                    ended, running = wait(running, _WATCH_SECONDS, FIRST_EXCEPTION)
+                    self._testbed.check_kernel_log()  # A report explains more than its effect.
+                    for job in ended:
+                        job.result()
+                    task.describe(f"{self.rounds.copy().total()} rounds")
+            except BaseException:
+                self._testbed.stop()  # That ends the other rounds.
                 raise
-
-        with progress.task("Torturing", seconds=seconds) as task:
-            process.side_by_side([watch, *(partial(repeat, kind) for kind in kinds)])
 
     def moves(self) -> dict[str, int]:
         files = [f"/sys/module/{name}/randmod/moves" for name in _MOVING]

@@ -4,7 +4,9 @@ from collections import defaultdict
 
 import pytest
 
-from adelie.torture import leaks
+from adelie.errors import GuestError
+from adelie.experiments.apache import DOCUMENT_ROOT
+from adelie.torture import Torture, leaks, run_torture
 
 
 @pytest.mark.vm
@@ -36,3 +38,16 @@ def test_torture(adelie, kernel, minutes):
 )
 def test_the_leak_check(after, found):
     assert leaks(defaultdict(int), defaultdict(int, after)) == found
+
+
+@pytest.mark.vm
+def test_wrong_data_fails_the_torture_and_stops_it(settings, monkeypatch):
+    set_up = Torture.set_up
+
+    def set_up_and_damage(self):
+        set_up(self)
+        self._server.run(f"dd if=/dev/zero of={DOCUMENT_ROOT}/{2 << 20} count=1 conv=notrunc")
+
+    monkeypatch.setattr(Torture, "set_up", set_up_and_damage)
+    with pytest.raises(GuestError, match=r"round 1 of e1000e?: a download has the wrong checksum"):
+        run_torture(settings, "kaslr", minutes=60)

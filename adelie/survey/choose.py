@@ -33,9 +33,11 @@ class Candidate:
 
 def _unpacked(path: Path) -> bytes:
     with path.open("rb") as file:
-        magic = file.peek(2)[:2]
-        opener = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open}.get(magic)
-        return bytes((opener(file) if opener else file).read(MAX_CONFIG_BYTES + 1))  # type: ignore[operator]
+        if file.peek().startswith(b"\x1f\x8b"):
+            return gzip.GzipFile(fileobj=file).read(MAX_CONFIG_BYTES + 1)
+        if file.peek().startswith(b"\xfd7zXZ"):
+            return lzma.LZMAFile(file).read(MAX_CONFIG_BYTES + 1)
+        return file.read(MAX_CONFIG_BYTES + 1)
 
 
 def read_config(path: Path) -> Options:
@@ -92,7 +94,7 @@ def cut_down(source: Path, options: Options, names: Collection[str]) -> Options:
     """Turn off every module that these do not need, as `make localmodconfig` does."""
     script = source / "scripts/kconfig/streamline_config.pl"
     with cache.scratch() as work:
-        (work / ".config").write_text(kconfig.render(options))
+        (work / ".config").write_text(kconfig.render(options), encoding="utf-8")
         (work / "modules").write_text("".join(f"{name}\n" for name in names))
         process.run(
             ["sh", "-c", 'perl "$1" --localmodconfig "$2" Kconfig >cut', "sh", script, source],
@@ -101,4 +103,6 @@ def cut_down(source: Path, options: Options, names: Collection[str]) -> Options:
             failure="The kernel's streamline_config.pl failed.",
             next_step="Check that the configuration is one for Linux 6.12.",
         )
-        return kconfig.parse((work / "cut").read_text(), "the distribution's configuration")
+        return kconfig.parse(
+            (work / "cut").read_text(encoding="utf-8"), "the distribution's configuration"
+        )
