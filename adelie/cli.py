@@ -181,7 +181,7 @@ def survey(
     kconfig: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A kernel's .config, instead of Debian's.")
     ] = None,
-    sample: Annotated[int, typer.Option(metavar="N", min=0, help="Modules to draw.")] = 500,
+    sample: Annotated[int, typer.Option(metavar="N", min=0, help="Modules to draw.")] = 510,
     seed: Annotated[int, typer.Option(metavar="S", help="Draw another sample.")] = 1,
     every: Annotated[bool, typer.Option("--all", help="Every module, not a sample.")] = False,
 ) -> None:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from adelie.build.source import find_source
 from adelie.build.workspace import CompileError
 from adelie.errors import AdelieError
 from adelie.survey import choose, report, unbuilt
@@ -94,10 +95,20 @@ def test_failures_are_listed_with_their_causes():
         "c": judge(1, "modprobe:\tNo such\ndevice\n", "noise"),
         "d": Verdict(Outcome.FAILS_AT_HOME, "No such device"),
     }
-    *failures, drawn, everything = report(verdicts, ["a", "b", "d"])
+    *failures, drawn, everything = report(verdicts, ["a", "b", "d", "e"])
     assert failures[:2] == [f"b\trefused\t{refusal}", "c\tfailed\tmodprobe: No such device"]
+    assert failures[-1].startswith("e\tnot configured\t")
     assert drawn.endswith("50.0% moved.")
     assert everything.endswith("33.3% moved.")
+
+
+@pytest.mark.vm
+def test_cutting_keeps_a_module_that_is_needed_by_way_of_a_built_in_option(settings):
+    options = choose.read_config(choose.DEBIAN_CONFIG)
+    with find_source(settings.kernel_source).unpacked() as source:
+        cut = choose.cut_down(source, options, ["bnep"])
+    kept = {name: cut[f"CONFIG_{name}"].value for name in ("BT_BNEP", "BT_BREDR", "BT", "XFS_FS")}
+    assert kept == {"BT_BNEP": "m", "BT_BREDR": "y", "BT": "m", "XFS_FS": "n"}
 
 
 @pytest.mark.vm
@@ -105,6 +116,7 @@ def test_failures_are_listed_with_their_causes():
 def test_debians_modules_move(adelie):
     done = adelie("survey", timeout=4 * 3600)
     assert done.returncode == 0, done.stdout + done.stderr
-    count, share = re.search(r"Drawn: (\d+) .* ([\d.]+)% moved", done.stdout).groups()
-    assert int(count) >= 500
+    totals = r"Drawn: (\d+) .* (\d+) not configured.* ([\d.]+)% moved"
+    count, dropped, share = re.search(totals, done.stdout).groups()
+    assert int(count) - int(dropped) >= 500
     assert float(share) >= 99

@@ -50,14 +50,16 @@ def _build(
 
 
 def report(verdicts: Mapping[str, Verdict], drawn: list[str]) -> list[str]:
+    dropped = Verdict(Outcome.NOT_CONFIGURED, "Kconfig turned it off")
+    verdicts = {**dict.fromkeys(drawn, dropped), **verdicts}
     lines = [
         f"{name}\t{verdict.outcome}\t{verdict.cause}"
         for name, verdict in sorted(verdicts.items())
         if verdict.outcome is not Outcome.MOVED
     ]
     for title, names in (("Drawn", drawn), ("With what they need", list(verdicts))):
-        counts = Counter(verdicts[name].outcome for name in names if name in verdicts)
-        loadable = counts.total() - counts[Outcome.FAILS_AT_HOME]
+        counts = Counter(verdicts[name].outcome for name in names)
+        loadable = counts.total() - counts[Outcome.FAILS_AT_HOME] - counts[Outcome.NOT_CONFIGURED]
         parts = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome)
         share = counts[Outcome.MOVED] / loadable if loadable else 0
         lines.append(

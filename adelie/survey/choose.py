@@ -8,7 +8,7 @@ import random
 import re
 import zlib
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from adelie import cache, process
@@ -93,16 +93,19 @@ def draw(modules: Mapping[str, Candidate], size: int, seed: int) -> list[str]:
 def cut_down(source: Path, options: Options, names: Collection[str]) -> Options:
     """Turn off every module that these do not need, as `make localmodconfig` does."""
     script = source / "scripts/kconfig/streamline_config.pl"
+    # The script takes built-in options for settled, though one may depend on a module, or select
+    # a module only while its own is on. Passing them off as modules makes it look.
+    disguised = {n: replace(o, value="m") if o.value == "y" else o for n, o in options.items()}
     with cache.scratch() as work:
-        (work / ".config").write_text(kconfig.render(options), encoding="utf-8")
+        (work / ".config").write_text(kconfig.render(disguised), encoding="utf-8")
         (work / "modules").write_text("".join(f"{name}\n" for name in names))
         process.run(
             ["sh", "-c", 'perl "$1" --localmodconfig "$2" Kconfig >cut', "sh", script, source],
             cwd=work,
-            env={"LSMOD": str(work / "modules"), "SRCARCH": "x86"},
+            # What it keeps depends on the order of Perl's hashes.
+            env={"LSMOD": str(work / "modules"), "SRCARCH": "x86", "PERL_HASH_SEED": "0"},
             failure="The kernel's streamline_config.pl failed.",
             next_step="Check that the configuration is one for Linux 6.12.",
         )
-        return kconfig.parse(
-            (work / "cut").read_text(encoding="utf-8"), "the distribution's configuration"
-        )
+        cut = kconfig.parse((work / "cut").read_text(encoding="utf-8"), "the survey")
+    return options | {n: o for n, o in cut.items() if n in options and options[n].value == "m"}

@@ -24,6 +24,7 @@ class Outcome(StrEnum):
     FAILED = "failed"
     CRASHED = "crashed"
     FAILS_AT_HOME = "failed at home too"
+    NOT_CONFIGURED = "not configured"
 
 
 @dataclass(frozen=True)
