@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Fixtures for every test. Those that boot guests are for tests marked `vm`."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,9 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, max_examples=50, deadline=None, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
