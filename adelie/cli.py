@@ -164,6 +164,20 @@ def plot(
 
 
 @app.command()
+def gadgets(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False)],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
+    cross_check: Annotated[
+        bool, typer.Option("--cross-check", help="Count with ROPgadget too.")
+    ] = False,
+) -> None:
+    """Count and classify the gadgets in modules, kernels and folders of modules."""
+    from adelie.gadgets.command import run_gadgets
+
+    run_gadgets(paths, as_json, cross_check)
+
+
+@app.command()
 def torture(
     context: typer.Context,
     minutes: Annotated[float, typer.Option(metavar="N", help="How long the load lasts.")] = 10,

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The gadget census. It counts and classifies, and puts out no gadget, address or chain."""
