@@ -27,7 +27,9 @@
 #define LEVEL_BITS	9
 #define MAX_LEVELS	4
 #define TOP_LEVEL	(pgtable_l5_enabled() ? 3 : 2)
-#define MAX_SPARES	1024
+
+/* A round of moves takes new tables for every alias before it gives any back. */
+#define MAX_SPARES	(1024 + TOP_LEVEL * adelie_totals.mappings)
 
 /* Empty tables: those that a CPU may still have cached, and the rest */
 static LIST_HEAD(unflushed_tables);
