@@ -33,6 +33,11 @@ def note(message: str) -> None:
     _console.print(message)
 
 
+def printable(text: str) -> str:
+    """One line, with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def format_duration(seconds: float) -> str:
     """Such as '42 s', '3 min 05 s' or '1 h 10 min'."""
     minutes, whole_seconds = divmod(round(seconds), 60)

@@ -43,6 +43,9 @@ class Count(BaseModel):
     """Distinct sequences of instructions."""
     places: int
     classes: dict[str, int]
+    fixed_bytes: int
+    fixed_classes: dict[str, int]
+    """The gadgets of the part that does not move. The other fields leave them out."""
     category: Category | None
     cross_check: CrossCheck | None
 
@@ -75,6 +78,10 @@ def count_code(code: Code, definitions: Definitions, cross_check: bool = False) 
         gadgets=len(gadgets),
         places=places,
         classes=definitions.count_classes(gadgets),
+        fixed_bytes=len(code.fixed),
+        fixed_classes=definitions.count_classes(
+            {found.instructions for found in search.with_ropper(code.fixed)}
+        ),
         category=definitions.categorize(gadgets) if code.kind == "module" else None,
         cross_check=_cross_check(code.text, comparable) if cross_check else None,
     )

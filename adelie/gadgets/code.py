@@ -6,6 +6,7 @@ kernel does on a CPU that needs retpolines and no return thunk. docs/gadgets.md 
 """
 
 import os
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -35,6 +36,14 @@ _ENDBR, _SEALED_ENDBR = bytes.fromhex("f3 0f 1e fa"), bytes.fromhex("66 0f 1f 00
 _SITES = {".return_sites": (bytes([_JUMP]), _RETURN), ".ibt_endbr_seal": (_ENDBR, _SEALED_ENDBR)}
 """For each table of places: what the kernel expects there, and what it writes."""
 
+# These describe code and never call it, as text_tables in Adelie's functions.c has it.
+_TEXT_TABLES = re.compile(
+    r"\.adelie\.args|\.altinstructions|\.ibt_endbr_seal|\.orc_unwind_ip|\.smp_locks|\.\w+_sites"
+    r"|__(bug|ex|jump)_table|__mcount_loc|__patchable_function_entries|_\w+_(white|black)list"
+)
+_STATIC_CALLS = ".static_call.text"
+_STUB_BYTES, _ENTRY_BYTES = 16, 24
+
 _RELOCATION, _SYMBOL = struct.Struct("<QIIq"), struct.Struct("<IBBHQQ")
 _TYPES = {number: name.removeprefix("R_X86_64_") for name, number in ENUM_RELOC_TYPE_x64.items()}
 # A wild offset or a loop of links gets past pyelftools' own checks.
@@ -53,6 +62,8 @@ _MALFORMED = (
 class Code:
     kind: Literal["kernel", "module"]
     text: bytes
+    fixed: bytes = b""
+    """What stays executable at home in a module that runs far. `text` is the rest."""
 
 
 def _read(section: Section) -> bytes:
@@ -88,6 +99,10 @@ def _kernel_text(sections: list[Section], code: Section) -> bytes:
 
 def _somewhere(name: bytes, start: int, size: int, alignment: int) -> int:
     return start + zlib.crc32(name) % size // alignment * alignment
+
+
+def _low_word(value: int) -> bytes:
+    return (value % (1 << 32)).to_bytes(4, "little")
 
 
 class _Loader:
@@ -134,10 +149,10 @@ class _Loader:
     def _stub(self, target: int) -> int:
         """A PLT entry, as write_retpoline() in Adelie's stubs.c makes it."""
         if target not in self._stubs:
-            self._text += b"\xcc" * (-len(self._text) % 16)
+            self._text += b"\xcc" * (-len(self._text) % _STUB_BYTES)
             self._stubs[target] = _MODULE_START + len(self._text)
             self._text += bytes.fromhex("e8 01 00 00 00 cc 48 c7 04 24")
-            self._text += target.to_bytes(8, "little")[:4] + _RETURN[:2]
+            self._text += _low_word(target) + _RETURN[:2]
         return self._stubs[target]
 
     def _relocations(self) -> Iterator[tuple[int, Section]]:
@@ -160,7 +175,42 @@ class _Loader:
         size = 8 if kind.endswith("64") else 4
         _patch(self._text, place, b"", (value % (1 << 8 * size)).to_bytes(size, "little"))
 
-    def load(self) -> bytes:
+    def _taken_functions(self) -> set[int]:
+        """Those whose address is used, and so get a wrapper."""
+        taken = set()
+        for index, table in self._relocations():
+            source = self._sections[index]
+            if not source["sh_flags"] & SH_FLAGS.SHF_ALLOC or _TEXT_TABLES.fullmatch(source.name):
+                continue
+            for _, kind, symbol, addend in _RELOCATION.iter_unpack(_read(table)):
+                relative = _TYPES[kind] in ("PC32", "PLT32")
+                if not kind or self._symbols[symbol][3] not in self._offsets:
+                    continue
+                if relative and index in self._offsets and source.name != _STATIC_CALLS:
+                    continue
+                from_end = relative and source["sh_flags"] & SH_FLAGS.SHF_EXECINSTR
+                offset = 0 if "GOTPCREL" in _TYPES[kind] else addend + 4 * bool(from_end)
+                taken.add(self._address(symbol) + offset)
+        return taken
+
+    def _split_fixed(self) -> bytes:
+        """The wrappers, as adelie_write_wrapper() makes them, and the static call trampolines."""
+        landing = _ENDBR * any(section.name == ".ibt_endbr_seal" for section in self._sections)
+        trampoline = _somewhere(b"adelie_trampoline", _KERNEL_START, _KERNEL_BYTES, 16)
+        fixed = bytearray()
+        for number in range(len(self._taken_functions())):
+            entry = self._data + _PAGE + number * _ENTRY_BYTES
+            fixed += landing + bytes.fromhex("49 c7 c3") + _low_word(entry) + bytes([_JUMP])
+            fixed += _low_word(trampoline - (_MODULE_START + len(self._text) + len(fixed) + 4))
+            fixed += b"\xcc" * (-len(fixed) % _STUB_BYTES)
+        for index, start in self._offsets.items():
+            if self._sections[index].name == _STATIC_CALLS:
+                place = slice(start, start + self._sections[index]["sh_size"])
+                fixed += self._text[place]
+                self._text[place] = b"\xcc" * (place.stop - start)
+        return bytes(fixed)
+
+    def load(self) -> Code:
         for index, table in self._relocations():
             if index in self._offsets:
                 for offset, kind, symbol, addend in _RELOCATION.iter_unpack(_read(table)):
@@ -170,7 +220,8 @@ class _Loader:
             if patch := _SITES.get(self._sections[index].name):
                 for _, _, symbol, addend in _RELOCATION.iter_unpack(_read(table)):
                     _patch(self._text, self._address(symbol) + addend - _MODULE_START, *patch)
-        return bytes(self._text)
+        fixed = self._split_fixed() if self._far else b""
+        return Code("module", bytes(self._text), fixed)
 
 
 def _running_code(elf: ELFFile) -> Code:
@@ -179,7 +230,7 @@ def _running_code(elf: ELFFile) -> Code:
     sections = list(elf.iter_sections())
     by_name = {section.name: section for section in sections}
     if elf["e_type"] == "ET_REL" and ".modinfo" in by_name:
-        return Code("module", _Loader(sections).load())
+        return _Loader(sections).load()
     if ".text" in by_name and by_name[".text"]["sh_addr"] >= _KERNEL_HALF:
         return Code("kernel", _kernel_text(sections, by_name[".text"]))
     raise UnusableError("is not a kernel or a module")

@@ -7,13 +7,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from adelie import progress
 from adelie.gadgets.census import TOOLS, Census
 from adelie.gadgets.definitions import Category
 
 
 def printable(path: Path) -> str:
     """A file's name may hold line breaks, a terminal's commands, or bytes that are not text."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(path))
+    return progress.printable(str(path))
 
 
 def as_json(census: Census) -> dict[str, Any]:

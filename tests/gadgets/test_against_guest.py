@@ -2,17 +2,20 @@
 """What the census makes of a file, against what Ropper finds in a running guest's memory."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from adelie.build.kernel import build_kernel
 from adelie.build.recipe import read_recipe
+from adelie.gadgets.code import running_code
 
 pytestmark = pytest.mark.vm
 
 # Addresses are part of the code, and the census has to make its own up.
 TOLERANCE = 0.05
+WRAPPER = re.compile(rb"\x49\xc7\xc3....\xe9....\xcc{4}", re.DOTALL)
 
 
 @pytest.fixture(scope="module", params=["vanilla", "kaslr"])
@@ -45,12 +48,16 @@ def counted(adelie, *paths):
 
 @pytest.mark.parametrize("name", ["e1000", "nvme", "ext4"])
 def test_a_modules_count_is_near_that_of_its_running_code(kernel, dump, adelie, ropper_count, name):
-    running = ropper_count(
-        dump(f"target=$(cat /sys/module/{name}/sections/.gnu.linkonce.this_module)")
-    )
-    (ours,) = counted(adelie, *kernel.folder.rglob(f"{name}.ko"))
+    text = dump(f"target=$(cat /sys/module/{name}/sections/.gnu.linkonce.this_module)")
+    (path,) = kernel.folder.rglob(f"{name}.ko")
+    running, (ours,) = ropper_count(text), counted(adelie, path)
     print(f"{kernel.recipe.name} {name}: {ours} from the file, {running} running")
     assert ours == pytest.approx(running, rel=TOLERANCE)
+
+    with path.open("rb") as file:
+        wrappers = len(WRAPPER.findall(running_code(file).fixed))
+    assert wrappers == len(WRAPPER.findall(text))
+    assert (wrappers > 0) == (kernel.recipe.name == "kaslr")
 
 
 @pytest.mark.slow

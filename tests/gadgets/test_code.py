@@ -5,6 +5,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import struct
 import subprocess
 from contextlib import suppress
@@ -144,3 +145,19 @@ def test_damage_is_refused_or_gives_code_of_a_bounded_size(module, kernel, tmp_p
     with suppress(UnusableError):
         assert len(text_of(path)) <= 64 << 20
         assert running_code(io.BytesIO(damaged)).text == text_of(path)
+
+
+def test_a_far_module_gets_one_wrapper_for_each_function_whose_address_is_taken(assemble):
+    code = """mov $first, %edi; call third; return
+        first: return
+        second: return
+        third: return
+        .section .rodata; .quad first, second, printk
+        .section __bug_table, "a"; .long third - ."""
+
+    def fixed(release):
+        with open_elf(assemble(code, release=release)) as file:
+            return running_code(file).fixed
+
+    assert re.fullmatch(rb"(?s)(\x49\xc7\xc3....\xe9....\xcc{4}){2}", fixed("6.12-KASLR"))
+    assert fixed("6.12.0") == b""
