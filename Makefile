@@ -9,10 +9,10 @@ SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
 MAKEFLAGS += --no-print-directory
 
 help:
-	@echo 'make run       build, run the quick experiments, and draw their figures'
+	@echo 'make run       build, run two quick experiments, and draw their figures'
 	@echo 'make test      the linters and the tests, those that boot guests included'
 	@echo 'make check     the linters and the tests that need no guest'
-	@echo 'make test-all  make test, plus the slow tests and the kaslr-debug kernel'
+	@echo 'make test-all  make test, plus the slow tests and the other kernels'
 	@echo 'make setup     install what is missing; the others do this first'
 
 setup:
@@ -20,22 +20,24 @@ setup:
 
 run: setup
 	$(BIN)/adelie build vanilla kaslr
-	$(BIN)/adelie bench --quick
+	$(BIN)/adelie bench --quick IOCTL APACHE
 	$(BIN)/adelie plot
 
 check: setup
 	@$(SIDE_BY_SIDE) $(LINTERS) unit-tests
 
 unit-tests:
-	$(BIN)/pytest -q -m 'not vm and not slow'
+	$(BIN)/pytest -q -m 'not vm and not browser and not slow'
 
 # Building first shows progress, which pytest would swallow.
 test: lint
+	@scripts/setup chromium
 	$(BIN)/adelie build vanilla kaslr
 	$(BIN)/pytest -m 'not slow'
 
 test-all: lint
-	$(BIN)/adelie build vanilla kaslr kaslr-debug
+	@scripts/setup chromium
+	$(BIN)/adelie build vanilla pic kaslr kaslr-debug
 	$(BIN)/pytest
 
 lint: setup

@@ -3,7 +3,21 @@
 
 # Experiments
 
-TESTS_TO_RUN = ["IOCTL", "APACHE", "MOVE"]
+TESTS_TO_RUN = [
+    "MODSIZE",  # Figure 5a
+    "DD",  # Figure 5b
+    "FILEIO",  # Figure 5c
+    "KERNBENCH",  # Figure 5d
+    "NVME",  # Figure 6
+    "MYSQL",  # Figure 7
+    "APACHE",  # Figure 8
+    "IOCTL",  # Figure 9
+    "GADGETS",  # Figure 10 and Table 2
+    "SCALE",  # Section 5.4
+    "EXPOSURE",  # Section 6
+    "MOVE",  # The cost of one move
+    "CONTROL",  # Whether this machine's timings can show a slowdown
+]
 
 # False: small sizes, for a first look. True: the paper's sizes.
 FULL = False
@@ -14,8 +28,9 @@ PERIODS_MS = [20, 5, 1]
 # None leaves each of these to FULL.
 REPEATS = None  # Samples of each variant, such as 10
 NUM_REQ = None  # Requests in one Apache sample, such as 10000
-CONCURRENCY = None  # Simultaneous requests, such as [20, 100]
+CONCURRENCY = None  # Simultaneous requests and connections, such as [20, 100]
 FILE_SIZES = None  # Bytes served, such as [512, 8192]
+CENSUS_SAMPLE = None  # Debian modules whose gadgets are counted, such as 510; 0 for the guests' own
 
 # Kernels
 

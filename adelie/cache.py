@@ -19,6 +19,7 @@ from adelie.errors import AdelieError
 from adelie.paths import cache_dir
 from adelie.progress import note
 
+MIB = 1 << 20
 GIB = 1 << 30
 
 _IN_USE = ".in-use"

@@ -31,7 +31,7 @@ app = typer.Typer(
 )
 
 Kernel = Annotated[
-    str, typer.Option("--kernel", metavar="K", help="vanilla, kaslr or kaslr-debug.")
+    str, typer.Option("--kernel", metavar="K", help="vanilla, pic, kaslr or kaslr-debug.")
 ]
 Cpus = Annotated[int | None, typer.Option(metavar="N", help="CPUs, instead of SERVER_CPUS.")]
 Icount = Annotated[
@@ -144,11 +144,14 @@ def bench(
         typer.Option("--full/--quick", help="The paper's sizes, or small ones; instead of FULL."),
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the latest run.")] = False,
+    remark: Annotated[
+        str | None, typer.Option("--note", metavar="TEXT", help="Store this with the results.")
+    ] = None,
 ) -> None:
     """Run experiments (by default TESTS_TO_RUN), and store their results."""
     from adelie.bench import run_bench  # pandas and SciPy take a second to import.
 
-    run_bench(_settings(context), tests or [], full, resume)
+    run_bench(_settings(context), tests or [], full, resume, remark)
 
 
 @app.command()
@@ -157,10 +160,21 @@ def plot(
     results: Annotated[Path | None, typer.Argument(metavar="[RESULTS]")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Put the figures here.")] = None,
 ) -> None:
-    """Draw the figures of a stored run (by default the latest)."""
-    from adelie.figures import run_plot
+    """Draw the figures and the report of a stored run (by default the latest)."""
+    from adelie.plot import run_plot
 
     run_plot(_settings(context), results, out)
+
+
+@app.command()
+def compare(
+    first: Annotated[Path, typer.Argument(metavar="A")],
+    second: Annotated[Path, typer.Argument(metavar="B")],
+) -> None:
+    """Set two stored runs side by side."""
+    from adelie.report.compare import run_compare
+
+    run_compare(first, second)
 
 
 @app.command()

@@ -11,7 +11,7 @@ _PACKAGE = Path(__file__).resolve().parent
 
 
 def data_root() -> Path:
-    """The folder that holds kernel-src/, plugin/, vms/, benchmark/, gadgets/ and plots/."""
+    """The folder that holds the data folders: kernel-src/, vms/, benchmark/ and the others."""
     installed = _PACKAGE / "data"
     return installed if installed.is_dir() else _PACKAGE.parent
 

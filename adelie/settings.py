@@ -103,6 +103,7 @@ class Settings(BaseModel):
     num_req: Count | None = None
     concurrency: Counts | None = None
     file_sizes: Counts | None = None
+    census_sample: Annotated[int, Field(ge=0)] | None = None
 
     kernel_source: Annotated[Path | None, BeforeValidator(_as_path)] = None
     extra_kconfig: Annotated[

@@ -9,10 +9,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
-#define NSEC_PER_SEC 1000000000ULL
+#include "clock.h"
 
 static void scan(const char *path, int count, const char *format, ...)
 {
@@ -35,7 +34,6 @@ static void scan(const char *path, int count, const char *format, ...)
 int main(int argc, char **argv)
 {
 	unsigned long long idle, iowait, moves;
-	struct timespec now;
 	char path[256];
 
 	/*
@@ -43,9 +41,8 @@ int main(int argc, char **argv)
 	 * at each tick instead, and so can miss a thread that wakes periodically.
 	 */
 	scan("/proc/stat", 2, "cpu %*u %*u %*u %llu %llu", &idle, &iowait);
-	clock_gettime(CLOCK_MONOTONIC, &now);
 
-	printf("clock_ns %llu\n", now.tv_sec * NSEC_PER_SEC + now.tv_nsec);
+	printf("clock_ns %llu\n", now_ns());
 	printf("idle_ns %llu\n", (idle + iowait) * (NSEC_PER_SEC / sysconf(_SC_CLK_TCK)));
 	printf("cpus %ld\n", sysconf(_SC_NPROCESSORS_ONLN));
 

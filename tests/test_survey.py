@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from adelie.build import choose
+from adelie.build.sample import unbuilt
 from adelie.build.source import find_source
 from adelie.build.workspace import CompileError
 from adelie.errors import AdelieError
-from adelie.survey import choose, report, unbuilt
+from adelie.survey import report
 from adelie.survey.trial import Outcome, Verdict, judge
 
 CONFIG = "CONFIG_X86_64=y\nCONFIG_MODULES=y\n# Grüße\nCONFIG_A=m\nCONFIG_B=y\nCONFIG_AES=m\n"
@@ -82,9 +84,7 @@ def test_an_object_that_does_not_compile_is_traced_to_its_module(tmp_path):
     (tmp_path / "other.mod").write_text("net/other.o\n")
     error = CompileError(AdelieError("", ""), {"net/ring.o": "ring.c:1: error: bad asm"})
     modules = dict.fromkeys(["my_nic", "other"], choose.Candidate("CONFIG_A", "net"))
-    assert unbuilt(error, modules, tmp_path) == {
-        "my_nic": Verdict(Outcome.NOT_BUILT, "ring.c:1: error: bad asm")
-    }
+    assert unbuilt(error, modules, tmp_path) == {"my_nic": "ring.c:1: error: bad asm"}
 
 
 def test_failures_are_listed_with_their_causes():

@@ -9,8 +9,9 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from adelie import progress
+from adelie import cache, progress
 from adelie.bench.runner import Runner
+from adelie.build import disk_needed
 from adelie.errors import AdelieError
 from adelie.experiments.definition import load_plan
 from adelie.results import store
@@ -98,7 +99,9 @@ def _check_complete(folder: Path, run: Run) -> None:
         )
 
 
-def run_bench(settings: Settings, tests: list[str], full: bool | None, resume: bool) -> None:
+def run_bench(
+    settings: Settings, tests: list[str], full: bool | None, resume: bool, note: str | None = None
+) -> None:
     with ExitStack() as stack:
         folder = None
         if resume:
@@ -107,10 +110,15 @@ def run_bench(settings: Settings, tests: list[str], full: bool | None, resume: b
             progress.note(f"Resuming {folder}, which has {len(run.measured())} samples.")
         else:
             run = new_run(settings, tests, full)
+        if note is not None:
+            # An argument can hold bytes that are not text, and JSON cannot.
+            run.note = note.encode(errors="replace").decode()
 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="adelie-bench-")))
         runner = Runner(run, stack.enter_context(open_testbed(settings)), scratch)
-        progress.note(runner.summary())
+        disk_bytes = disk_needed(runner.kernels, settings) + runner.disk_bytes()
+        progress.note(runner.summary(disk_bytes))
+        cache.require_space(disk_bytes, "this run")
         runner.build()
 
         # Only now, so that a failed build leaves no empty run to be taken for the latest.

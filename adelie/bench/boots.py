@@ -114,9 +114,21 @@ def check_comparable(new: Boot, earlier: Sequence[Boot]) -> None:
             )
 
 
+def _check_retpolines(boot: Boot, session: Session) -> None:
+    reported = boot.mitigations.get("spectre_v2", "nothing")
+    for variant in (batch.variant for batch in session.batches):
+        if variant.retpolines not in (None, reported.startswith("Mitigation: Retpolines")):
+            raise AdelieError(
+                f"The set-up '{variant.label}' booted with `{session.append}`, and its kernel "
+                f"reports this about Spectre v2: {reported}.",
+                "Leave CONFIG_MITIGATION_RETPOLINE on, or leave this test out.",
+            )
+
+
 def boot_for(testbed: Testbed, session: Session, earlier: Sequence[Boot]) -> Boot:
     # Counting is always emulated, so its CPU and mitigations may not be those of the timings.
     first = next((boot for boot in earlier if boot.clock == session.clock), None)
     boot = _start(testbed, session, first.thunks_off) if first else _start_first(testbed, session)
     check_comparable(boot, earlier)
+    _check_retpolines(boot, session)
     return boot

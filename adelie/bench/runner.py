@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Take the samples that a run lacks, and store the run after each one."""
 
+import itertools
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from adelie import progress
+from adelie import cache, progress
 from adelie.bench.boots import boot_for
 from adelie.bench.schedule import Batch, Session, schedule
 from adelie.errors import CommandError, GuestError
@@ -15,13 +16,14 @@ from adelie.experiments.meter import Meter, Reading, build_meter
 from adelie.experiments.randmod import moving
 from adelie.experiments.variants import VANILLA
 from adelie.results import store
-from adelie.results.schema import Point, Run, Sample
+from adelie.results.schema import Breakdown, Point, Run, Sample
 from adelie.testbed import Testbed
 
 # Rough costs under emulation, for the estimate alone.
 _BOOT_SECONDS = 6.0
-_SET_UP_SECONDS = 1.5
 _SAMPLE_OVERHEAD_SECONDS = 0.3
+
+_MOST_METERED = 10  # One round moves all modules, so a few tell of the rest.
 
 
 @dataclass
@@ -29,6 +31,7 @@ class _Outcome:
     seconds: float | None = None
     moves: dict[str, int] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)
+    breakdown: Breakdown = field(default_factory=dict)
 
 
 class Runner:
@@ -37,24 +40,32 @@ class Runner:
         self._testbed = testbed
         self._scratch = scratch
         self._sessions = schedule(run)
+        lacking = {session.experiment for session in self._sessions}
         self._experiments = {
-            plan.name: create_experiment(plan, testbed, scratch) for plan in run.plans
+            plan.name: create_experiment(plan, testbed, scratch)
+            for plan in run.plans
+            if plan.name in lacking
         }
+        self.kernels = list(dict.fromkeys([VANILLA.kernel, *(s.kernel for s in self._sessions)]))
 
-    def summary(self) -> str:
+    def disk_bytes(self) -> int:
+        """Beyond the kernels and the image."""
+        return sum(experiment.disk_bytes() for experiment in self._experiments.values())
+
+    def summary(self, disk_bytes: int) -> str:
         samples = sum(len(batch.points) for s in self._sessions for batch in s.batches)
         return (
             f"{', '.join(self._experiments)} at {self._run.size} sizes: {samples} samples in "
             f"{len(self._sessions)} boots, about {progress.format_duration(self._seconds())} "
-            "once everything is built."
+            f"under emulation once everything is built, and {disk_bytes / cache.GIB:.1f} GiB "
+            "more disk."
         )
 
     def build(self) -> None:
-        kernels = list(dict.fromkeys([VANILLA.kernel, *(s.kernel for s in self._sessions)]))
-        self._testbed.prepare(kernels)
+        self._testbed.prepare(self.kernels)
         self._meter_program = build_meter(self._scratch)
         for experiment in self._experiments.values():
-            experiment.build(kernels)
+            experiment.build(self.kernels)
 
     def measure(self, folder: Path) -> None:
         seconds = self._seconds()
@@ -64,36 +75,36 @@ class Runner:
 
     def _seconds(self) -> float:
         return sum(
-            self._boot_seconds(session)
+            _BOOT_SECONDS
+            + self._experiments[session.experiment].set_up_seconds()
             + sum(self._sample_seconds(b, point) for b in session.batches for point in b.points)
             for session in self._sessions
         )
-
-    @staticmethod
-    def _boot_seconds(session: Session) -> float:
-        return _BOOT_SECONDS + _SET_UP_SECONDS * len(session.experiments)
 
     def _sample_seconds(self, batch: Batch, point: Point) -> float:
         load = self._experiments[batch.plan.name].expected_seconds(batch.series.clock, point)
         return load + _SAMPLE_OVERHEAD_SECONDS
 
     def _run_session(self, session: Session, folder: Path, task: progress.Task) -> None:
-        task.describe(f"booting {session.kernel}")
+        task.describe(f"booting {session.kernel} for {session.experiment}")
         self._run.boots.append(boot_for(self._testbed, session, self._run.boots))
-        meter = Meter(self._testbed.server, self._meter_program)
+        server, experiment = self._testbed.server, self._experiments[session.experiment]
+        meter = Meter(server, self._meter_program)
         meter.read()  # The meter needs its warm-up too.
         task.advance(_BOOT_SECONDS)
 
-        for name in session.experiments:
-            self._experiments[name].set_up(session.kernel, session.clock)
-            task.advance(_SET_UP_SECONDS)
+        task.describe(f"setting {session.experiment} up")
+        experiment.set_up(session.kernel, session.clock)
+        task.advance(experiment.set_up_seconds())
 
         for batch in session.batches:
-            with moving(self._testbed.server, batch.plan.modules, batch.variant.period_ms):
-                for point in batch.points:
-                    task.describe(str(batch.key(point)))
-                    self._sample(batch, point, meter, folder)
-                    task.advance(self._sample_seconds(batch, point))
+            experiment.select(batch.variant)
+            for modules, points in itertools.groupby(batch.points, experiment.modules):
+                with moving(server, modules, batch.variant.period_ms, batch.variant.stacks):
+                    for point in points:
+                        task.describe(str(batch.key(point)))
+                        self._sample(batch, point, meter, folder)
+                        task.advance(self._sample_seconds(batch, point))
         self._testbed.check_kernel_log()
 
     def _sample(self, batch: Batch, point: Point, meter: Meter, folder: Path) -> None:
@@ -109,6 +120,7 @@ class Runner:
                 seconds=outcome.seconds,
                 moves=outcome.moves,
                 values=outcome.values,
+                breakdown=outcome.breakdown,
                 error=error,
             )
             self._run.samples.append(sample)
@@ -129,26 +141,30 @@ class Runner:
             record(outcome)
 
     def _take(self, batch: Batch, point: Point, meter: Meter) -> _Outcome:
-        modules = batch.plan.modules if batch.variant.movable else []
+        experiment, variant = self._experiments[batch.plan.name], batch.variant
+        modules = experiment.modules(point)[-_MOST_METERED:]
+        if not (variant.movable or variant.far):
+            modules = []
         start: list[Reading] = []
         try:
-            values = self._experiments[batch.plan.name].measure(
+            values = experiment.measure(
                 batch.series.clock, point, started=lambda: start.append(meter.read(modules))
             )
             if not start:
                 raise SampleError("the load gave no sign of starting")
             window = meter.read(modules).since(start[0])
+            breakdown = experiment.break_down(batch.series.clock, variant, point)
         except (SampleError, CommandError):
             self._testbed.check_kernel_log()  # A kernel's report explains more than its effect.
             raise
         self._testbed.check_kernel_log()
 
         still = [name for name, count in window.moves.items() if count == 0]
-        if batch.variant.period_ms and still:
+        if variant.period_ms and still:
             raise SampleError(
                 f"{' and '.join(still)} made no moves in {1000 * window.seconds:.0f} ms, "
-                f"at a period of {batch.variant.period_ms} ms"
+                f"at a period of {variant.period_ms} ms"
             )
         values = {"cpu": window.cpu_percent, **values}
         wanted = {metric.name: values[metric.name] for metric in batch.series.metrics}
-        return _Outcome(window.seconds, window.moves, wanted)
+        return _Outcome(window.seconds, window.moves, wanted, breakdown)

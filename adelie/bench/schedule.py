@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The order of a run's samples, and the boots that they need.
 
-Timings drift, and differ from boot to boot. So the kernels take turns to go first, the variants
-that share a boot rotate, and at full size each repeat has boots of its own. A quick run saves
-the reboot from a kernel into itself. Instruction counts take one boot for each kernel.
+Each experiment has boots of its own, so that none meets another's daemons or files. Timings drift,
+and differ from boot to boot. So the kernels take turns to go first, the variants that share a boot
+rotate, and at full size each repeat boots afresh. A quick run saves the reboot from a kernel into
+itself. Instruction counts take one boot for each kernel.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -49,50 +50,53 @@ class Session:
         return any(batch.plan.client for batch in self.batches)
 
     @property
-    def experiments(self) -> list[str]:
-        return list(dict.fromkeys(batch.plan.name for batch in self.batches))
+    def experiment(self) -> str:
+        return self.batches[0].plan.name
 
 
 def _rotated(items: Sequence[_T], steps: int) -> list[_T]:
     return [items[(index + steps) % len(items)] for index in range(len(items))]
 
 
-def _round(plans: Sequence[Plan], clock: Clock, repeats: Sequence[int]) -> list[Session]:
+def _round(plan: Plan, series: Series, repeats: Sequence[int]) -> Iterator[Session]:
     """One boot of each kernel, with everything that these repeats measure."""
-    sessions: dict[tuple[str, str], Session] = {}
-    for plan in plans:
-        for series in (series for series in plan.series if series.clock == clock):
-            for boot in dict.fromkeys((v.kernel, v.append) for v in series.variants):
-                sharing = [v for v in series.variants if (v.kernel, v.append) == boot]
-                sessions.setdefault(boot, Session(clock, *boot)).batches.extend(
-                    Batch(plan, series, variant, repeat, plan.points())
-                    for repeat in repeats
-                    if repeat <= series.repeats
-                    for variant in _rotated(sharing, repeat - 1)
-                )
-    return list(sessions.values())
+    for boot in dict.fromkeys((v.kernel, v.append) for v in series.variants):
+        sharing = [v for v in series.variants if (v.kernel, v.append) == boot]
+        batches = [
+            Batch(plan, series, variant, repeat, plan.points())
+            for repeat in repeats
+            for variant in _rotated(sharing, repeat - 1)
+        ]
+        yield Session(series.clock, *boot, batches)
 
 
-def _all_sessions(plans: Sequence[Plan]) -> Iterator[Session]:
-    repeats = range(1, max(series.repeats for plan in plans for series in plan.series) + 1)
-    yield from _round(plans, "icount", repeats)
-    for repeat in repeats:
-        sessions = _round(plans, "wall", [repeat])
-        yield from sessions if repeat % 2 else reversed(sessions)
+def _all_sessions(plan: Plan) -> Iterator[Session]:
+    for series in sorted(plan.series, key=lambda series: series.clock == "wall"):
+        repeats = range(1, series.repeats + 1)
+        if series.clock == "icount":
+            yield from _round(plan, series, repeats)
+            continue
+        for repeat in repeats:
+            sessions = list(_round(plan, series, [repeat]))
+            yield from sessions if repeat % 2 else reversed(sessions)
 
 
-def schedule(run: Run) -> list[Session]:
-    """What the run still lacks, in the order in which to take it."""
-    missing = run.missing()
+def _lacking(plan: Plan, missing: Set[SampleKey], share_boots: bool) -> list[Session]:
     sessions: list[Session] = []
-    for whole in _all_sessions(run.plans):
+    for whole in _all_sessions(plan):
         batches = [
             Batch(batch.plan, batch.series, batch.variant, batch.repeat, points)
             for batch in whole.batches
             if (points := [point for point in batch.points if batch.key(point) in missing])
         ]
-        if run.size == "quick" and sessions and sessions[-1].boot == whole.boot:
+        if share_boots and sessions and sessions[-1].boot == whole.boot:
             sessions[-1].batches.extend(batches)
         elif batches:
             sessions.append(Session(*whole.boot, batches))
     return sessions
+
+
+def schedule(run: Run) -> list[Session]:
+    """What the run still lacks, in the order in which to take it."""
+    missing = run.missing()
+    return [s for plan in run.plans for s in _lacking(plan, missing, run.size == "quick")]

@@ -12,9 +12,9 @@ from adelie.build.files import File
 from adelie.paths import data_dir
 
 SUITE = "bookworm"
-IMAGE_BYTES = cache.GIB
+IMAGE_BYTES = 2 * cache.GIB
 
-_DISK_SIZE = "4G"  # As the guest sees it. The file is sparse.
+_DISK_SIZE = "8G"  # As the guest sees it. The file is sparse.
 _UNWANTED = ("doc", "info", "locale", "man")
 _NETWORK_HELP = "Check that `apt-get update` works on this host, then run the command again."
 

@@ -2,7 +2,7 @@
 """Out-of-tree modules. kbuild works on a copy, so the user's folder can have any name."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,8 +31,8 @@ class ModuleSource:
         return cls(folder, files.snapshot(folder, (*files.LITTER, *_PRODUCTS)))
 
 
-def build_module(source: ModuleSource, kernel: Kernel) -> list[Path]:
-    """The folder's .ko files for this kernel, in the cache."""
+def build_module(source: ModuleSource, kernel: Kernel, variables: Sequence[str] = ()) -> list[Path]:
+    """The folder's .ko files for this kernel, in the cache. `variables` are NAME=VALUE for make."""
 
     def fill(products: Path) -> None:
         with (
@@ -46,6 +46,7 @@ def build_module(source: ModuleSource, kernel: Kernel) -> list[Path]:
             workspace.make(
                 f"M={stage}",
                 f"KCPPFLAGS=-fmacro-prefix-map={stage}/=",  # So that WARN names the user's file.
+                *variables,
                 "modules",
                 failure=f"{source.folder} does not compile for the {kernel.recipe.name} kernel.",
                 work=task,
@@ -60,5 +61,5 @@ def build_module(source: ModuleSource, kernel: Kernel) -> list[Path]:
             for module in modules:
                 shutil.copy(module, products)
 
-    key = cache.digest(kernel.recipe.key, files.digest(source.files))
+    key = cache.digest(kernel.recipe.key, files.digest(source.files), *variables)
     return sorted(cache.entry(f"modules/{kernel.recipe.name}", key, fill, keep=64).glob("*.ko"))

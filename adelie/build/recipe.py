@@ -19,11 +19,13 @@ from adelie.settings import Settings, closest
 class Flavour:
     fragments: tuple[str, ...]
     patched: bool
+    movable: bool = True
 
 
 KERNELS = {
     "vanilla": Flavour(("base", "vanilla"), patched=False),
     "kaslr": Flavour(("base", "kaslr"), patched=True),
+    "pic": Flavour(("base", "kaslr", "pic"), patched=True, movable=False),
     "kaslr-debug": Flavour(("base", "kaslr", "debug"), patched=True),
 }
 DEFAULT_MOVABLE = "e1000 e1000e ena nvme nvme-core xhci-hcd xhci-pci fuse ext4 jbd2"
@@ -105,9 +107,10 @@ def read_recipe(name: str, settings: Settings) -> Recipe:
     layers = [read_fragment(fragment) for fragment in flavour.fragments]
 
     series, overlay, required = {}, {}, []
-    if flavour.patched:
+    if flavour.patched and flavour.movable:
         layers.append({"CONFIG_ADELIE_MOVABLE_MODULES": _movable_option(settings.movable_modules)})
         required = [module for module in settings.movable_modules if module != "all"]
+    if flavour.patched:
         series = _top_level(kernel_src / "patches", "*.patch")
         plugin = _top_level(data_dir("plugin"), "*.c", "*.cc", "*.h")
         overlay = files.snapshot(kernel_src / "overlay")

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from adelie.experiments.base import SampleError, Started
+from adelie.experiments.programs import run_load
 from adelie.testbed import Guest
 
 MAX_CONCURRENCY = 20_000  # ab's own limit
@@ -74,15 +75,5 @@ def run_ab(
     else:
         limit = ["-t", str(seconds), "-n", str(seconds * _CEILING_PER_SECOND)]
     command = ["ab", "-q", "-d", "-S", "-c", str(concurrency), *limit, url]
-    output, errors = bytearray(), bytearray()
-
-    def watch(chunk: bytes) -> None:
-        waiting = _STARTING not in output
-        output.extend(chunk)
-        if waiting and _STARTING in output:
-            started()
-
-    if status := client.stream(command, watch, errors.extend, timeout=seconds + 60):
-        reason = errors.decode(errors="replace").strip().partition("\n")[0]
-        raise SampleError(f"ab stopped with status {status}: {reason}")
-    return parse_report(output.decode(errors="replace"), file_size, requests)
+    output = run_load(client, command, _STARTING, started, timeout=seconds + 60)
+    return parse_report(output, file_size, requests)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from adelie.paths import data_dir
-from adelie.results.schema import Clock, Plan, Point
+from adelie.results.schema import Breakdown, Clock, Plan, Point, Variant
 from adelie.testbed import Testbed
 
 Started = Callable[[], None]
@@ -34,6 +34,13 @@ class Experiment(ABC):
         This includes a warm-up: an emulator translates code when it first runs it.
         """
 
+    def select(self, variant: Variant) -> None:  # noqa: B027 (optional)
+        """Act on the variant's options, before its modules start to move."""
+
+    def modules(self, point: Point) -> Sequence[str]:
+        """What randmod moves."""
+        return self.plan.modules
+
     @abstractmethod
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
         """Run the load once, and return each metric but `cpu`.
@@ -41,9 +48,21 @@ class Experiment(ABC):
         Call `started` as the load begins. CPU use and moves are counted from then on.
         """
 
+    def break_down(self, clock: Clock, variant: Variant, point: Point) -> Breakdown:
+        """What else to store with the sample that was just taken. The modules still move."""
+        return {}
+
     @abstractmethod
     def expected_seconds(self, clock: Clock, point: Point) -> float:
-        """Roughly how long `measure` takes."""
+        """Roughly how long `measure` takes under emulation."""
+
+    def set_up_seconds(self) -> float:
+        """The same for `set_up`."""
+        return 1.5
+
+    def disk_bytes(self) -> int:
+        """Roughly how much of the host's disk it takes, by builds and by a guest's writes."""
+        return 0
 
     def option(self, name: str) -> int:
         """A whole-number option of the definition, or 0 if it has no value."""

@@ -4,44 +4,56 @@
 from collections.abc import Sequence
 
 from adelie.experiments.base import Experiment, SampleError, Started
-from adelie.experiments.programs import compile_static, parse_counters
-from adelie.results.schema import Clock, Point
+from adelie.experiments.programs import compile_static, parse_counters, parse_rate
+from adelie.paths import data_dir
+from adelie.results.schema import Clock, Point, Variant
 
+_FOLDER = data_dir("benchmark") / "ioctl"
 _WARM_UP_MS = 200
-
-
-def _counts(output: str, total: str) -> tuple[int, int]:
-    counters = parse_counters(output, ["calls", total], "the ioctl loop")
-    if not counters["calls"] or not counters[total]:
-        raise SampleError("the ioctl loop measured nothing")
-    return counters["calls"], counters[total]
+_OPTIONS = {"driver": [], "immovable": ["ADELIE_MOVABLE=0"], "unencrypted": ["UNENCRYPTED=y"]}
 
 
 def parse_throughput(output: str) -> float:
     """Millions of calls a second."""
-    calls, elapsed_ns = _counts(output, "elapsed_ns")
-    return 1000 * calls / elapsed_ns
+    return parse_rate(output, "calls", "the ioctl loop") / 1e6
 
 
 def parse_instructions(output: str) -> float:
     """Instructions a call, from the loop in user space and back."""
-    calls, instructions = _counts(output, "instructions")
-    return instructions / calls
+    counters = parse_counters(output, ["calls", "instructions"], "the ioctl loop")
+    if not counters["calls"] or not counters["instructions"]:
+        raise SampleError("the ioctl loop measured nothing")
+    return counters["instructions"] / counters["calls"]
 
 
 class NullIoctl(Experiment):
     def build(self, kernels: Sequence[str]) -> None:
-        self._program = compile_static(self.folder / "loop.c", self.scratch)
+        self._program = compile_static(_FOLDER / "loop.c", self.scratch)
+        builds = {
+            (variant.kernel, str(variant.options.get("build", "driver")))
+            for series in self.plan.series
+            for variant in series.variants
+            if variant.kernel in kernels
+        }
         self._drivers = {
-            kernel: self.testbed.build_module(self.folder / "driver", kernel)[0]
-            for kernel in kernels
+            (kernel, build): self.testbed.build_module(_FOLDER / "driver", kernel, _OPTIONS[build])
+            for kernel, build in sorted(builds)
         }
 
     def set_up(self, kernel: str, clock: Clock) -> None:
-        server = self.testbed.server
-        server.run(["insmod", server.put(self._drivers[kernel])], check=True)
-        self._guest_program = server.put(self._program)
-        if clock == "wall":
+        self._guest_program = self.testbed.server.put(self._program)
+        self._clock, self._loaded, self._waste = clock, "", 0
+
+    def select(self, variant: Variant) -> None:
+        server, build = self.testbed.server, str(variant.options.get("build", "driver"))
+        self._waste = int(variant.options.get("waste", 0))
+        if build == self._loaded:
+            return
+        if self._loaded:
+            server.run(["rmmod", *self.plan.modules], check=True)
+        server.run(["insmod", server.put(self._drivers[variant.kernel, build][0])], check=True)
+        self._loaded = build
+        if self._clock == "wall":
             self._loop("time", _WARM_UP_MS)
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
@@ -55,7 +67,8 @@ class NullIoctl(Experiment):
         return 0.2 if clock == "icount" else self.option("milliseconds") / 1000
 
     def _loop(self, mode: str, amount: int) -> str:
-        return self.testbed.server.run([self._guest_program, mode, str(amount)], check=True).stdout
+        command = [self._guest_program, mode, str(amount), str(self._waste)]
+        return self.testbed.server.run(command, check=True).stdout
 
 
 EXPERIMENT = NullIoctl

@@ -60,5 +60,5 @@ class Meter:
         self._path = server.put(program)
 
     def read(self, modules: Sequence[str] = ()) -> Reading:
-        """This fails if one of the modules is not loaded, or is not movable."""
+        """This fails if one of the modules is not loaded, or runs at home."""
         return parse_reading(self._server.run([self._path, *modules], check=True).stdout, modules)

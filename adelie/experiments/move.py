@@ -4,37 +4,25 @@
 from collections.abc import Sequence
 
 from adelie.experiments.base import Experiment, SampleError, Started
+from adelie.experiments.fillers import Fillers, filler_names
 from adelie.experiments.programs import compile_static, parse_counters
 from adelie.experiments.randmod import moving
 from adelie.results.schema import Clock, Point, Value
 
-_KERNEL = "kaslr"
-_TEMPLATE = "filler_xxx"
-
 
 def _module_names(modules: Value) -> list[str]:
-    if isinstance(modules, str):
-        return [modules]
-    return [_TEMPLATE.replace("xxx", f"{number:03}") for number in range(int(modules))]
+    return [modules] if isinstance(modules, str) else filler_names(int(modules))
 
 
 class Move(Experiment):
     def build(self, kernels: Sequence[str]) -> None:
         self._program = compile_static(self.folder / "busy.c", self.scratch)
-        template = self.testbed.build_module(self.folder / "driver", _KERNEL)[0].read_bytes()
         most = max(p["modules"] for p in self.plan.points() if isinstance(p["modules"], int))
-        self._fillers = self.scratch / "fillers"
-        self._fillers.mkdir()
-        # A name of the same length changes no offset in the file, and saves a build.
-        for name in _module_names(most):
-            renamed = template.replace(_TEMPLATE.encode(), name.encode())
-            (self._fillers / f"{name}.ko").write_bytes(renamed)
+        self._fillers = Fillers(self.testbed, most, self.scratch / "move")
 
     def set_up(self, kernel: str, clock: Clock) -> None:
-        server = self.testbed.server
-        load = 'for module in "$1"/*.ko; do insmod "$module"; done'
-        server.run(["sh", "-ec", load, "sh", server.put(self._fillers)], timeout=300, check=True)
-        self._guest_program = server.put(self._program)
+        self._fillers.load()
+        self._guest_program = self.testbed.server.put(self._program)
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
         started()

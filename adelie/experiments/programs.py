@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Our small C programs for the guests: compiling them, and reading what they print."""
+"""Programs in the guests: compiling our own, running one as a load, and reading their output."""
 
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from adelie.errors import AdelieError
-from adelie.experiments.base import SampleError
+from adelie.experiments.base import SampleError, Started
+from adelie.testbed import Guest
 
 _COUNTER = re.compile(r"^(\S+) (\d+)\n", re.MULTILINE | re.ASCII)
 
@@ -34,3 +35,32 @@ def parse_counters(output: str, required: Iterable[str], program: str) -> dict[s
         if name not in counters:
             raise SampleError(f"the output of {program} is empty or cut: it has no '{name}'")
     return counters
+
+
+def run_load(
+    guest: Guest, command: Sequence[str], starting: bytes, started: Started, timeout: float
+) -> str:
+    """Return a program's output, and call `started` as soon as that has `starting` in it."""
+    output, errors = bytearray(), bytearray()
+
+    def watch(chunk: bytes) -> None:
+        waiting = starting not in output
+        output.extend(chunk)
+        if waiting and starting in output:
+            started()
+
+    status = guest.stream(command, watch, errors.extend, timeout=timeout)
+    text = output.decode(errors="replace")
+    if status:
+        complaints = errors.decode(errors="replace").strip().splitlines()
+        reason = [*complaints, *re.findall(r"^FATAL: .*", text, re.MULTILINE), "no message"][0]
+        raise SampleError(f"{command[0]} stopped with status {status}: {reason}")
+    return text
+
+
+def parse_rate(output: str, counted: str, program: str) -> float:
+    """So many a second, from the counters `counted` and `elapsed_ns`."""
+    counters = parse_counters(output, [counted, "elapsed_ns"], program)
+    if not counters[counted] or not counters["elapsed_ns"]:
+        raise SampleError(f"{program} measured nothing")
+    return 1e9 * counters[counted] / counters["elapsed_ns"]

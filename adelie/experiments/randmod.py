@@ -30,7 +30,9 @@ def read_memory(server: Guest) -> dict[str, int]:
 
 
 @contextmanager
-def moving(server: Guest, modules: Sequence[str], period_ms: int | None) -> Iterator[None]:
+def moving(
+    server: Guest, modules: Sequence[str], period_ms: int | None, stacks: bool = True
+) -> Iterator[None]:
     """Keep the modules moving meanwhile, or leave them at rest if there is no period.
 
     An exception leaves them moving: the server may be past taking commands.
@@ -39,9 +41,8 @@ def moving(server: Guest, modules: Sequence[str], period_ms: int | None) -> Iter
         yield
         return
     names = ",".join(modules)
-    started = server.run(
-        ["modprobe", "randmod", f"module_names={names}", f"rand_period={period_ms}"]
-    )
+    options = [f"module_names={names}", f"rand_period={period_ms}"]
+    started = server.run(["modprobe", "randmod", *options, *["randomize_stack=0"] * (not stacks)])
     if started.status != 0:
         log = server.run("dmesg | tail -n 5").stdout
         raise AdelieError(

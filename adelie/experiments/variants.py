@@ -8,6 +8,7 @@ from adelie.experiments.randmod import MAX_PERIOD_MS
 from adelie.results.schema import Variant
 
 VANILLA = Variant(name="vanilla", label="Vanilla", kernel="vanilla")
+PIC = Variant(name="pic", label="PIC", kernel="pic", far=True, baseline=VANILLA.name)
 AT_REST = Variant(
     name="rest", label="Adelie, at rest", kernel="kaslr", movable=True, baseline=VANILLA.name
 )
@@ -28,16 +29,55 @@ def _moving(period_ms: int) -> Variant:
     )
 
 
+def _like(model: Variant, name: str, label: str, **changes: object) -> Variant:
+    return model.model_copy(update={"name": name, "label": label, **changes})
+
+
+def _pair(retpolines: bool) -> list[Variant]:
+    """Two of the paper's four set-ups. The kernel patches retpolines in or out as it boots."""
+    suffix, label = ("retpoline", "retpolines") if retpolines else ("plain", "no retpolines")
+    boot = {
+        "append": "spectre_v2=retpoline,generic" if retpolines else "spectre_v2=off",
+        "retpolines": retpolines,
+    }
+    vanilla = _like(VANILLA, f"vanilla-{suffix}", f"Vanilla, {label}", **boot)
+    return [vanilla, _like(PIC, f"pic-{suffix}", f"PIC, {label}", baseline=vanilla.name, **boot)]
+
+
+def _layers() -> list[Variant]:
+    """Adelie's parts, added one by one. The last, encryption, makes it the usual variants."""
+    plain = {"build": "unencrypted"}
+    return [
+        _like(PIC, PIC.name, PIC.label, kernel=AT_REST.kernel, options={"build": "immovable"}),
+        _like(AT_REST, "wrappers", "PIC, wrappers", options=plain),
+        _like(_moving(20), "wrappers-stacks", "PIC, wrappers, stacks", options=plain),
+    ]
+
+
+def _controls() -> list[Variant]:
+    # The argument means nothing to the kernel. It gets these two boots of their own.
+    again = _like(VANILLA, "again", "Vanilla again", append="adelie_again=1", baseline=VANILLA.name)
+    return [again, _like(again, "slowed", "Vanilla, slowed by 10%", options={"waste": 10})]
+
+
 def expand(names: Sequence[str], periods_ms: Sequence[int]) -> list[Variant]:
-    """The variants behind these names. 'moving' stands for one at each period."""
+    """The variants behind these names. One whose baseline is not among them has none."""
     catalogue = {
         "vanilla": [VANILLA],
+        "pic": [PIC],
+        "set-ups": [*_pair(retpolines=False), *_pair(retpolines=True)],
+        "layers": _layers(),
+        "controls": _controls(),
         "rest": [AT_REST],
-        "stacks": [
-            _moving(1).model_copy(update={"name": "stacks", "label": "Adelie, with stacks"})
-        ],
+        "moving": [_moving(period) for period in sorted(periods_ms, reverse=True)],
+        "stacks": [_like(_moving(1), "stacks", "Adelie, with stacks")],
+        "no-stacks": [_like(_moving(1), "no-stacks", "Adelie, 1 ms, no stacks", stacks=False)],
         # For an experiment that runs randmod itself
         "kaslr": [Variant(name="kaslr", label="Adelie", kernel="kaslr")],
-        "moving": [_moving(period) for period in sorted(periods_ms, reverse=True)],
     }
-    return [variant for name in names for variant in catalogue[name]]
+    variants = [variant for name in names for variant in catalogue[name]]
+    present = {variant.name for variant in variants}
+    return [
+        variant if variant.baseline in present else variant.model_copy(update={"baseline": None})
+        for variant in variants
+    ]

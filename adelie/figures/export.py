@@ -3,9 +3,10 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
-from adelie.figures.summary import Summary
+from adelie.figures.summary import Cell, Summary
 from adelie.results.schema import Run
 from adelie.statistics import Estimate
 
@@ -15,7 +16,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _SAMPLE_COLUMNS = (
     "repeat metric unit value seconds period_ms moves achieved_period_ms saturated "
-    "kernel_release accelerator thunks_off error"
+    "kernel_release accelerator thunks_off error note"
 )
 _SUMMARY_COLUMNS = (
     "metric unit repeats mean mean_low mean_high baseline compare pairs "
@@ -30,10 +31,9 @@ def as_text(value: object) -> object:
     return value
 
 
-def _write(path: Path, run: Run, columns: str, rows: Iterable[Row]) -> Path:
-    axes = dict.fromkeys(axis.name for plan in run.plans for axis in plan.axes)
+def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> Path:
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, ["experiment", "clock", "variant", *axes, *columns.split()])
+        writer = csv.DictWriter(file, columns)
         writer.writeheader()
         writer.writerows({name: as_text(value) for name, value in row.items()} for row in rows)
     return path
@@ -49,6 +49,7 @@ def _sample_rows(run: Run) -> Iterator[Row]:
             **sample.point,
             **boot.model_dump(include={"kernel_release", "accelerator", "thunks_off"}),
             "period_ms": period_ms,
+            "note": run.note,
         }
         if sample.error is not None:
             yield row | {"error": sample.error}
@@ -69,14 +70,20 @@ def _estimate_columns(name: str, estimate: Estimate) -> Row:
     return {name: estimate.value, f"{name}_low": low, f"{name}_high": high}
 
 
+def _key(summary: Summary, cell: Cell) -> Row:
+    return {
+        "experiment": summary.plan.name,
+        "clock": summary.series.clock,
+        "variant": cell.variant.name,
+        **cell.point,
+    }
+
+
 def _summary_rows(summary: Summary) -> Iterator[Row]:
     for cell in summary.cells:
         for metric in summary.series.metrics:
             row: Row = {
-                "experiment": summary.plan.name,
-                "clock": summary.series.clock,
-                "variant": cell.variant.name,
-                **cell.point,
+                **_key(summary, cell),
                 "metric": metric.name,
                 "unit": metric.unit,
                 "repeats": cell.repeats,
@@ -94,9 +101,22 @@ def _summary_rows(summary: Summary) -> Iterator[Row]:
             yield row
 
 
+def _part_rows(summary: Summary) -> Iterator[Row]:
+    for cell in summary.cells:
+        for whole, parts in cell.breakdown.items():
+            for part, count in parts.items():
+                yield _key(summary, cell) | {"whole": whole, "part": part, "count": count}
+
+
 def write_csv(run: Run, summaries: Sequence[Summary], out: Path) -> list[Path]:
-    rows = (row for summary in summaries for row in _summary_rows(summary))
+    axes = dict.fromkeys(axis.name for plan in run.plans for axis in plan.axes)
+    files = {
+        "samples": (_SAMPLE_COLUMNS, _sample_rows(run)),
+        "summary": (_SUMMARY_COLUMNS, chain(*map(_summary_rows, summaries))),
+        "parts": ("whole part count", chain(*map(_part_rows, summaries))),
+    }
+    key = ["experiment", "clock", "variant", *axes]
     return [
-        _write(out / "samples.csv", run, _SAMPLE_COLUMNS, _sample_rows(run)),
-        _write(out / "summary.csv", run, _SUMMARY_COLUMNS, rows),
+        write_rows(out / f"{name}.csv", [*key, *columns.split()], rows)
+        for name, (columns, rows) in files.items()
     ]

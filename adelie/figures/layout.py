@@ -8,27 +8,30 @@ columns. With none, the metrics stand side by side.
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
 from math import ceil
-from pathlib import Path
 
 import matplotlib
-import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import LogLocator
 
 from adelie.figures import wording
 from adelie.figures.summary import Cell, Summary
-from adelie.paths import data_dir
 from adelie.results.schema import SATURATED_BELOW, Metric, Plan, Point, Run, Variant
 from adelie.statistics import CONFIDENCE
 
 _HATCH = "////"
 _GROUP_WIDTH = 0.82
 _PANEL_INCHES = (3.0, 2.3)
-_MIN_WIDTH_INCHES = 8.5
+MIN_WIDTH_INCHES = 8.5
+_BAR_INCHES = 0.4
 _LEGEND_INCHES = 2.4  # Of the widest entry
 
 Colours = dict[str, str]
+
+
+def palette() -> list[str]:
+    return list(matplotlib.rcParams["axes.prop_cycle"].by_key()["color"])
 
 
 def _bar(panel: Axes, x: float, width: float, cell: Cell, metric: Metric, colour: str) -> float:
@@ -43,8 +46,16 @@ def _bar(panel: Axes, x: float, width: float, cell: Cell, metric: Metric, colour
 
 
 def _scale(panel: Axes, metric: Metric) -> None:
-    panel.set_ylabel(f"{metric.label} ({metric.unit})")
-    panel.set_ylim(0, 1.15 * panel.dataLim.y1 if panel.dataLim.y1 > 0 else 1)
+    panel.set_ylabel(f"{metric.label}\n({metric.unit})")
+    if metric.logarithmic:
+        panel.set_yscale("log")
+        panel.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        panel.yaxis.set_major_formatter("{x:g}")
+        panel.yaxis.set_minor_formatter("")
+        heights = [bar.get_height() for bar in panel.patches if isinstance(bar, Rectangle)]
+        panel.set_ylim(min(heights) / 2)
+    else:
+        panel.set_ylim(0, 1.15 * panel.dataLim.y1 if panel.dataLim.y1 > 0 else 1)
 
 
 def _draw_targets(panel: Axes, summary: Summary, metric: Metric) -> None:
@@ -57,7 +68,7 @@ def _draw_targets(panel: Axes, summary: Summary, metric: Metric) -> None:
         level, sign = (base * bound, "x") if metric.compare == "ratio" else (base + bound, "+")
         panel.plot([x - 0.45, x + 0.45], [level, level], "k:", linewidth=0.8)
         panel.annotate(
-            f"target: {sign}{bound:g}",
+            f"target\n{sign}{bound:g}",
             (x, level),
             (0, 12),
             textcoords="offset points",
@@ -84,8 +95,9 @@ def _side_by_side(figure: Figure, summaries: Sequence[Summary], colours: Colours
                 fontsize="small",
                 bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5},
             )
-        labels = [variant.label.replace(", ", ",\n") for variant in variants]
-        panel.set_xticks(range(len(variants)), labels, fontsize="small")
+        labels = [variant.label for variant in variants]
+        slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
+        panel.set_xticks(range(len(variants)), labels, **slanted)
         panel.set_xlim(-0.6, len(variants) - 0.4)
         _draw_targets(panel, summary, metric)
         _scale(panel, metric)
@@ -111,8 +123,7 @@ def _grid(figure: Figure, summaries: Sequence[Summary], colours: Colours) -> Non
             x = x_axis.values.index(cell.point[x_axis.name]) + offset
             _bar(panels[column], x, width, cell, metric, colours[cell.variant.name])
         _scale(max(panels, key=lambda panel: panel.dataLim.y1), metric)
-        for panel in panels:
-            panel.set_ylabel(f"{metric.label} ({metric.unit})")
+        panels[0].set_ylabel(f"{metric.label}\n({metric.unit})")
 
     labels = [wording.axis_value(x_axis, value) for value in x_axis.values]
     for top, bottom, point in zip(grid[0], grid[-1], columns, strict=True):
@@ -124,11 +135,14 @@ def _grid(figure: Figure, summaries: Sequence[Summary], colours: Colours) -> Non
         panel.label_outer()
 
 
-def _legend_label(variant: Variant, cells: Sequence[Cell]) -> str:
+def _legend_label(variant: Variant, summaries: Sequence[Summary]) -> str:
     periods = sorted(
         cell.achieved_period_ms
-        for cell in cells
-        if cell.variant.name == variant.name and cell.achieved_period_ms
+        for summary in summaries
+        for cell in summary.cells
+        if summary.series.clock == "wall"
+        and cell.variant.name == variant.name
+        and cell.achieved_period_ms
     )
     if not periods:
         return variant.label
@@ -137,41 +151,44 @@ def _legend_label(variant: Variant, cells: Sequence[Cell]) -> str:
 
 
 def _caption(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
+    if summaries[0].plan.caption:
+        yield summaries[0].plan.caption
     for summary in summaries:
         metrics = ", ".join(metric.label for metric in summary.series.metrics)
-        yield f"{metrics}: {wording.conditions(run, summary.series.clock)}."
+        conditions = wording.conditions(run, summary.series)
+        yield f"{metrics if summaries[1:] else 'Method'}: {conditions}."
     hatched = any(cell.saturated for summary in summaries for cell in summary.cells)
-    yield f"Means with {CONFIDENCE:.0%} confidence intervals." + hatched * (
-        f" Hatched: saturated, with under {SATURATED_BELOW:.0%} of the nominal moves in a sample."
-    )
+    if not all(summary.series.exact for summary in summaries):
+        yield f"Means with {CONFIDENCE:.0%} confidence intervals." + hatched * (
+            f" Hatched: saturated, with under {SATURATED_BELOW:.0%} of the nominal moves."
+        )
     shortfall = wording.shortfall(run, summaries[0].plan)
     yield f"{wording.origin(run)}." + (f" {shortfall}." if shortfall else "")
 
 
 def _title(run: Run, summaries: Sequence[Summary]) -> str:
     timed = any(summary.series.clock == "wall" for summary in summaries)
-    clock = "wall" if timed else "icount"
-    accelerator = next(boot.accelerator for boot in run.boots if boot.clock == clock)
-    mark = "emulated" if accelerator == "tcg" else accelerator.upper()
-    return f"{summaries[0].plan.title} ({mark})"
+    return f"{summaries[0].plan.title} ({wording.accelerator(run, 'wall' if timed else 'icount')})"
 
 
 def build_figure(run: Run, summaries: Sequence[Summary]) -> Figure:
     """The figure of one experiment's summaries."""
     plan = summaries[0].plan
     variants = {v.name: v for series in plan.series for v in series.variants}
-    palette = matplotlib.rcParams["axes.prop_cycle"].by_key()["color"]
-    colours = dict(zip(variants, cycle(palette)))
+    # The first colour is a baseline's.
+    compared = any(variant.baseline for variant in variants.values())
+    colours = dict(zip(variants, cycle(palette()[not compared :])))
 
     rows = sum(len(summary.series.metrics) for summary in summaries) if plan.axes else 1
-    width = max(_MIN_WIDTH_INCHES, _PANEL_INCHES[0] * len(_columns(plan)))
-    figure = Figure(figsize=(width, _PANEL_INCHES[1] * rows + 1.8))
+    bars = sum(len(s.series.metrics) * (len(s.series.variants) + 2) for s in summaries)
+    width = _PANEL_INCHES[0] * len(_columns(plan)) if plan.axes else _BAR_INCHES * bars
+    width = max(MIN_WIDTH_INCHES, width)
+    figure = Figure(figsize=(width, _PANEL_INCHES[1] * rows + (1.8 if plan.axes else 2.8)))
     (_grid if plan.axes else _side_by_side)(figure, summaries, colours)
 
-    cells = [cell for summary in summaries for cell in summary.cells]
     handles = [
         Patch(facecolor=colours[name], edgecolor="black", linewidth=0.4, label=label)
-        for name, label in ((name, _legend_label(v, cells)) for name, v in variants.items())
+        for name, label in ((name, _legend_label(v, summaries)) for name, v in variants.items())
     ]
     figure.legend(
         handles=handles,
@@ -183,13 +200,3 @@ def build_figure(run: Run, summaries: Sequence[Summary]) -> Figure:
     )
     figure.supxlabel("\n".join(_caption(run, summaries)), fontsize="small", color="0.3")
     return figure
-
-
-def draw(run: Run, summaries: Sequence[Summary], out: Path) -> list[Path]:
-    """Write one experiment's figure as PDF and PNG."""
-    pdf, png = (out / f"{summaries[0].plan.figure}.{kind}" for kind in ("pdf", "png"))
-    with matplotlib.style.context(["default", data_dir("plots") / "figure.mplstyle"]):
-        figure = build_figure(run, summaries)
-        figure.savefig(pdf, metadata={"CreationDate": None})  # The same run, the same bytes.
-        figure.savefig(png)
-    return [pdf, png]

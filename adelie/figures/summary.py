@@ -1,14 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A run's samples, reduced to what the table, the figures and the CSV all show."""
 
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from adelie import statistics
-from adelie.results.schema import Metric, Plan, Point, Run, Sample, SampleKey, Series, Variant
-from adelie.statistics import Estimate
-
-_COMPARE = {"ratio": statistics.paired_ratio, "difference": statistics.paired_difference}
+from adelie.results.schema import Breakdown, Plan, Point, Run, Sample, SampleKey, Series, Variant
+from adelie.statistics import PAIRED, Estimate, Pairs
 
 
 @dataclass(frozen=True)
@@ -18,12 +17,16 @@ class Cell:
     point: Point
     variant: Variant
     repeats: int
+    values: dict[str, list[float]]
     means: dict[str, Estimate]
+    pairs: dict[str, Pairs]
     comparisons: dict[str, Estimate]
     """With the baseline. Empty for the baseline itself, and while no repeat has both."""
     achieved_period_ms: float | None
     saturated: int
     """How many of the repeats were."""
+    breakdown: Breakdown
+    """Summed over the repeats."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,14 @@ def _repeats(
     return {key.repeat: measured[key] for key in keys if key in measured}
 
 
+def _summed(samples: Iterable[Sample]) -> Breakdown:
+    wholes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for sample in samples:
+        for whole, parts in sample.breakdown.items():
+            wholes[whole].update(parts)
+    return {whole: dict(parts) for whole, parts in wholes.items()}
+
+
 def _cell(
     measured: Mapping[SampleKey, Sample], plan: Plan, series: Series, variant: Variant, point: Point
 ) -> Cell | None:
@@ -58,23 +69,29 @@ def _cell(
     baseline = _repeats(measured, plan, series, variant.baseline, point) if variant.baseline else {}
     paired = [(sample, baseline[repeat]) for repeat, sample in own.items() if repeat in baseline]
 
-    def compare(metric: Metric) -> Estimate:
-        pairs = [(ours.values[metric.name], base.values[metric.name]) for ours, base in paired]
-        return _COMPARE[metric.compare](pairs, family_size(plan, series))
+    pairs: dict[str, Pairs] = {
+        metric.name: [(ours.values[metric.name], base.values[metric.name]) for ours, base in paired]
+        for metric in series.metrics
+    }
 
     moves = sum(sample.fewest_moves for sample in own.values())
     seconds = sum(sample.seconds or 0 for sample in own.values())
+    values = {m.name: [sample.values[m.name] for sample in own.values()] for m in series.metrics}
     return Cell(
         point=point,
         variant=variant,
         repeats=len(own),
-        means={
-            metric.name: statistics.mean([sample.values[metric.name] for sample in own.values()])
+        values=values,
+        means={name: statistics.mean(repeats) for name, repeats in values.items()},
+        pairs=pairs,
+        comparisons={
+            metric.name: PAIRED[metric.compare](pairs[metric.name], family_size(plan, series))
             for metric in series.metrics
+            if paired
         },
-        comparisons={metric.name: compare(metric) for metric in series.metrics if paired},
         achieved_period_ms=1000 * seconds / moves if moves else None,
         saturated=sum(sample.saturated(variant.period_ms) for sample in own.values()),
+        breakdown=_summed(own.values()),
     )
 
 

@@ -4,7 +4,9 @@
 from collections.abc import Iterator, Sequence
 
 from adelie.figures import wording
+from adelie.figures.breakdowns import category_rows
 from adelie.figures.summary import Cell, Summary, family_size
+from adelie.progress import printable
 from adelie.results.schema import SATURATED_BELOW, Metric, Run, Target
 from adelie.statistics import CONFIDENCE, Estimate
 
@@ -12,18 +14,7 @@ _FAILURES_SHOWN = 20
 
 
 def _comparison(metric: Metric, estimate: Estimate | None) -> str:
-    if estimate is None:
-        return ""
-    ratio = metric.compare == "ratio"
-
-    def show(value: float) -> str:
-        return f"{value:{'.3g' if abs(value) >= 1e5 else '.2f' if ratio else '+.1f'}}"
-
-    if estimate.interval is None:
-        return show(estimate.value) + " "
-    low, high = estimate.interval
-    mark = "*" if estimate.excludes(1 if ratio else 0) else " "
-    return f"{show(estimate.value)} [{show(low)}, {show(high)}]{mark}"
+    return wording.comparison(estimate, metric.compare) if estimate else ""
 
 
 def _period(cell: Cell) -> str:
@@ -50,25 +41,30 @@ def _table(summary: Summary) -> Iterator[str]:
         units += [metric.unit, (metric.compare + " ") * compared]
     moving = any(variant.period_ms for variant in summary.series.variants)
     headings = [[*names, "Achieved" * moving], [*units, "ms " * moving]]
-    rows = [_row(cell, metrics) for cell in summary.cells]
-    widths = [max(map(len, column)) for column in zip(*headings, *rows, strict=True)]
+    lines = wording.aligned([*headings, *(_row(cell, metrics) for cell in summary.cells)])
 
-    def line(row: Sequence[str]) -> str:
-        rest = (text.rjust(width) for text, width in zip(row[1:], widths[1:], strict=True))
-        return " ".join([row[0].ljust(widths[0]), *rest]).rstrip()
-
-    yield from map(line, headings)
+    yield from lines[: len(headings)]
     previous = None
-    for cell, row in zip(summary.cells, rows, strict=True):
+    for cell, line in zip(summary.cells, lines[len(headings) :], strict=True):
         if cell.point != previous:
             title = wording.point(summary.plan.axes, cell.point)
-            yield (title and f"-- {title} ").ljust(sum(widths) + len(widths) - 1, "-")
+            yield (title and f"-- {title} ").ljust(max(map(len, lines)), "-")
         previous = cell.point
-        yield line(row)
+        yield line
+
+
+def _census(summary: Summary) -> Iterator[str]:
+    """Many metrics of few variants, so each metric has a row."""
+    rows = [["", *(f"  {cell.variant.label}" for cell in summary.cells)]]
+    for metric in summary.series.metrics:
+        means = (cell.means[metric.name].value for cell in summary.cells)
+        shown = (f"{mean:,.{2 if metric.unit == '%' else 0}f}" for mean in means)
+        rows.append([f"{metric.label} ({metric.unit})", *shown])
+    yield from wording.aligned([*rows, [""] * len(rows[0]), *category_rows(summary)])
 
 
 def _verdict(found: Estimate, target: Target) -> str:
-    low, high = found.interval or (found.value, found.value)
+    low, high = found.bounds
     if high <= target.at_most:
         return "met"
     return "missed" if low > target.at_most else "inconclusive"
@@ -94,14 +90,20 @@ def _remarks(summary: Summary) -> Iterator[str]:
                     )
 
 
+def describe_series(run: Run, summary: Summary) -> Iterator[str]:
+    yield f"{summary.plan.title}: {wording.conditions(run, summary.series)}"
+    yield from (_census if summary.plan.layout == "census" else _table)(summary)
+    yield from _remarks(summary)
+
+
 def describe(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
     """The lines of every table, followed by what the run lacks."""
     yield wording.origin(run)
+    if run.note:
+        yield f"Note: {printable(run.note)}"
     for summary in summaries:
         yield ""
-        yield f"{summary.plan.title}: {wording.conditions(run, summary.series.clock)}"
-        yield from _table(summary)
-        yield from _remarks(summary)
+        yield from describe_series(run, summary)
 
     yield ""
     for plan in run.plans:

@@ -4,7 +4,8 @@
 import math
 from collections.abc import Sequence
 
-from adelie.results.schema import Axis, Clock, Plan, Point, Run, Value
+from adelie.results.schema import Axis, Clock, Plan, Point, Run, Series, Value
+from adelie.statistics import Estimate
 
 _ACCELERATORS = {"tcg": "emulated (QEMU TCG), not hardware timings", "kvm": "under KVM"}
 
@@ -13,6 +14,33 @@ def number(value: float) -> str:
     """Three significant digits or more, and never an exponent."""
     decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
     return f"{value:,.{decimals}f}"
+
+
+def change(value: float, compare: str, decimals: int = 2) -> str:
+    """A ratio, or a difference with its sign."""
+    if abs(value) >= 1e5:
+        return f"{value:.3g}"
+    return f"{value:.{decimals}f}" if compare == "ratio" else f"{value:+.1f}"
+
+
+def comparison(estimate: Estimate, compare: str) -> str:
+    """With its interval, and then a star if that leaves out 'no change', or else a space."""
+    low, high = estimate.bounds
+    decimals = 3 if high - low < 0.02 else 2
+    value, low_text, high_text = (change(v, compare, decimals) for v in (estimate.value, low, high))
+    if estimate.interval is None:
+        return value + " "
+    mark = "*" if estimate.excludes(1 if compare == "ratio" else 0) else " "
+    return f"{value} [{low_text}, {high_text}]{mark}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A name at the left, and the other columns to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        " ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for name, *rest in rows
+    ]
 
 
 def axis_value(axis: Axis, value: Value) -> str:
@@ -27,10 +55,17 @@ def point(axes: Sequence[Axis], values: Point) -> str:
     return "; ".join(f"{axis.label} {axis_value(axis, values[axis.name])}" for axis in axes)
 
 
-def conditions(run: Run, clock: Clock) -> str:
-    """How the samples of this clock were taken. There must be one."""
-    boot = next(boot for boot in run.boots if boot.clock == clock)
-    if clock == "icount":
+def accelerator(run: Run, clock: Clock) -> str:
+    name = next(boot.accelerator for boot in run.boots if boot.clock == clock)
+    return "emulated" if name == "tcg" else name.upper()
+
+
+def conditions(run: Run, series: Series) -> str:
+    """How the samples of this series were taken. There must be one."""
+    boot = next(boot for boot in run.boots if boot.clock == series.clock)
+    if series.exact:
+        return "exact counts, not timings"
+    if series.clock == "icount":
         text = "instructions counted by the emulator, not time"
     else:
         how = _ACCELERATORS.get(boot.accelerator, f"on {boot.accelerator}")
@@ -39,7 +74,7 @@ def conditions(run: Run, clock: Clock) -> str:
 
 
 def origin(run: Run) -> str:
-    releases = ", ".join(dict.fromkeys(boot.kernel_release for boot in run.boots))
+    releases = ", ".join(dict.fromkeys(boot.source_version for boot in run.boots))
     return f"Run of {run.started:%Y-%m-%d %H:%M %Z}, {run.size} sizes; Linux {releases}"
 
 

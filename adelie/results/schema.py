@@ -15,6 +15,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationInfo
 FORMAT = 1
 SATURATED_BELOW = 0.8
 """The share of the nominal moves under which the randomizer counts as not keeping up."""
+CATEGORIES = "Table 2"
+"""The whole in a census's breakdown that counts modules. The others count gadgets."""
 KNOWN_FIELDS_ONLY = object()
 """A validation context for hand-written input, where an unknown field is a misspelling."""
 
@@ -22,6 +24,8 @@ Clock = Literal["wall", "icount"]
 Size = Literal["quick", "full"]
 Value = int | float | str
 Point = dict[str, Value]
+Breakdown = dict[str, dict[str, Annotated[float, Field(ge=0)]]]
+"""Wholes by name, each with its parts: gadgets by class, or a profile by function."""
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 
 
@@ -43,9 +47,15 @@ class Variant(Record):
     label: str
     kernel: str
     append: str = ""
+    retpolines: bool | None = None
+    """What the booted kernel has to report, if it matters."""
+    far: bool = False
+    """The experiment's modules have to run away from home, though they cannot move."""
     movable: bool = False
     period_ms: Annotated[int, Field(gt=0)] | None = None
+    stacks: bool = True
     baseline: Name | None = None
+    options: dict[str, Value] = {}
 
 
 class Target(Record):
@@ -66,6 +76,7 @@ class Metric(Record):
     unit: str
     compare: Literal["ratio", "difference"]
     targets: list[Target] = []
+    logarithmic: bool = False
 
 
 class Axis(Record):
@@ -80,6 +91,8 @@ class Series(Record):
 
     clock: Clock
     repeats: int = Field(gt=0)
+    exact: bool = False
+    """The values are sizes or counts, which a repeat would not change."""
     variants: list[Variant] = Field(min_length=1)
     metrics: list[Metric] = Field(min_length=1)
 
@@ -107,6 +120,8 @@ class Plan(Record):
     name: Name
     title: str
     figure: Name
+    caption: str = ""
+    layout: Literal["bars", "census", "profile"] = "bars"
     modules: list[Name] = []
     client: bool = False
     axes: list[Axis] = []
@@ -160,6 +175,7 @@ class Sample(Record):
     seconds: Annotated[float, Field(gt=0)] | None = None
     moves: dict[str, Annotated[int, Field(ge=0)]] = {}
     values: dict[str, float] = {}
+    breakdown: Breakdown = {}
     error: str | None = None
 
     @model_validator(mode="after")
@@ -194,6 +210,7 @@ class Run(Record):
     tool_version: str
     started: AwareDatetime
     size: Size
+    note: str = ""
     plans: list[Plan]
     boots: list[Boot] = []
     samples: list[Sample] = []

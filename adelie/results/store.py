@@ -89,6 +89,18 @@ def newest_first(root: Path) -> list[Path]:
     return [folder for _, _, folder in sorted(dated, reverse=True)]
 
 
+def find(place: Path) -> Path:
+    """`place` may be a run's file, a run's folder, or a folder of runs, of which the latest."""
+    if place.is_file() or (place / RUN_FILE).exists():
+        return place
+    if runs := newest_first(place):
+        return runs[0]
+    raise AdelieError(
+        f"There are no results in {place.resolve()}.",
+        "Run `adelie bench` first, or name a run's folder.",
+    )
+
+
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from adelie.build.kernel import Kernel
 from adelie.errors import CommandError
 
 Nic = Literal["e1000e", "e1000"]
@@ -98,6 +99,10 @@ class Testbed(ABC):
         """Build now, side by side, what booting these kernels would build later."""
 
     @abstractmethod
+    def built(self, kernel: str) -> Kernel:
+        """The files on the host that this kernel boots from."""
+
+    @abstractmethod
     def boot(
         self,
         kernel: str,
@@ -127,8 +132,11 @@ class Testbed(ABC):
         """The IPv4 address at which the client reaches the server through this NIC."""
 
     @abstractmethod
-    def build_module(self, folder: Path, kernel: str) -> list[Path]:
-        """Build a kbuild folder for `kernel`. The .ko files last until the testbed closes."""
+    def build_module(self, folder: Path, kernel: str, variables: Sequence[str] = ()) -> list[Path]:
+        """Build a kbuild folder for `kernel`, with these NAME=VALUE arguments for make.
+
+        The .ko files last until the testbed closes.
+        """
 
     @abstractmethod
     def check_kernel_log(self, expect: Sequence[str] = ()) -> None:

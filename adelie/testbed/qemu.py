@@ -23,7 +23,7 @@ from adelie.testbed.machine import Link, Machine
 
 CLIENT_KERNEL = "vanilla"
 
-_SERVER_MEMORY_MIB = 1024
+_SERVER_MIB_PER_CPU = 512
 _CLIENT_MEMORY_MIB = 512
 _SERVER_LINKS = {
     "e1000e": Link("e1000e", "52:54:00:ad:01:01", "10.77.1.1"),
@@ -73,6 +73,10 @@ class QemuTestbed(Testbed):
         if missing := [name for name in kernels if name not in self._kernels]:
             self._kernels |= build_all(missing, self._settings)
 
+    def built(self, kernel: str) -> Kernel:
+        self.prepare([kernel])
+        return self._kernels[kernel]
+
     def add_kernel(self, kernel: Kernel) -> None:
         """Let `boot` take the name of a kernel that is not one of the usual ones."""
         self._kernels[kernel.recipe.name] = kernel
@@ -86,7 +90,7 @@ class QemuTestbed(Testbed):
             image=build_image(),
             accelerator="tcg",
             cpus=self._settings.server_cpus,
-            memory_mib=_SERVER_MEMORY_MIB,
+            memory_mib=_SERVER_MIB_PER_CPU * max(self._settings.server_cpus, 2),
             links=tuple(_SERVER_LINKS.values()),
         )
 
@@ -193,10 +197,9 @@ class QemuTestbed(Testbed):
     def server_address(self, nic: Nic = "e1000e") -> str:
         return _SERVER_LINKS[nic].address
 
-    def build_module(self, folder: Path, kernel: str) -> list[Path]:
+    def build_module(self, folder: Path, kernel: str, variables: Sequence[str] = ()) -> list[Path]:
         source = ModuleSource.read(folder)
-        self.prepare([kernel])
-        return build_module(source, self._kernels[kernel])
+        return build_module(source, self.built(kernel), variables)
 
     def check_kernel_log(self, expect: Sequence[str] = ()) -> None:
         self.server.check_kernel_log(expect)

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * loop time MILLISECONDS	call the null ioctl for that long
- * loop count CALLS		count the instructions of that many calls
+ * loop time MILLISECONDS [WASTE]	call the null ioctl for that long
+ * loop count CALLS [WASTE]		count the instructions of that many calls
+ *
+ * WASTE plants a slowdown: that percentage of the calls is made for nothing.
  *
  * Counting needs QEMU's -icount shift=0, where the time-stamp counter advances
  * by one for each instruction.
@@ -12,21 +14,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <x86intrin.h>
 
+#include "../clock.h"
 #include "driver/null_ioctl.h"
 
 #define DEVICE			"/dev/" NULL_IOCTL_NAME
 #define CALLS_PER_CLOCK_READ	2000
 #define TRIALS			50
 
-typedef unsigned long long u64;
-
-static int device;
+static int device, waste;
 
 static void __attribute__((noipa)) call(u64 times)
 {
+	times = times * 100 / (100 - waste);
 	while (times--)
 		if (ioctl(device, NULL_IOCTL_NOP, 0))
 			err(1, "ioctl on " DEVICE);
@@ -36,14 +37,6 @@ static void __attribute__((noipa)) call(u64 times)
 static void __attribute__((noipa)) spin(u64 rounds)
 {
 	asm volatile("1: dec %0; jnz 1b" : "+r" (rounds) : : "cc");
-}
-
-static u64 now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
 static void time_calls(u64 milliseconds)
@@ -98,10 +91,12 @@ static void count_calls(u64 calls)
 
 int main(int argc, char **argv)
 {
-	long long amount = argc == 3 ? atoll(argv[2]) : 0;
+	long long amount = argc > 2 ? atoll(argv[2]) : 0;
 
-	if (amount <= 0 || (strcmp(argv[1], "time") && strcmp(argv[1], "count")))
-		errx(2, "usage: loop time MILLISECONDS | loop count CALLS");
+	waste = argc > 3 ? atoi(argv[3]) : 0;
+	if (amount <= 0 || waste < 0 || waste > 99 ||
+	    (strcmp(argv[1], "time") && strcmp(argv[1], "count")))
+		errx(2, "usage: loop time MILLISECONDS [WASTE] | loop count CALLS [WASTE]");
 
 	device = open(DEVICE, O_RDONLY);
 	if (device < 0)

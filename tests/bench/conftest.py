@@ -20,6 +20,12 @@ SMALL = {
     "file_sizes": [512],
     "concurrency": [4],
 }
+CALL_COSTS = {
+    "vanilla": 300,
+    "kaslr-ADELIE_MOVABLE=0": 305,
+    "kaslr-UNENCRYPTED=y": 315,
+    "kaslr": 325,
+}
 
 
 class SimulatedGuest(testbed.Guest):
@@ -55,7 +61,7 @@ class SimulatedTestbed(testbed.Testbed):
         self.boots = []
         self.intercept = lambda words: None
         self.mitigations = lambda kernel, append: {"retbleed": "Not affected"}
-        self.build_id = {"vanilla": "a" * 64, "kaslr": "b" * 64}
+        self.build_id = {"vanilla": "a" * 64, "kaslr": "b" * 64, "pic": "d" * 64}
         self.move_share = 1.0
         self.kaslr_speed = 1.0
         self.trouble = None
@@ -65,6 +71,9 @@ class SimulatedTestbed(testbed.Testbed):
     def prepare(self, kernels):
         self.prepared = kernels
 
+    def built(self, kernel):
+        raise NotImplementedError
+
     def boot(self, kernel, *, cpus=None, icount=False, append="", client=False):
         self.kernel, self.icount, self.append = kernel, icount, append
         self.boots.append((kernel, icount, append))
@@ -73,9 +82,8 @@ class SimulatedTestbed(testbed.Testbed):
     def server_address(self, nic="e1000e"):
         return "192.0.2.1"
 
-    def build_module(self, folder, kernel):
-        Path("module.ko").write_bytes(b"name=filler_xxx")
-        return [Path("module.ko")]
+    def build_module(self, folder, kernel, variables=()):
+        return [Path(f"{'-'.join([kernel, *variables])}.ko")]
 
     def check_kernel_log(self, expect=()):
         if self.trouble:
@@ -114,11 +122,15 @@ class SimulatedTestbed(testbed.Testbed):
                 return f"clock_ns {self.seconds * 1e9:.0f}\nidle_ns {self.seconds * 1e9:.0f}\n" + (
                     f"cpus 2\n{moves}"
                 )
-            case ["loop", "time", _]:
-                return f"calls {2e6 * self.work_for_a_second():.0f}\nelapsed_ns 1000000000\n"
-            case ["loop", "count", _]:
+            case ["insmod", path]:
+                self.driver = Path(path).stem
+            case ["loop", "time", _, waste]:
+                calls = 2e4 * (100 - int(waste)) * self.work_for_a_second()
+                return f"calls {calls:.0f}\nelapsed_ns 1000000000\n"
+            case ["loop", "count", _, waste]:
                 self.work_for_a_second()
-                return f"calls 10\ninstructions {3250 if self.kernel == 'kaslr' else 3000}\n"
+                cost = CALL_COSTS[self.driver] * 1000 // (100 - int(waste))
+                return f"calls 10\ninstructions {cost}\n"
             case ["busy", _]:
                 self.work_for_a_second()
                 rounds = 10 if self.period_ms else 0
@@ -152,10 +164,11 @@ def bed(monkeypatch, tmp_path):
     simulated = SimulatedTestbed()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bench, "open_testbed", lambda settings: nullcontext(simulated))
-    for module in ("meter", "ioctl", "move"):
+    for module in ("meter", "ioctl", "move", "fillers"):
         monkeypatch.setattr(
             f"adelie.experiments.{module}.compile_static", lambda source, to: to / source.stem
         )
+    monkeypatch.setattr(bench, "disk_needed", lambda kernels, settings: 0)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     return simulated
 
@@ -169,8 +182,13 @@ def latest():
 def run_bench(bed, latest):
     """Run `adelie bench` at small sizes, and return the stored run."""
 
-    def run(*tests, full=None, resume=False, **settings):
-        bench.run_bench(Settings(**SMALL | settings), list(tests), full, resume)
+    def run(*tests, full=None, resume=False, note=None, **settings):
+        bench.run_bench(Settings(**SMALL | settings), list(tests), full, resume, note)
         return latest()
 
     return run
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    monkeypatch.setattr("adelie.plot.draw", lambda run, summaries, out: [])

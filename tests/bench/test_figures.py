@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from adelie.errors import AdelieError
-from adelie.figures import run_plot
 from adelie.figures.layout import build_figure
 from adelie.figures.summary import summarize
+from adelie.plot import run_plot
 from adelie.results import store
 from adelie.settings import Settings
 
@@ -17,20 +17,16 @@ def rows(name):
         return list(csv.DictReader(file))
 
 
-@pytest.fixture
-def no_drawing(monkeypatch):
-    monkeypatch.setattr("adelie.figures.draw", lambda run, summaries, out: [])
-
-
 def test_plot_ends_with_the_table_and_both_figures(run_bench, capsys):
     run = run_bench()
     run_plot(Settings(), None, None)
     output = capsys.readouterr().out
     assert "wrapped call (Adelie, at rest): 25.0. Target: at most 40, met." in output
     assert "emulated" in output
-    assert output.splitlines()[-2:] == [
+    assert output.splitlines()[-3:] == [
         "ApacheBench: plots/fig8.pdf, plots/fig8.png",
         "Null ioctl: plots/fig9.pdf, plots/fig9.png",
+        "Report: plots/report.html, plots/claims.csv",
     ]
     for name in ("fig8", "fig9"):
         assert Path(f"plots/{name}.pdf").read_bytes().startswith(b"%PDF")

@@ -16,12 +16,20 @@ from adelie.bench.schedule import Session
 from adelie.errors import CommandError
 from adelie.experiments import create_experiment
 from adelie.experiments.randmod import moving
+from adelie.experiments.variants import AT_REST, VANILLA
 from adelie.results import store
 from adelie.testbed import open_testbed
 
 pytestmark = pytest.mark.vm
 
-SMALL = "REPEATS = 1\nPERIODS_MS = [5]\nFILE_SIZES = [512]\nCONCURRENCY = [4]\nNUM_REQ = 300\n"
+SMALL = """
+TESTS_TO_RUN = ["APACHE", "IOCTL", "MOVE"]
+REPEATS = 1
+PERIODS_MS = [5]
+FILE_SIZES = [512]
+CONCURRENCY = [4]
+NUM_REQ = 300
+"""
 
 
 def qemu_children(pid):
@@ -73,13 +81,16 @@ def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
     assert resumed.samples[: len(stopped.samples)] == stopped.samples
     assert len(resumed.samples) == len(resumed.measured()) == len(resumed.planned())
     for sample in resumed.samples:
-        assert (sample.fewest_moves > 0) == (sample.variant in ("5ms", "stacks"))
+        assert (sample.fewest_moves > 0) == (sample.variant.endswith(("5ms", "stacks")))
 
     subprocess.run([*adelie, "plot"], cwd=tmp_path, check=True, timeout=600)
     assert {path.stem for path in tmp_path.glob("plots/*.png")} == {"fig8", "fig9", "moves"}
     with (tmp_path / "plots" / "summary.csv").open() as file:
-        variants = {row["variant"] for row in csv.DictReader(file)}
-    assert variants == {"vanilla", "rest", "5ms", "stacks", "kaslr"}
+        rows = [row for row in csv.DictReader(file) if row["experiment"] == "IOCTL"]
+    cost = {row["variant"]: float(row["mean"]) for row in rows if row["clock"] == "icount"}
+    assert cost["vanilla"] < cost["pic"] < cost["wrappers"] < cost["wrappers-stacks"]
+    # Encryption is three instructions on the way in and three on the way out.
+    assert cost["rest"] - cost["wrappers"] == cost["stacks"] - cost["wrappers-stacks"] == 6
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +106,7 @@ def test_instruction_counts_repeat_across_boots(testbed, ioctl):
     for _ in range(2):
         boots.append(boot_for(testbed, Session("icount", "kaslr", ""), boots))
         ioctl.set_up("kaslr", "icount")
+        ioctl.select(AT_REST)
         counts += [ioctl.measure("icount", {}, lambda: None)["instructions"] for _ in range(3)]
     assert max(counts) / min(counts) < 1.001
 
@@ -102,6 +114,7 @@ def test_instruction_counts_repeat_across_boots(testbed, ioctl):
 def test_time_is_never_passed_off_as_instructions(testbed, ioctl):
     testbed.boot("vanilla")
     ioctl.set_up("vanilla", "wall")
+    ioctl.select(VANILLA)
     with pytest.raises(CommandError, match="does not count instructions"):
         ioctl.measure("icount", {}, lambda: None)
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The parsers, on output saved from the real programs."""
 
+import random
 import subprocess
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from adelie.experiments import dd, exposure, kernbench, modsize, scale, sysbench
 from adelie.experiments.ab import Report, parse_report
 from adelie.experiments.base import SampleError
 from adelie.experiments.ioctl import parse_instructions, parse_throughput
 from adelie.experiments.meter import Reading, build_meter, parse_reading
+from adelie.experiments.programs import parse_rate
 
 DATA = Path(__file__).parent / "data"
 
@@ -19,6 +22,14 @@ PARSERS = {
     "ab-timed.txt": lambda output: parse_report(output, 512),
     "loop-time.txt": parse_throughput,
     "loop-count.txt": parse_instructions,
+    "dd.txt": lambda output: dd.parse_seconds(output, 4, 64 << 20),
+    "sysbench-fileio.txt": sysbench.parse_reads,
+    "sysbench-oltp.txt": sysbench.parse_transactions,
+    "compile.txt": lambda output: kernbench.parse_system_seconds(output, 20),
+    "reread.txt": lambda output: parse_rate(output, "bytes", "the read loop"),
+    "perf-report.txt": scale.parse_profile,
+    "watch.txt": exposure.parse_lives,
+    "proc-modules.txt": lambda output: exposure.parse_homes(output, ["filler_099", "jbd2"]),
     "meter.txt": lambda output: parse_reading(output, ["e1000e", "e1000"]),
 }
 
@@ -56,6 +67,67 @@ def test_loop_output():
     assert parse_instructions(saved("loop-count.txt")) == 285
     with pytest.raises(SampleError, match="measured nothing"):
         parse_throughput("calls 2000\nelapsed_ns 0\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("dd.txt", 0.177298 + 0.296838 + 0.287925 + 0.22567),
+        ("sysbench-fileio.txt", 14031.45),
+        ("sysbench-oltp.txt", 25.06),
+        ("compile.txt", 1.803),
+        ("reread.txt", 3997696 / 1.001357298),
+    ],
+)
+def test_the_value_in_a_report(name, expected):
+    assert PARSERS[name](saved(name)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "reason"),
+    [
+        ("dd.txt", "67108864 bytes", "512 bytes", "dd read 512 bytes"),
+        ("sysbench-fileio.txt", "14031.45", "0.00", "is zero"),
+        ("sysbench-oltp.txt", "ignored errors: ", "ignored errors: 7", "7 ignored errors"),
+        ("sysbench-oltp.txt", "reconnects: ", "reconnects: 2", "2 reconnects"),
+        ("compile.txt", "objects 20", "objects 19", "19 objects from 20"),
+        ("compile.txt", "1.803", "0.000", "no system time"),
+        ("watch.txt", "seen_mapped 160", "seen_mapped 3", "gone before"),
+        ("watch.txt", "0xfffffa2475948000 36128043\n", "", "159 of its 160"),
+        ("proc-modules.txt", "0xffffffff", "0x00000000", "no address for filler_099"),
+    ],
+)
+def test_a_report_of_trouble_gives_no_value(name, old, new, reason):
+    with pytest.raises(SampleError, match=reason):
+        PARSERS[name](saved(name).replace(old, new))
+
+
+@pytest.mark.parametrize("name", ["sysbench-lost.txt", "sysbench-refused.txt"])
+def test_a_dead_database_is_named(name):
+    with pytest.raises(SampleError, match=r"FATAL: .*onnect"):
+        sysbench.parse_transactions(saved(name))
+
+
+def test_a_profile_merges_clones_and_keeps_no_address():
+    profile = scale.parse_profile(saved("perf-report.txt"))
+    assert sum(profile.values()) == 897
+    assert (profile["finish_task_switch"], profile["(unknown)"]) == (37, 21)
+
+
+def test_a_modules_size():
+    assert modsize.parse_size("139264\n") == 136
+    for bad in ("", "1392", "0\n"):
+        with pytest.raises(SampleError):
+            modsize.parse_size(bad)
+
+
+@pytest.mark.parametrize("bits", [10, 17, 41])
+def test_entropy_is_the_width_of_a_uniform_draw_and_nothing_for_a_counter(bits):
+    base, draw = 0xFFDF << 48, random.Random(bits)
+    pages = [draw.getrandbits(bits) for _ in range(500)]
+    assert bits - 0.2 < exposure.entropy([base + 4096 * page for page in pages]) <= bits
+    assert exposure.entropy([base + 4096 * 37 * page for page in range(500)]) == 0
+    assert exposure.entropy([base] * 500) == 0
 
 
 @pytest.mark.parametrize("name", PARSERS)

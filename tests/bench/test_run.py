@@ -2,14 +2,16 @@
 """Whole runs on the simulated testbed."""
 
 import itertools
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from adelie.bench import new_run
-from adelie.bench.boots import THUNKS_OFF, thunk_mitigations
+from adelie.bench.boots import THUNKS_OFF, boot_for, thunk_mitigations
 from adelie.bench.schedule import schedule
 from adelie.errors import AdelieError, GuestError
 from adelie.experiments.definition import load_plan
@@ -34,25 +36,34 @@ def test_a_run_stores_every_sample_with_its_moves_and_boot(run_bench, capsys):
     assert not run.missing()
     assert len(run.samples) == len(run.planned())
     for sample in run.samples:
-        modules = {"APACHE": ["e1000e", "e1000"], "IOCTL": ["null_ioctl"]}[sample.experiment]
-        moves = {"vanilla": None, "rest": 0, "5ms": 200, "stacks": 1000}[sample.variant]
+        modules = next(plan.modules for plan in run.plans if plan.name == sample.experiment)
+        expected = {"vanilla": None, "5ms": 200, "stacks": 1000, "wrappers-stacks": 50}
+        moves = expected.get(sample.variant, 0)
         assert sample.moves == ({} if moves is None else dict.fromkeys(modules, moves))
         assert run.boots[sample.boot].kernel == ("vanilla" if moves is None else "kaslr")
         assert sample.values.get("cpu") == (50 if sample.clock == "wall" else None)
-    assert "samples in 5 boots, about" in capsys.readouterr().err.splitlines()[0]
+    assert re.search(
+        r"in 8 boots, about \d.* GiB more disk", capsys.readouterr().err.split("\n")[0]
+    )
 
 
 def test_kernels_take_turns_and_variants_rotate():
-    sessions = schedule(new_run(Settings(repeats=4), ["ioctl"], full=True))
+    sessions = schedule(new_run(Settings(repeats=4), ["apache"], full=True))
     timed = [session for session in sessions if session.clock == "wall"]
     assert [session.kernel for session in timed] == ["vanilla", "kaslr", "kaslr", "vanilla"] * 2
     first = [session.batches[0].variant.name for session in timed if session.kernel == "kaslr"]
     assert first == ["rest", "20ms", "5ms", "1ms"]
-    assert not any(session.client for session in sessions)
+
+
+def test_each_experiment_has_its_own_boots():
+    sessions = schedule(new_run(Settings(), ["apache", "ioctl", "nvme"], full=False))
+    for session in sessions:
+        assert {batch.plan.name for batch in session.batches} == {session.experiment}
+        assert session.client == (session.experiment == "APACHE")
 
 
 def test_a_quick_run_does_not_reboot_a_kernel_into_itself():
-    timed = [s for s in schedule(new_run(Settings(), [], full=False)) if s.clock == "wall"]
+    timed = [s for s in schedule(new_run(Settings(), ["ioctl"], False)) if s.clock == "wall"]
     assert [session.kernel for session in timed] == ["vanilla", "kaslr"] * 3
     repeats = [sorted({batch.repeat for batch in session.batches}) for session in timed]
     assert repeats == [[1], [1, 2], [2, 3], [3, 4], [4, 5], [5]]
@@ -64,7 +75,7 @@ def test_the_schedule_has_each_sample_once_and_five_repeats(full):
     keys = [b.key(point) for s in schedule(run) for b in s.batches for point in b.points]
     assert Counter(keys) == Counter(run.planned())
     timed = [series for plan in run.plans for series in plan.series if series.clock == "wall"]
-    assert min(series.repeats for series in timed) >= 5
+    assert min(series.repeats for series in timed if not series.exact) >= 5
 
 
 def test_settings_override_sizes_and_the_command_line_overrides_settings():
@@ -90,6 +101,7 @@ def test_a_misspelt_field_in_a_definition_is_named(tmp_path, monkeypatch):
         (["apachee"], {}, "Did you mean APACHE"),
         ([], {"num_req": 3}, "NUM_REQ is 3"),
         ([], {"concurrency": [50_000]}, "CONCURRENCY"),
+        (["mysql"], {"concurrency": [257]}, "MYSQL cannot make 257"),
         ([], {"periods_ms": [60_001]}, "PERIODS_MS has 60001"),
     ],
 )
@@ -170,7 +182,11 @@ def test_a_moving_sample_without_moves_fails(run_bench, bed, latest):
     bed.move_share = 0
     with pytest.raises(AdelieError, match="null_ioctl made no moves"):
         run_bench("IOCTL")
-    assert {sample.variant for sample in latest().failures()} == {"5ms", "stacks"}
+    assert {sample.variant for sample in latest().failures()} == {
+        "5ms",
+        "stacks",
+        "wrappers-stacks",
+    }
 
 
 def test_a_refusal_to_move_shows_the_kernels_reason(run_bench, bed):
@@ -222,3 +238,19 @@ def test_kernels_with_different_mitigations_are_not_compared(run_bench, bed, lat
     with pytest.raises(AdelieError, match="spectre_v2: as in vanilla -> as in kaslr"):
         run_bench("APACHE")
     assert {sample.variant for sample in latest().samples} == {"vanilla"}
+
+
+@pytest.mark.parametrize("reported", ["Mitigation: Retpolines; STIBP: disabled", "Vulnerable"])
+def test_a_set_up_that_ignores_its_spectre_option_is_refused(run_bench, bed, reported):
+    bed.mitigations = lambda kernel, append: {"spectre_v2": reported}
+    pattern = "'Vanilla, retpolines'" if reported == "Vulnerable" else "'Vanilla, no retpolines'"
+    sessions = schedule(new_run(Settings(), ["dd"], False))
+    with pytest.raises(AdelieError, match=f"{pattern}.*{reported}"):
+        [boot_for(bed, session, []) for session in sessions]
+
+
+def test_a_run_that_would_fill_the_disk_is_refused(run_bench, bed, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=1 << 30))
+    with pytest.raises(AdelieError, match=r"it needs 2\.6 GiB"):
+        run_bench("MYSQL", full=True)
+    assert not hasattr(bed, "prepared")

@@ -5,8 +5,15 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import ttest_ind
 
-from adelie.statistics import mean, paired_difference, paired_ratio
+from adelie.statistics import (
+    mean,
+    paired_difference,
+    paired_ratio,
+    unpaired_difference,
+    unpaired_ratio,
+)
 
 positive = st.floats(1e-3, 1e6)
 
@@ -52,3 +59,11 @@ def test_a_family_of_equal_variants_rarely_shows_any_difference():
         return sum(any(significant(comparisons) for _ in range(8)) for _ in range(200)) / 200
 
     assert false_alarms(comparisons=8) < 0.1 < 0.2 < false_alarms(comparisons=1)
+
+
+def test_unpaired_intervals_are_welchs():
+    ours, theirs = [10.0, 12.0, 11.5, 9.0], [7.0, 7.2, 6.9, 7.4, 7.1]
+    expected = ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+    assert unpaired_difference(ours, theirs).interval == pytest.approx(tuple(expected))
+    assert unpaired_ratio([4.0, 4.0], [2.0, 2.0]).bounds == pytest.approx((2, 2))
+    assert unpaired_ratio([4.0], [2.0, 3.0]).interval is None

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from adelie.build import kconfig
 from adelie.build.image import debian_sources
 from adelie.build.patches import named_files
+from adelie.build.replay import Compilation, parse_record
 from adelie.errors import AdelieError
 
 names = st.sampled_from(["CONFIG_A", "CONFIG_A_B", "CONFIG_64BIT", "CONFIG_MT76x0U"])
@@ -65,3 +66,13 @@ def test_only_debians_own_archives_supply_the_guests():
         "deb http://mirror.example/debian/ bookworm main",
         "deb http://mirror.example/security/ bookworm-security main",
     ]
+
+
+@given(st.lists(st.from_regex(r"/?[a-z][a-z/._-]*\.h", fullmatch=True), max_size=5))
+def test_a_kbuild_record_gives_the_compile_alone_and_all_that_it_reads(headers):
+    command = "gcc -D__KERNEL__ -DNAME='\"a\"' -c -o lib/a.o /src/lib/a.c"
+    listed = "".join(f"  {name} \\\n    $(wildcard include/config/A) \\\n" for name in headers)
+    record = f"savedcmd_lib/a.o := {command}  ; objtool lib/a.o\n\ndeps_lib/a.o := \\\n{listed}\n"
+    assert parse_record(record) == Compilation("lib/a.o", command, ("/src/lib/a.c", *headers))
+    for old, new in [("a.c", "a.S"), ("a.c", "a.mod.c"), ("-D__KERNEL__", "-O2"), ("gcc", "ld")]:
+        assert parse_record(record.replace(old, new)) is None

@@ -83,9 +83,13 @@ def find_modules(source: Path, options: Options) -> dict[str, Candidate]:
     return found
 
 
+def at_random(modules: Collection[str], size: int, seed: int) -> list[str]:
+    return random.Random(seed).sample(sorted(modules), min(size, len(modules)))
+
+
 def draw(modules: Mapping[str, Candidate], size: int, seed: int) -> list[str]:
     """A random sample, plus the modules that are mostly assembly."""
-    sample = random.Random(seed).sample(sorted(modules), min(size, len(modules)))
+    sample = at_random(modules, size, seed)
     assembly = [name for name, module in modules.items() if module.folder == _ASSEMBLY_FOLDER]
     return sorted({*sample, *assembly})
 

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""GADGETS: the census of a kernel and its modules, built both ways. It runs on the host."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from adelie.build import choose
+from adelie.build.sample import build_sample, sample_bytes
+from adelie.experiments.base import Experiment, SampleError, Started
+from adelie.gadgets.census import Count, take_census
+from adelie.gadgets.definitions import Category
+from adelie.results.schema import CATEGORIES, Breakdown, Clock, Point, Variant
+
+
+@dataclass(frozen=True)
+class Subject:
+    kernel: Path
+    modules: dict[str, Path]
+    weight: float
+    """How many of the configuration's modules each one stands for."""
+
+
+def _by_class(counts: Iterable[Mapping[str, int]]) -> dict[str, float]:
+    total: Counter[str] = Counter()
+    for classes in counts:
+        total.update(classes)
+    return dict(total)
+
+
+def tally(
+    kernel: Count, modules: Sequence[Count], weight: float
+) -> tuple[dict[str, float], Breakdown]:
+    fixed = _by_class(count.fixed_classes for count in modules)
+    in_modules = sum(count.gadgets for count in modules) + sum(fixed.values())
+    checks = [count.cross_check for count in [kernel, *modules] if count.cross_check]
+    comparable = sum(check.comparable for check in checks)
+    if not (kernel.gadgets and in_modules and comparable):
+        raise SampleError("the census found no gadget in the kernel, or none in its modules")
+    rows = {str(row): float(sum(count.category is row for count in modules)) for row in Category}
+    values = {
+        "modules": len(modules),
+        "in_kernel": kernel.gadgets,
+        "in_modules": in_modules,
+        "fixed_share": 100 * sum(fixed.values()) / in_modules,
+        "kernel_share": 100 * kernel.gadgets / (kernel.gadgets + weight * in_modules),
+        "every_kind": 100 * (1 - rows[Category.LACKING] / len(modules)),
+        "confirmed": 100 * sum(check.confirmed for check in checks) / comparable,
+    }
+    parts = {"core kernel": _by_class([kernel.classes])}
+    if any(count.fixed_bytes for count in modules):
+        parts["modules, movable part"] = _by_class(count.classes for count in modules)
+        parts["modules, immovable part"] = fixed
+    else:
+        parts["modules"] = _by_class(count.classes for count in modules)
+    return values, {**parts, CATEGORIES: rows}
+
+
+class Gadgets(Experiment):
+    def build(self, kernels: Sequence[str]) -> None:
+        variants = self.plan.series[0].variants
+        self._subjects = {v.kernel: self._subject(v.kernel) for v in variants}
+        # Only what both builds have can be compared.
+        self._names = sorted(set.intersection(*(set(s.modules) for s in self._subjects.values())))
+
+    def set_up(self, kernel: str, clock: Clock) -> None:
+        self._booted = self._subjects[kernel]
+
+    def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
+        started()
+        subject = self._booted
+        paths = [subject.kernel, *(subject.modules[name] for name in self._names)]
+        census = take_census(paths, cross_check=True)
+        for path, reason in census.skipped.items():
+            raise SampleError(f"{path.name} {reason}")
+        kernel, *modules = census.counts.values()
+        values, self._breakdown = tally(kernel, modules, subject.weight)
+        return values
+
+    def break_down(self, clock: Clock, variant: Variant, point: Point) -> Breakdown:
+        return self._breakdown
+
+    def expected_seconds(self, clock: Clock, point: Point) -> float:
+        return 120 + self.option("sample") / 3 if self.option("sample") else 60
+
+    def disk_bytes(self) -> int:
+        return 2 * sample_bytes(self.option("sample")) if self.option("sample") else 0
+
+    def _subject(self, name: str) -> Subject:
+        kernel, size, seed = self.testbed.built(name), self.option("sample"), self.option("seed")
+        wanted, weight = None, 1.0
+        if size:
+            built = build_sample(kernel.recipe, None, size, seed)
+            wanted = choose.at_random(built.population, size, seed)
+            kernel, weight = built.kernel, len(built.population) / len(wanted)
+        files = {file.stem.replace("-", "_"): file for file in kernel.folder.rglob("*.ko")}
+        modules = {name: files[name] for name in wanted or files if name in files}
+        return Subject(kernel.folder / "vmlinux", modules, weight)
+
+
+EXPERIMENT = Gadgets

@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Write an experiment's figures, each as PDF and PNG."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from adelie.figures import breakdowns
+from adelie.figures.layout import build_figure
+from adelie.figures.summary import Summary
+from adelie.paths import data_dir
+from adelie.results.schema import Run
+
+
+def _figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figure]]:
+    plan = summaries[0].plan
+    if plan.layout == "census":
+        yield plan.figure, breakdowns.gadget_classes(run, summaries[0])
+        yield "table2", breakdowns.module_categories(run, summaries[0])
+        return
+    yield plan.figure, build_figure(run, summaries)
+    for summary in summaries:
+        if plan.layout == "profile" and any(cell.breakdown for cell in summary.cells):
+            yield f"{plan.figure}-profile", breakdowns.profile(run, summary)
+
+
+def draw(run: Run, summaries: Sequence[Summary], out: Path) -> list[Path]:
+    written = []
+    with matplotlib.style.context(["default", data_dir("plots") / "figure.mplstyle"]):
+        for name, figure in _figures(run, summaries):
+            pdf, png = out / f"{name}.pdf", out / f"{name}.png"
+            figure.savefig(pdf, metadata={"CreationDate": None})  # The same run, the same bytes.
+            figure.savefig(png)
+            written += [pdf, png]
+    return written

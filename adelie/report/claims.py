@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The paper's claims, as artifact/claims.toml states them."""
+
+import math
+import tomllib
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from adelie.errors import AdelieError
+from adelie.paths import data_dir
+from adelie.results.schema import Clock, Name, Point
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Margin(_Strict):
+    """The range in which a metric's comparison with the baseline, or its mean, has to lie."""
+
+    clock: Clock = "wall"
+    metric: Name
+    of: Literal["ratio", "difference", "mean"] = "ratio"
+    at_least: float = -math.inf
+    at_most: float = math.inf
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.at_most < self.at_least or self.at_most == -self.at_least == math.inf:
+            raise ValueError("a margin needs at_least, at_most or both, in that order")
+        return self
+
+
+class Claim(_Strict):
+    id: Name
+    source: str
+    text: str
+    paper: str
+    """The paper's own value."""
+    note: str = ""
+
+    experiment: Name | None = None
+    variants: list[Name] = []
+    """All that the margin can be applied to, if this is empty."""
+    point: Point = {}
+    needs_option: Name | None = None
+    """An option of the experiment without which its results do not bear on the claim."""
+    margins: list[Margin] = []
+    differs_by_design: bool = False
+
+    @model_validator(mode="after")
+    def _measured_or_explained(self) -> Self:
+        if bool(self.experiment) != bool(self.margins) or not (self.margins or self.note):
+            raise ValueError("a claim has an experiment and margins, or a note on why not")
+        return self
+
+
+class _File(_Strict):
+    claim: list[Claim]
+
+
+def read_claims() -> list[Claim]:
+    path = data_dir("artifact") / "claims.toml"
+    try:
+        return _File.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig"))).claim
+    except (OSError, ValueError) as error:
+        raise AdelieError(
+            f"The claims in {path} cannot be used.",
+            "Correct them: docs/report.md describes the fields.",
+            excerpt=str(error),
+        ) from error

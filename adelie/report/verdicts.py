@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What a run says about each claim. docs/report.md gives the rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from adelie import statistics
+from adelie.figures import wording
+from adelie.figures.summary import Cell, Summary
+from adelie.report.claims import Claim, Margin
+from adelie.results.schema import Metric, Point, Run, Variant
+from adelie.statistics import Estimate
+
+
+class Verdict(StrEnum):
+    HOLDS = "holds"
+    FAILS = "does not hold"
+    INCONCLUSIVE = "inconclusive"
+    DIFFERS = "differs by design"
+    NOT_TESTED = "not tested"
+
+
+_WORST_FIRST = [Verdict.FAILS, Verdict.INCONCLUSIVE, Verdict.HOLDS]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One margin, applied to the case that does worst by it."""
+
+    margin: Margin
+    summary: Summary
+    metric: Metric
+    cell: Cell
+    estimate: Estimate
+    verdict: Verdict
+    reason: str = ""
+    cases: int = 1
+
+    @property
+    def slack(self) -> float:
+        value = self.estimate.value
+        return min(value - self.margin.at_least, self.margin.at_most - value)
+
+
+@dataclass(frozen=True)
+class Finding:
+    claim: Claim
+    verdict: Verdict
+    reason: str = ""
+    evidence: list[Evidence] = field(default_factory=list)
+    """The first decides."""
+
+
+def _estimate(cell: Cell, margin: Margin, cases: int) -> Estimate | None:
+    if margin.of == "mean":
+        return statistics.mean(cell.values[margin.metric], cases)
+    pairs = cell.pairs[margin.metric]
+    if not pairs or (margin.of == "ratio" and min(map(min, pairs)) <= 0):
+        return None
+    return statistics.PAIRED[margin.of](pairs, cases)
+
+
+def _judge(estimate: Estimate, margin: Margin, cell: Cell, exact: bool) -> tuple[Verdict, str]:
+    if estimate.interval is None and not exact:
+        return Verdict.INCONCLUSIVE, "One repeat gives no interval."
+    low, high = estimate.bounds
+    if high < margin.at_least or low > margin.at_most:
+        return Verdict.FAILS, ""
+    if low < margin.at_least or high > margin.at_most:
+        return Verdict.INCONCLUSIVE, "The interval straddles the margin."
+    if cell.saturated:
+        return Verdict.INCONCLUSIVE, "The modules did not move as often as the claim has it."
+    return Verdict.HOLDS, ""
+
+
+def _weigh(claim: Claim, margin: Margin, summary: Summary) -> Evidence | None:
+    def covered(variant: Variant, point: Point) -> bool:
+        named = not claim.variants or variant.name in claim.variants
+        comparable = margin.of == "mean" or variant.baseline is not None
+        return named and comparable and claim.point.items() <= point.items()
+
+    series = summary.series
+    metric = next((metric for metric in series.metrics if metric.name == margin.metric), None)
+    if metric is None:
+        return None
+    planned = sum(covered(v, point) for v in series.variants for point in summary.plan.points())
+    found = []
+    for cell in (cell for cell in summary.cells if covered(cell.variant, cell.point)):
+        if estimate := _estimate(cell, margin, planned):
+            verdict, reason = _judge(estimate, margin, cell, series.exact)
+            found.append(
+                Evidence(margin, summary, metric, cell, estimate, verdict, reason, planned)
+            )
+    if not found:
+        return None
+    worst = min(found, key=lambda each: (_WORST_FIRST.index(each.verdict), each.slack))
+    if worst.verdict is Verdict.HOLDS and len(found) < planned:
+        reason = f"Only {len(found)} of its {planned} cases were measured."
+        return replace(worst, verdict=Verdict.INCONCLUSIVE, reason=reason)
+    return worst
+
+
+def _rank(run: Run, evidence: Evidence) -> int:
+    """Hardware timings decide if they can. Emulated ones do only for lack of a count."""
+    if evidence.margin.clock == "icount":
+        return 1
+    real = wording.accelerator(run, "wall") != "emulated"
+    return 0 if real and evidence.verdict is not Verdict.INCONCLUSIVE else 2
+
+
+def find(claim: Claim, run: Run, summaries: Sequence[Summary]) -> Finding:
+    own = {s.series.clock: s for s in summaries if s.plan.name == claim.experiment}
+    weighed = (_weigh(claim, m, own[m.clock]) for m in claim.margins if m.clock in own)
+    evidence = sorted(filter(None, weighed), key=lambda each: _rank(run, each))
+
+    if claim.differs_by_design:
+        return Finding(claim, Verdict.DIFFERS, evidence=evidence)
+    if not claim.experiment:
+        return Finding(claim, Verdict.NOT_TESTED)
+    if not evidence:
+        lacking = "the cases that it is about" if own else claim.experiment
+        return Finding(claim, Verdict.NOT_TESTED, f"This run has no samples of {lacking}.")
+    if claim.needs_option and not evidence[0].summary.plan.options.get(claim.needs_option):
+        reason = f"{claim.experiment} ran without a {claim.needs_option}."
+        return Finding(claim, Verdict.NOT_TESTED, reason)
+    return Finding(claim, evidence[0].verdict, evidence[0].reason, evidence)

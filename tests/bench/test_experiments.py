@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""That each experiment's load does, in a real guest, what its figure says."""
+
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from adelie.bench import new_run
+from adelie.errors import CommandError
+from adelie.experiments import create_experiment
+from adelie.experiments.base import SampleError
+from adelie.experiments.fillers import filler_names
+from adelie.experiments.randmod import OPT_IN, moving, read_stats
+from adelie.paths import data_root
+from adelie.results import store
+
+pytestmark = pytest.mark.vm
+
+FIGURES = """fig5a fig5b fig5c fig5d fig6 fig7 fig8 fig9 fig10 table2
+    scale scale-profile exposure moves control"""
+
+
+@pytest.fixture
+def ready(settings, testbed, tmp_path):
+    def start(name, kernel="kaslr", append=""):
+        (plan,) = new_run(settings, [name], None).plans
+        experiment = create_experiment(plan, testbed, tmp_path)
+        experiment.build([kernel])
+        testbed.boot(kernel, append=f"{OPT_IN} {append}", client=plan.client)
+        experiment.set_up(kernel, "wall")
+        return experiment
+
+    yield start
+    testbed.check_kernel_log()
+
+
+def measure(experiment, **point):
+    """The values, and the reads that reached the server's disk after the sign of starting."""
+    counts = []
+
+    def count():
+        counts.append(
+            int(experiment.testbed.server.run("cat /sys/block/nvme0n1/stat").stdout.split()[0])
+        )
+
+    values = experiment.measure("wall", point, count)
+    count()
+    before, after = counts
+    return values, after - before
+
+
+@pytest.mark.parametrize(
+    ("name", "point"), [("DD", {"block_size": 4096}), ("FILEIO", {"reads": "random"})]
+)
+def test_cached_reads_leave_the_disk_alone(ready, name, point):
+    experiment = ready(name)
+    measure(experiment, **point)  # This reads the programs.
+    values, reads = measure(experiment, **point)
+    assert values["throughput"] > 0
+    assert reads == 0
+
+
+def test_every_direct_read_reaches_the_disk(ready):
+    experiment = ready("NVME")
+    values, reads = measure(experiment)
+    counted = values["throughput"] * 2**20 / 512 * experiment.option("milliseconds") / 1000
+    assert reads >= int(counted) > 0
+
+
+def test_queries_reach_the_disk_and_a_dead_database_gives_no_number(ready, testbed):
+    experiment = ready("MYSQL")
+    with moving(testbed.server, experiment.plan.modules, 20):
+        values, reads = measure(experiment, concurrency=2)
+    assert values["throughput"] > 0
+    assert reads > values["throughput"]
+
+    def kill():
+        testbed.server.run("kill -9 $(cat /tmp/adelie-mysql/pid)", check=True)
+
+    with pytest.raises(SampleError, match=r"FATAL: .*(Lost connection|gone away)"):
+        experiment.measure("wall", {"concurrency": 2}, kill)
+    with pytest.raises(SampleError, match="FATAL: unable to connect"):
+        measure(experiment, concurrency=2)
+
+
+def test_the_compile_makes_kernel_objects_and_a_failed_one_is_no_sample(ready, testbed):
+    experiment = ready("KERNBENCH", "vanilla")
+    assert measure(experiment, load=1)[0]["system"] > 0
+    heads = testbed.server.run("find kernbench -name '*.o' -exec head -qc 4 {} +").stdout
+    assert heads == "\x7fELF" * 20
+
+    testbed.server.run("rm kernbench/obj/include/generated/autoconf.h", check=True)
+    with pytest.raises(CommandError, match=r"autoconf\.h"):
+        measure(experiment, load=1)
+
+
+def test_exposure_sees_the_range_and_the_period_and_needs_moves(ready, testbed):
+    experiment = ready("EXPOSURE", append="no5lvl")
+    with moving(testbed.server, experiment.plan.modules, 50):
+        values, _ = measure(experiment)
+    assert 31 < values["code_bits"] <= 32
+    assert 16 < values["home_bits"] <= 18
+    assert 25 < values["median"] <= values["p99"] <= values["longest"]
+    with pytest.raises(SampleError, match="only 0 addresses"):
+        measure(experiment)
+
+
+def test_many_modules_move_on_reused_page_tables_and_can_be_profiled(ready, testbed):
+    experiment, server = ready("SCALE"), testbed.server
+
+    def allocated_and_moved():
+        lines = server.run("sleep 1; grep ^pgalloc /proc/vmstat").stdout.splitlines()
+        return sum(int(line.split()[1]) for line in lines), read_stats(server)["retired"]
+
+    with moving(server, filler_names(950), 20):
+        before, _, after = (allocated_and_moved() for _ in range(3))
+    assert after[0] - before[0] < (after[1] - before[1]) / 2
+
+    point, variant = {"modules": "5 drivers"}, experiment.plan.series[0].variants[-1]
+    with moving(server, experiment.modules(point), variant.period_ms):
+        assert 0 < measure(experiment, **point)[0]["randomizer"] < 100
+        (profile,) = experiment.break_down("wall", variant, point).values()
+    assert "adelie_map" in profile
+
+
+@pytest.mark.slow
+def test_the_two_scripts_give_every_figure_and_the_counts_give_verdicts(adelie_command, tmp_path):
+    (tmp_path / "config.py").write_text(Path(adelie_command[2]).read_text() + "REPEATS = 1\n")
+    for script in ("benchmark.py", "plots.py"):
+        subprocess.run([sys.executable, data_root() / script], cwd=tmp_path, check=True)
+    assert not store.load(store.find(tmp_path / "results")).missing()
+    assert {path.stem for path in tmp_path.glob("plots/*.pdf")} == set(FIGURES.split())
+    with (tmp_path / "plots/claims.csv").open(newline="") as file:
+        counted = [row for row in csv.DictReader(file) if row["clock"] == "icount"]
+    assert {row["experiment"] for row in counted} == {"DD", "FILEIO", "IOCTL", "SCALE"}
+    assert {row["verdict"] for row in counted} <= {"holds", "does not hold"}
