@@ -9,7 +9,7 @@ from adelie import statistics
 from adelie.figures import wording
 from adelie.figures.summary import Cell, Summary
 from adelie.report.claims import Claim, Margin
-from adelie.results.schema import Metric, Point, Run, Variant
+from adelie.results.schema import Metric, Run
 from adelie.statistics import Estimate
 
 
@@ -75,18 +75,15 @@ def _judge(estimate: Estimate, margin: Margin, cell: Cell, exact: bool) -> tuple
 
 
 def _weigh(claim: Claim, margin: Margin, summary: Summary) -> Evidence | None:
-    def covered(variant: Variant, point: Point) -> bool:
-        named = not claim.variants or variant.name in claim.variants
-        comparable = margin.of == "mean" or variant.baseline is not None
-        return named and comparable and claim.point.items() <= point.items()
-
     series = summary.series
     metric = next((metric for metric in series.metrics if metric.name == margin.metric), None)
     if metric is None:
         return None
-    planned = sum(covered(v, point) for v in series.variants for point in summary.plan.points())
+    names = claim.variants or [v.name for v in series.variants if v.baseline or margin.of == "mean"]
+    points = [point for point in summary.plan.points() if claim.point.items() <= point.items()]
+    planned = len(names) * len(points)
     found = []
-    for cell in (cell for cell in summary.cells if covered(cell.variant, cell.point)):
+    for cell in (c for c in summary.cells if c.variant.name in names and c.point in points):
         if estimate := _estimate(cell, margin, planned):
             verdict, reason = _judge(estimate, margin, cell, series.exact)
             found.append(

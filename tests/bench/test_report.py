@@ -21,6 +21,7 @@ from adelie.results import store
 from adelie.settings import Settings
 
 CLAIMS = {claim.id: claim for claim in read_claims()}
+ENOUGH = {"repeats": 10, "periods_ms": [20, 5, 1]}
 
 
 def finding(run, name):
@@ -48,32 +49,35 @@ def test_every_claim_names_what_its_experiment_measures(full):
 )
 def test_the_interval_decides_against_the_margin(run_bench, bed, speed, verdict):
     bed.kaslr_speed = speed
-    found = finding(run_bench("APACHE", repeats=8), "apache-throughput")
+    found = finding(run_bench("APACHE", **ENOUGH), "apache-throughput")
     assert found.verdict is verdict
     assert found.evidence[0].estimate.value == pytest.approx(speed, abs=0.01)
 
 
 def test_one_bad_case_is_enough_and_is_the_one_shown(run_bench):
-    run = run_bench("APACHE", repeats=8, file_sizes=[512, 8192])
+    run = run_bench("APACHE", **ENOUGH, file_sizes=[512, 8192])
     for sample in run.samples:
         if (sample.variant, sample.point["file_size"]) == ("5ms", 8192):
             sample.values["throughput"] /= 2
     found = finding(run, "apache-throughput")
     assert found.verdict is Verdict.FAILS
-    assert (found.evidence[0].cases, found.evidence[0].cell.point["file_size"]) == (2, 8192)
+    assert (found.evidence[0].cases, found.evidence[0].cell.point["file_size"]) == (6, 8192)
 
 
 def test_nothing_holds_on_too_little(run_bench, bed):
     assert "One repeat" in finding(run_bench("APACHE", repeats=1), "apache-throughput").reason
 
-    run = run_bench("APACHE", repeats=8, file_sizes=[512, 8192])
+    run = run_bench("APACHE", **ENOUGH, file_sizes=[512, 8192])
     run.samples = [sample for sample in run.samples if sample.point["file_size"] == 512]
     found = finding(run, "apache-throughput")
     assert found.verdict is Verdict.INCONCLUSIVE
-    assert "1 of its 2 cases" in found.reason
+    assert "3 of its 6 cases" in found.reason
+
+    found = finding(run_bench("APACHE", repeats=10, periods_ms=[20]), "apache-throughput")
+    assert (found.verdict, found.reason[:15]) == (Verdict.INCONCLUSIVE, "Only 1 of its 3")
 
     bed.move_share = 0.5
-    found = finding(run_bench("APACHE", repeats=8), "apache-throughput")
+    found = finding(run_bench("APACHE", **ENOUGH), "apache-throughput")
     assert found.verdict is Verdict.INCONCLUSIVE
     assert "did not move as often" in found.reason
 
@@ -142,13 +146,13 @@ def test_a_mistake_in_the_claims_is_named(tmp_path, monkeypatch, old, new, messa
 
 
 def test_compare_finds_what_changed_and_nothing_else(run_bench, bed, capsys):
-    run_bench("APACHE", repeats=8)
+    run_bench("APACHE", **ENOUGH)
     shutil.move("results", "before")
     bed.kaslr_speed = 0.9
-    run_bench("APACHE", "IOCTL", repeats=8, note="slower\x1b[2J")
+    run_bench("APACHE", "IOCTL", **ENOUGH, note="slower\x1b[2J")
     run_compare(Path("before"), Path("results"))
     output = capsys.readouterr().out
-    vanilla, _, moving = re.findall(r"^  .*Concurrency 4 .* (\d\.\d+) \[.*\](\*?)$", output, re.M)
+    vanilla, *_, moving = re.findall(r"^  .*Concurrency 4 .* (\d\.\d+) \[.*\](\*?)$", output, re.M)
     assert (float(vanilla[0]), vanilla[1]) == (pytest.approx(1, abs=0.01), "")
     assert (float(moving[0]), moving[1]) == (pytest.approx(0.9, abs=0.01), "*")
     assert re.search(r"apache-throughput +holds +does not hold\n", output)
