@@ -2,6 +2,7 @@
 import gzip
 import lzma
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -120,3 +121,10 @@ def test_debians_modules_move(adelie):
     count, dropped, share = re.search(totals, done.stdout).groups()
     assert int(count) - int(dropped) >= 500
     assert float(share) >= 99
+
+
+def test_a_failure_at_home_excuses_only_the_same_failure():
+    warning = Verdict(Outcome.CRASHED, "WARNING: CPU: 1 PID: 348 at ioremap.c:217 map+0x385/0x3b0")
+    assert warning.matches(replace(warning, cause=warning.cause.replace("1 PID: 348", "0 PID: 9")))
+    assert not warning.matches(Verdict(Outcome.CRASHED, "Kernel panic: corrupted stack end"))
+    assert not warning.matches(replace(warning, outcome=Outcome.FAILED))

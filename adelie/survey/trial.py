@@ -13,6 +13,8 @@ from adelie.paths import data_dir
 from adelie.testbed.qemu import QemuTestbed
 
 _AT_HOME = "adelie.stay_home=all"
+# nettel writes flash commands here without checking for its board. Keep the kernel image away.
+_RESERVED = "memmap=128M$0x20000000"
 _TRIAL_SECONDS = 180
 _REFUSAL = re.compile(r"^(?:adelie: \S+: (?:refused|cannot run far)|randmod): .*", re.MULTILINE)
 
@@ -31,6 +33,11 @@ class Outcome(StrEnum):
 class Verdict:
     outcome: Outcome
     cause: str = ""
+
+    def matches(self, other: "Verdict") -> bool:
+        """Whether they are the same but for numbers, such as a PID or an address."""
+        causes = {re.sub(r"\b(0x)?[0-9a-f]+\b", "", verdict.cause) for verdict in (self, other)}
+        return self.outcome is other.outcome and len(causes) == 1
 
 
 def judge(status: int, errors: str, log: str) -> Verdict:
@@ -56,7 +63,7 @@ class Trials:
     def _boot(self, at_home: bool) -> None:
         self._testbed.boot(
             self._kernel,
-            append=_AT_HOME if at_home else OPT_IN,
+            append=f"{_AT_HOME if at_home else OPT_IN} {_RESERVED}",
             qemu_arguments=["-m", str(self._memory_mib)],
         )
         self._script = self._testbed.server.put(data_dir("vms") / "survey.sh")
@@ -75,7 +82,8 @@ class Trials:
             self._testbed.check_kernel_log()
         except GuestError as error:
             self._booted_at_home = None
-            return Verdict(Outcome.CRASHED, error.cause)
+            progress.note(f"{name}{' at home' * at_home}: {error.cause}\n{error.excerpt}")
+            return Verdict(Outcome.CRASHED, error.cause.removesuffix(" Its console:"))
         return judge(done.status, done.stderr, log)
 
     def run(self) -> dict[str, Verdict]:
@@ -93,7 +101,7 @@ class Trials:
         with progress.task("Trying the failures at home", len(doubtful)) as task:
             for name in doubtful:
                 task.describe(name)
-                if self._try(name, at_home=True).outcome is verdicts[name].outcome:
+                if self._try(name, at_home=True).matches(verdicts[name]):
                     verdicts[name] = Verdict(Outcome.FAILS_AT_HOME, verdicts[name].cause)
                 task.advance()
         return verdicts
