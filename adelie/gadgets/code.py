@@ -175,22 +175,23 @@ class _Loader:
         size = 8 if kind.endswith("64") else 4
         _patch(self._text, place, b"", (value % (1 << 8 * size)).to_bytes(size, "little"))
 
-    def _taken_functions(self) -> set[int]:
-        """Those whose address is used, and so get a wrapper."""
+    def _taken_functions(self) -> set[tuple[int, int]]:
+        """The section and offset of those whose address is used, and so get a wrapper."""
+        code = {i for i, s in enumerate(self._sections) if s["sh_flags"] & SH_FLAGS.SHF_EXECINSTR}
         taken = set()
         for index, table in self._relocations():
             source = self._sections[index]
             if not source["sh_flags"] & SH_FLAGS.SHF_ALLOC or _TEXT_TABLES.fullmatch(source.name):
                 continue
             for _, kind, symbol, addend in _RELOCATION.iter_unpack(_read(table)):
-                relative = _TYPES[kind] in ("PC32", "PLT32")
-                if not kind or self._symbols[symbol][3] not in self._offsets:
+                _, _, _, section, value, _ = self._symbols[symbol]
+                if not kind or section not in code:
                     continue
-                if relative and index in self._offsets and source.name != _STATIC_CALLS:
-                    continue
-                from_end = relative and source["sh_flags"] & SH_FLAGS.SHF_EXECINSTR
-                offset = 0 if "GOTPCREL" in _TYPES[kind] else addend + 4 * bool(from_end)
-                taken.add(self._address(symbol) + offset)
+                branch = index in code and _TYPES[kind] in ("PC32", "PLT32")
+                if not branch or source.name == _STATIC_CALLS:
+                    # A branch counts from the end of its operand.
+                    offset = 0 if "GOTPCREL" in _TYPES[kind] else addend + 4 * branch
+                    taken.add((section, value + offset))
         return taken
 
     def _split_fixed(self) -> bytes:

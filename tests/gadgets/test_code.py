@@ -153,6 +153,7 @@ def test_a_far_module_gets_one_wrapper_for_each_function_whose_address_is_taken(
         second: return
         third: return
         .section .rodata; .quad first, second, printk
+        .section .init.text, "ax"; call third
         .section __bug_table, "a"; .long third - ."""
 
     def fixed(release):
