@@ -31,12 +31,12 @@ unit-tests:
 
 # Building first shows progress, which pytest would swallow.
 test: lint
-	@scripts/setup chromium
+	@scripts/setup chromium procps
 	$(BIN)/adelie build vanilla kaslr
 	$(BIN)/pytest -m 'not slow'
 
 test-all: lint
-	@scripts/setup chromium
+	@scripts/setup chromium procps
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug
 	$(BIN)/pytest
 

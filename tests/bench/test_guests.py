@@ -33,23 +33,19 @@ NUM_REQ = 300
 
 
 def qemu_children(pid):
-    children = (
-        Path("/proc", child)
-        for listing in Path(f"/proc/{pid}/task").glob("*/children")
-        for child in listing.read_text().split()
-    )
-    return [child for child in children if (child / "comm").read_text().startswith("qemu")]
+    found = subprocess.run(["pgrep", "-P", str(pid), "^qemu"], capture_output=True, text=True)
+    return [Path("/proc", child) for child in found.stdout.split()]
 
 
-def wait_for_a_timed_sample(bench, results):
+def wait_for_a_sample_and_two_guests(bench, results):
     deadline = time.monotonic() + 600
     while bench.poll() is None and time.monotonic() < deadline:
         for folder in store.newest_first(results):
-            if any(sample.clock == "wall" for sample in store.load(folder).samples):
-                return folder
+            if store.load(folder).samples and len(guests := qemu_children(bench.pid)) == 2:
+                return folder, guests
         time.sleep(0.1)
     bench.kill()
-    pytest.fail(f"adelie bench took no timed sample:\n{bench.stderr.read()}")
+    pytest.fail(f"adelie bench took no sample:\n{bench.stderr.read()}")
 
 
 def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
@@ -62,8 +58,7 @@ def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
         [*adelie, "bench"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
     ) as bench:
         try:
-            folder = wait_for_a_timed_sample(bench, tmp_path / "results")
-            guests = qemu_children(bench.pid)
+            folder, guests = wait_for_a_sample_and_two_guests(bench, tmp_path / "results")
             bench.send_signal(signal.SIGINT)
             _, messages = bench.communicate(timeout=60)
         finally:
@@ -71,7 +66,6 @@ def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
     assert bench.returncode == 130, messages
     assert "--resume" in messages
     assert "Traceback" not in messages
-    assert len(guests) == 2
     assert not any(guest.exists() for guest in guests)
     stopped = store.load(folder)
     assert stopped.missing()
