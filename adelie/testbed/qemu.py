@@ -39,7 +39,7 @@ _BOOT_ATTEMPTS = 3
 
 
 def _met_stale_breakpoint(machine: Machine, error: GuestError) -> bool:
-    """QEMU 7.2 can run an INT3 that another CPU has removed, as a boot flips static keys."""
+    """QEMU 7.2 can run an INT3 that another CPU has removed, unless the kernel is patched."""
     return machine.accelerator == "tcg" and machine.cpus > 1 and "Oops: int3:" in error.excerpt
 
 

@@ -34,16 +34,6 @@ def test_page_tables_can_be_dumped_while_they_change(server):
         assert [m for m in server.mappings() if m.writable and m.executable] == []
 
 
-@pytest.fixture
-def one_cpu_if_emulated(server):
-    """QEMU 7.2 can run an INT3 that another CPU has removed, and ftrace writes thousands."""
-    emulated = server.testbed.accelerator() == "tcg"
-    server.sh(f"echo {int(not emulated)} > /sys/devices/system/cpu/cpu1/online")
-    yield
-    server.sh("echo 1 > /sys/devices/system/cpu/cpu1/online")
-
-
-@pytest.mark.usefixtures("one_cpu_if_emulated")
 def test_ftrace_leaves_out_modules_that_run_far(server):
     traceable = server.sh(f"cat {TRACING}/available_filter_functions")
     assert "[mbcache]" in traceable

@@ -18,6 +18,11 @@ def test_what_drivers_do_works(server):
     assert_features_work_while_moving(server)
 
 
+def test_a_key_can_be_flipped_while_another_cpu_runs_through_it(server):
+    with server.moving(20):
+        server.sh(f"echo 5000 > {PROBE}/flip")
+
+
 def test_a_warning_has_a_symbolized_backtrace(server):
     server.sh("dmesg -C")
     with server.moving():

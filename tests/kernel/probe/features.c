@@ -82,11 +82,7 @@ static enum hrtimer_restart use_key(struct hrtimer *timer)
 	return HRTIMER_RESTART;
 }
 
-/*
- * Flips the key until an interrupt has run into the INT3 that is in place
- * meanwhile. That is done on one CPU, because QEMU 7.2 can go on executing an
- * INT3 that another CPU has removed, whatever the kernel.
- */
+/* Flips the key until an interrupt has run into the INT3 that is in place meanwhile. */
 static bool static_keys(void)
 {
 	static struct hrtimer timer;

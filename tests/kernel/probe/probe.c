@@ -193,6 +193,7 @@ static int __init probe_init(void)
 	debugfs_create_file_unsafe("spin", 0200, dir, NULL, &spin_fops);
 	debugfs_create_file_unsafe("warn", 0200, dir, NULL, &warn_fops);
 	debugfs_create_file_unsafe("call_home", 0200, dir, NULL, &call_home_fops);
+	probe_add_key_files(dir);
 	probe_add_return_files(dir);
 	probe_add_stack_files(dir);
 	return 0;

@@ -27,6 +27,9 @@ extern const struct feature features[];
 unsigned long probe_where(void);
 long (*probe_own_address_of_sum(void))(long a, long b);
 
+/* keys.c */
+void probe_add_key_files(struct dentry *dir);
+
 /* returns.c */
 void probe_add_return_files(struct dentry *dir);
 
