@@ -80,9 +80,10 @@ def test_queries_reach_the_disk_and_a_dead_database_gives_no_number(ready, testb
     def kill():
         testbed.server.run("kill -9 $(cat /tmp/adelie-mysql/pid)", check=True)
 
-    with pytest.raises(SampleError, match=r"FATAL: .*(Lost connection|gone away)"):
+    # sysbench's threads race to complain, and each has several ways to put it.
+    with pytest.raises(SampleError, match=r"FATAL: .*(connect|gone away)"):
         experiment.measure("wall", {"concurrency": 2}, kill)
-    with pytest.raises(SampleError, match="FATAL: unable to connect"):
+    with pytest.raises(SampleError, match=r"FATAL: .*connect"):
         measure(experiment, concurrency=2)
 
 
