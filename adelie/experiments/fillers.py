@@ -5,6 +5,7 @@ from pathlib import Path
 
 from adelie.experiments.programs import compile_static
 from adelie.paths import data_dir
+from adelie.results.schema import Plan
 from adelie.testbed import Testbed
 
 _KERNEL = "kaslr"
@@ -14,6 +15,11 @@ _TEMPLATE = "filler_xxx"
 def filler_names(count: int) -> list[str]:
     """There can be up to 1000."""
     return [_TEMPLATE.replace("xxx", f"{number:03}") for number in range(count)]
+
+
+def most_fillers(plan: Plan) -> int:
+    """On the axis `modules`, a number stands for so many fillers."""
+    return max(p["modules"] for p in plan.points() if isinstance(p["modules"], int))
 
 
 class Fillers:

@@ -1,15 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """GADGETS: the census of a kernel and its modules, built both ways. It runs on the host."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from adelie.build import choose
 from adelie.build.sample import build_sample, sample_bytes
 from adelie.experiments.base import Experiment, SampleError, Started
-from adelie.gadgets.census import Count, take_census
+from adelie.gadgets.census import Count, count_categories, sum_classes, take_census
 from adelie.gadgets.definitions import Category
 from adelie.results.schema import CATEGORIES, Breakdown, Clock, Point, Variant
 
@@ -22,23 +21,16 @@ class Subject:
     """How many of the configuration's modules each one stands for."""
 
 
-def _by_class(counts: Iterable[Mapping[str, int]]) -> dict[str, float]:
-    total: Counter[str] = Counter()
-    for classes in counts:
-        total.update(classes)
-    return dict(total)
-
-
 def tally(
     kernel: Count, modules: Sequence[Count], weight: float
 ) -> tuple[dict[str, float], Breakdown]:
-    fixed = _by_class(count.fixed_classes for count in modules)
+    fixed = sum_classes(count.fixed_classes for count in modules)
     in_modules = sum(count.gadgets for count in modules) + sum(fixed.values())
     checks = [count.cross_check for count in [kernel, *modules] if count.cross_check]
     comparable = sum(check.comparable for check in checks)
     if not (kernel.gadgets and in_modules and comparable):
         raise SampleError("the census found no gadget in the kernel, or none in its modules")
-    rows = {str(row): float(sum(count.category is row for count in modules)) for row in Category}
+    rows = count_categories(modules)
     values = {
         "modules": len(modules),
         "in_kernel": kernel.gadgets,
@@ -48,13 +40,14 @@ def tally(
         "every_kind": 100 * (1 - rows[Category.LACKING] / len(modules)),
         "confirmed": 100 * sum(check.confirmed for check in checks) / comparable,
     }
-    parts = {"core kernel": _by_class([kernel.classes])}
+    parts = {"core kernel": kernel.classes}
     if any(count.fixed_bytes for count in modules):
-        parts["modules, movable part"] = _by_class(count.classes for count in modules)
+        parts["modules, movable part"] = sum_classes(count.classes for count in modules)
         parts["modules, immovable part"] = fixed
     else:
-        parts["modules"] = _by_class(count.classes for count in modules)
-    return values, {**parts, CATEGORIES: rows}
+        parts["modules"] = sum_classes(count.classes for count in modules)
+    parts[CATEGORIES] = rows
+    return values, {name: dict(part) for name, part in parts.items()}
 
 
 class Gadgets(Experiment):

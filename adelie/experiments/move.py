@@ -4,7 +4,7 @@
 from collections.abc import Sequence
 
 from adelie.experiments.base import Experiment, SampleError, Started
-from adelie.experiments.fillers import Fillers, filler_names
+from adelie.experiments.fillers import Fillers, filler_names, most_fillers
 from adelie.experiments.programs import compile_static, parse_counters
 from adelie.experiments.randmod import moving
 from adelie.results.schema import Clock, Point, Value
@@ -17,8 +17,7 @@ def _module_names(modules: Value) -> list[str]:
 class Move(Experiment):
     def build(self, kernels: Sequence[str]) -> None:
         self._program = compile_static(self.folder / "busy.c", self.scratch)
-        most = max(p["modules"] for p in self.plan.points() if isinstance(p["modules"], int))
-        self._fillers = Fillers(self.testbed, most, self.scratch / "move")
+        self._fillers = Fillers(self.testbed, most_fillers(self.plan), self.scratch / "move")
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         self._fillers.load()

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from adelie.experiments.base import Experiment, SampleError, Started
-from adelie.experiments.fillers import Fillers, filler_names
+from adelie.experiments.fillers import Fillers, filler_names, most_fillers
 from adelie.experiments.programs import compile_static, parse_rate
 from adelie.results.schema import Breakdown, Clock, Point, Variant
 
@@ -34,7 +34,7 @@ def parse_profile(output: str) -> dict[str, float]:
 class Scale(Experiment):
     def build(self, kernels: Sequence[str]) -> None:
         self._program = compile_static(self.folder / "usage.c", self.scratch)
-        self._fillers = Fillers(self.testbed, self._most(), self.scratch / "scale")
+        self._fillers = Fillers(self.testbed, most_fillers(self.plan), self.scratch / "scale")
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         self.testbed.server.run(["modprobe", "--all", *self.plan.modules], check=True)
@@ -67,10 +67,7 @@ class Scale(Experiment):
         return 0.5 + seconds + (clock == "wall") * self.option("profile_seconds")
 
     def set_up_seconds(self) -> float:
-        return 1.5 + self._most() / 50
-
-    def _most(self) -> int:
-        return max(p["modules"] for p in self.plan.points() if isinstance(p["modules"], int))
+        return 1.5 + most_fillers(self.plan) / 50
 
     def _thread(self) -> str:
         return self.testbed.server.run(["pgrep", "-x", "randmod"], check=True).stdout.strip()

@@ -6,7 +6,8 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
@@ -180,3 +181,15 @@ def take_census(paths: Sequence[Path], cross_check: bool = False) -> Census:
         {path: census.counts[path] for path in paths if path in census.counts},
         {path: census.skipped[path] for path in paths if path in census.skipped},
     )
+
+
+def sum_classes(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for classes in counts:
+        total.update(classes)
+    return dict(total)
+
+
+def count_categories(counts: Collection[Count]) -> dict[str, int]:
+    """The rows of Table 2."""
+    return {str(row): sum(count.category is row for count in counts) for row in Category}

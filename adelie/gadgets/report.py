@@ -1,15 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A census as JSON or as tables. Both hold counts, and no gadget or address."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from adelie import progress
-from adelie.gadgets.census import TOOLS, Census
-from adelie.gadgets.definitions import Category
+from adelie.gadgets.census import TOOLS, Census, count_categories, sum_classes
 
 
 def printable(path: Path) -> str:
@@ -19,13 +17,10 @@ def printable(path: Path) -> str:
 
 def as_json(census: Census) -> dict[str, Any]:
     counts = census.counts.values()
-    classes: Counter[str] = Counter()
-    for count in counts:
-        classes.update(count.classes)
     return {
         "total": sum(count.gadgets for count in counts),
-        "classes": dict(classes),
-        "categories": {row: sum(count.category is row for count in counts) for row in Category},
+        "classes": sum_classes(count.classes for count in counts),
+        "categories": count_categories(counts),
         "files": [
             {"path": str(path), **count.model_dump(mode="json")}
             for path, count in census.counts.items()
