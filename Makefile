@@ -5,7 +5,7 @@ BIN := .venv/bin
 LINTERS := lint-types lint-kernel lint-python lint-shell lint-licence
 SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
 
-.PHONY: help setup run check unit-tests lint test test-all $(LINTERS)
+.PHONY: help setup run archive check unit-tests lint test test-all $(LINTERS)
 MAKEFLAGS += --no-print-directory
 
 help:
@@ -13,6 +13,7 @@ help:
 	@echo 'make test      the linters and the tests, those that boot guests included'
 	@echo 'make check     the linters and the tests that need no guest'
 	@echo 'make test-all  make test, plus the slow tests and the other kernels'
+	@echo 'make archive   a checksummed archive of the last commit, for deposit'
 	@echo 'make setup     install what is missing; the others do this first'
 
 setup:
@@ -23,6 +24,9 @@ run: setup
 	$(BIN)/adelie bench --quick IOCTL APACHE
 	$(BIN)/adelie plot
 
+archive:
+	@scripts/archive
+
 check: setup
 	@$(SIDE_BY_SIDE) $(LINTERS) unit-tests
 
@@ -31,12 +35,12 @@ unit-tests:
 
 # Building first shows progress, which pytest would swallow.
 test: lint
-	@scripts/setup chromium procps
+	@scripts/setup chromium git procps
 	$(BIN)/adelie build vanilla kaslr
 	$(BIN)/pytest -m 'not slow'
 
 test-all: lint
-	@scripts/setup chromium procps
+	@scripts/setup chromium git procps $$(sed /^#/d tests/remote/packages.txt)
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug
 	$(BIN)/pytest
 

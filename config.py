@@ -46,6 +46,19 @@ MOVABLE_MODULES = []
 # Guests
 
 SERVER_CPUS = 2
+SERVER_MEMORY_MIB = None  # None is 512 for each CPU, and at least 1024
 
 # "kvm", "tcg" (emulation), or "auto": KVM if a trial boot works.
 ACCELERATOR = "auto"
+
+# Where to measure: "vagrant", "hosts", "qemu", or "auto" for the first of these that is there.
+TESTBED = "auto"
+
+# Real hosts. The server is rebooted many times: read docs/hardware.md first.
+
+HOSTNAME = None  # The server, as ssh takes it, such as "root@192.0.2.7"
+ETH_NAME = None  # The server's interface that the load goes through, such as "enp3s0"
+CLIENT_HOSTNAME = None  # The machine that makes the load
+HOST_FOLDER = None  # The one folder that is written to on both, such as "/srv/adelie"
+SSH_OPTIONS = []  # Such as ["-i", "/home/me/.ssh/lab"]
+REBOOT_TIMEOUT_S = 600

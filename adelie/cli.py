@@ -2,6 +2,7 @@
 """The `adelie` command. It parses arguments and reports errors; the work is done elsewhere."""
 
 import errno
+import json
 import os
 import signal
 import sys
@@ -11,11 +12,15 @@ from typing import Annotated
 import typer
 
 from adelie.build import build_all, export_module
+from adelie.build.box import build_box
+from adelie.build.package import build_packages
+from adelie.build.series import export_series
 from adelie.configfile import load_settings
 from adelie.doctor import run_doctor
 from adelie.errors import AdelieError, GuestError
 from adelie.progress import note
 from adelie.settings import Settings
+from adelie.testbed.remote.vagrant import describe_pair
 from adelie.testbed.session import Session, run_command, run_shell
 
 EXIT_ERROR = 1
@@ -218,6 +223,44 @@ def survey(
 
     unharmed = run_survey(_settings(context), kconfig, None if every else sample, seed)
     raise typer.Exit(0 if unharmed else EXIT_GUEST)
+
+
+@app.command()
+def package(
+    context: typer.Context,
+    kconfig: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your own .config, instead of ours.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Put the packages here.")] = Path("dist"),
+) -> None:
+    """Build Debian packages of the Adelie kernel and its headers."""
+    for path in build_packages(_settings(context), kconfig, out):
+        print(path)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Write this file.")] = Path(
+        "adelie.mbox"
+    ),
+) -> None:
+    """Write the kernel changes as one series for `git am`."""
+    print(export_series(out))
+
+
+@app.command()
+def box(
+    context: typer.Context,
+    provider: Annotated[str, typer.Argument(metavar="PROVIDER", help="libvirt or virtualbox.")],
+) -> None:
+    """Build the Vagrant box. `vagrant up` does this by itself."""
+    print(build_box(provider, _settings(context)))
+
+
+@app.command(hidden=True)
+def describe_machines(context: typer.Context, starting: bool = False) -> None:
+    """What the Vagrantfile needs of config.py, as JSON."""
+    print(json.dumps(describe_pair(_settings(context), starting)))
 
 
 def _explain(error: OSError) -> AdelieError:

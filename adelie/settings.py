@@ -3,6 +3,7 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +15,7 @@ from adelie.paths import data_dir
 MAX_CPUS = 64  # CONFIG_NR_CPUS in kernel-src/configs/base.config
 
 _MAX_RANGE = 1000
+_SERVER_MIB_PER_CPU = 512
 
 
 def known_tests() -> list[str]:
@@ -80,6 +82,29 @@ def _module_name(name: str) -> str:
     return "all" if name.strip().lower() == "all" else name.strip()
 
 
+def _login(name: str) -> str:
+    if not re.fullmatch(r"(ssh://)?\w[\w.@:-]*", name.strip(), re.ASCII):
+        raise ValueError("expected a name or an address that ssh takes, such as me@192.0.2.7")
+    return name.strip()
+
+
+def _host_folder(path: str) -> str:
+    # It has to pass through GRUB's script and the kernel's command line.
+    if not re.fullmatch(r"(/[\w+@-][\w.+@-]*)+/?", path, re.ASCII):
+        raise ValueError("expected an absolute path with no spaces, such as /srv/adelie")
+    return path.rstrip("/")
+
+
+def _as_arguments(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else _as_list(value)
+
+
+def _blank_is_unset(value: object) -> object:
+    return value.strip() or None if isinstance(value, str) else value
+
+
+BackEnd = Literal["auto", "qemu", "vagrant", "hosts"]
+Login = Annotated[Annotated[str, AfterValidator(_login)] | None, BeforeValidator(_blank_is_unset)]
 Count = Annotated[int, Field(gt=0)]
 Counts = Annotated[
     list[Count], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_unique)
@@ -115,5 +140,18 @@ class Settings(BaseModel):
 
     server_cpus: Annotated[int, Field(ge=1, le=MAX_CPUS)] = 2
     accelerator: Annotated[Literal["auto", "kvm", "tcg"], BeforeValidator(_lower)] = "auto"
-    hostname: str | None = None
-    eth_name: str | None = None
+    server_memory_mib: Annotated[int, Field(ge=512)] | None = None
+
+    testbed: Annotated[Literal["auto", "qemu", "vagrant", "hosts"], BeforeValidator(_lower)] = (
+        "auto"
+    )
+    hostname: Login = None
+    client_hostname: Login = None
+    eth_name: Annotated[str | None, BeforeValidator(_blank_is_unset)] = None
+    host_folder: Annotated[str, AfterValidator(_host_folder)] | None = None
+    ssh_options: Annotated[list[str], BeforeValidator(_as_arguments)] = []
+    reboot_timeout_s: Count = 600
+
+    def memory_mib(self) -> int:
+        """Of a virtual server."""
+        return self.server_memory_mib or _SERVER_MIB_PER_CPU * max(self.server_cpus, 2)

@@ -33,7 +33,7 @@ def private_cache(request, monkeypatch, tmp_path_factory):
 def settings():
     """The defaults, with config.py's source and accelerator: those describe the host."""
     user = load_settings()
-    return Settings(kernel_source=user.kernel_source, accelerator=user.accelerator)
+    return Settings(kernel_source=user.kernel_source, accelerator=user.accelerator, testbed="qemu")
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,9 @@ def adelie_command(settings, tmp_path_factory):
     """The start of an `adelie` command line that uses the `settings` fixture's values."""
     config = tmp_path_factory.mktemp("config") / "config.py"
     source = settings.kernel_source and str(settings.kernel_source.resolve())
-    config.write_text(f"KERNEL_SOURCE = {source!r}\nACCELERATOR = {settings.accelerator!r}\n")
+    config.write_text(
+        f"KERNEL_SOURCE = {source!r}\nACCELERATOR = {settings.accelerator!r}\nTESTBED = 'qemu'\n"
+    )
     return [str(Path(sys.executable).with_name("adelie")), "--config", str(config)]
 
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The guest's process 1. It runs commands for the host over a virtio-serial port.
+ * Runs commands for the host: as a QEMU guest's process 1, over the virtio-serial port that its
+ * argument names, or else over its standard streams, which SSH carries.
  *
  * adelie/testbed/protocol.py describes the frames. The agent is static and runs from memory, so
  * it still answers when the disk's driver is stuck; and it sets no timer, so it costs a
@@ -60,7 +61,8 @@ struct job {
 };
 
 static struct job jobs[MAX_JOBS];
-static int port;
+static pid_t agent_pid;
+static int from_host = STDIN_FILENO, to_host = STDOUT_FILENO;
 
 static void send_frame(enum kind kind, uint32_t job, const void *payload, uint32_t length)
 {
@@ -74,7 +76,7 @@ static void send_frame(enum kind kind, uint32_t job, const void *payload, uint32
 	if (length)
 		memcpy(frame.payload, payload, length);
 	for (size_t sent = 0; sent < size;) {
-		ssize_t n = write(port, (char *)&frame + sent, size - sent);
+		ssize_t n = write(to_host, (char *)&frame + sent, size - sent);
 
 		if (n < 0)
 			err(1, "write to the host");
@@ -85,7 +87,7 @@ static void send_frame(enum kind kind, uint32_t job, const void *payload, uint32
 static void receive(void *buffer, size_t size)
 {
 	for (size_t received = 0; received < size;) {
-		ssize_t n = read(port, (char *)buffer + received, size - received);
+		ssize_t n = read(from_host, (char *)buffer + received, size - received);
 
 		if (n <= 0)
 			err(1, "read from the host");
@@ -313,6 +315,13 @@ static void take_input(struct job *job, const char *data, size_t length)
 	}
 }
 
+static void kill_job(struct job *job)
+{
+	/* It has no process group yet if it has not run since the fork. */
+	if (kill(-job->pid, SIGKILL))
+		kill(job->pid, SIGKILL);
+}
+
 static void serve_frame(void)
 {
 	static char payload[MAX_PAYLOAD + 1];
@@ -340,9 +349,8 @@ static void serve_frame(void)
 			ioctl(job->fd[1], TIOCSWINSZ, payload);
 		break;
 	case KILL:
-		/* It has no process group yet if it has not run since the fork. */
-		if (job && kill(-job->pid, SIGKILL))
-			kill(job->pid, SIGKILL);
+		if (job)
+			kill_job(job);
 		break;
 	case PING:
 		send_frame(PONG, 0, NULL, 0);
@@ -361,7 +369,7 @@ static void serve_events(int signals)
 	static struct job *owners[2 + 3 * MAX_JOBS];
 	nfds_t count = 0;
 
-	fds[count++] = (struct pollfd){ .fd = port, .events = POLLIN };
+	fds[count++] = (struct pollfd){ .fd = from_host, .events = POLLIN };
 	fds[count++] = (struct pollfd){ .fd = signals, .events = POLLIN };
 	for (struct job *job = jobs; job < jobs + MAX_JOBS; job++) {
 		for (int stream = job->input ? 0 : 1; stream < 3; stream++) {
@@ -392,16 +400,27 @@ static void serve_events(int signals)
 		serve_frame();
 }
 
+/* No load may outlast the connection. A child that cannot become its command exits too. */
+static void kill_jobs(void)
+{
+	for (struct job *job = jobs; job < jobs + MAX_JOBS && getpid() == agent_pid; job++)
+		if (job->pid)
+			kill_job(job);
+}
+
 int main(int argc, char **argv)
 {
 	sigset_t child_exits;
 	int signals;
 
-	if (argc != 2)
-		errx(2, "usage: adelie-agent PORT");
-	port = open(argv[1], O_RDWR | O_CLOEXEC);
-	if (port < 0)
+	if (argc > 2)
+		errx(2, "usage: adelie-agent [PORT]");
+	if (argc == 2)
+		from_host = to_host = open(argv[1], O_RDWR | O_CLOEXEC);
+	if (from_host < 0)
 		err(1, "%s", argv[1]);
+	agent_pid = getpid();
+	atexit(kill_jobs);
 
 	sigemptyset(&child_exits);
 	sigaddset(&child_exits, SIGCHLD);

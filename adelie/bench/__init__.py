@@ -49,6 +49,13 @@ def new_run(settings: Settings, tests: Sequence[str], full: bool | None) -> Run:
     )
 
 
+def _use_driver(run: Run, driver: str) -> None:
+    """Where there is a client, the definitions' e1000e stands for the driver that serves it."""
+    for plan in run.plans:
+        if plan.client:
+            plan.modules = [driver if name == "e1000e" else name for name in plan.modules]
+
+
 def _outline(run: Run) -> list[str]:
     """The choices that shape a run, one to a line."""
     lines = [f"size: {run.size}", f"tests: {', '.join(plan.name for plan in run.plans)}"]
@@ -64,15 +71,16 @@ def _outline(run: Run) -> list[str]:
     return lines
 
 
-def _check_unchanged(
-    folder: Path, run: Run, settings: Settings, tests: Sequence[str], full: bool | None
-) -> None:
+def _as_asked_now(run: Run, settings: Settings, tests: Sequence[str], full: bool | None) -> Run:
     """What the command line leaves out is taken from the run, so that `--resume` is enough."""
-    wanted = new_run(
+    return new_run(
         settings,
         tests or [plan.name for plan in run.plans],
         run.size == "full" if full is None else full,
     )
+
+
+def _check_unchanged(folder: Path, run: Run, wanted: Run) -> None:
     labels = {"- ": "was ", "+ ": "now "}
     changes = [
         labels[line[:2]] + line[2:]
@@ -106,16 +114,20 @@ def run_bench(
         folder = None
         if resume:
             folder, run = stack.enter_context(store.reopen(store.RESULTS_DIR))
-            _check_unchanged(folder, run, settings, tests, full)
-            progress.note(f"Resuming {folder}, which has {len(run.measured())} samples.")
+            wanted = _as_asked_now(run, settings, tests, full)
         else:
-            run = new_run(settings, tests, full)
+            run = wanted = new_run(settings, tests, full)
+        testbed = stack.enter_context(open_testbed(settings))
+        _use_driver(wanted, testbed.nic_driver())
+        if folder:
+            _check_unchanged(folder, run, wanted)
+            progress.note(f"Resuming {folder}, which has {len(run.measured())} samples.")
         if note is not None:
             # An argument can hold bytes that are not text, and JSON cannot.
             run.note = note.encode(errors="replace").decode()
 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="adelie-bench-")))
-        runner = Runner(run, stack.enter_context(open_testbed(settings)), scratch)
+        runner = Runner(run, testbed, scratch)
         disk_bytes = disk_needed(runner.kernels, settings) + runner.disk_bytes()
         progress.note(runner.summary(disk_bytes))
         cache.require_space(disk_bytes, "this run")

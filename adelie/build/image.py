@@ -1,30 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The guests' root file system: one Debian image for every kernel and both roles."""
 
-import os
 import re
 import shlex
 import tempfile
 from pathlib import Path
 
 from adelie import cache, process, progress
+from adelie.build import disk
 from adelie.build.files import File
 from adelie.paths import data_dir
 
 SUITE = "bookworm"
 IMAGE_BYTES = 2 * cache.GIB
 
-_DISK_SIZE = "8G"  # As the guest sees it. The file is sparse.
 _UNWANTED = ("doc", "info", "locale", "man")
 _NETWORK_HELP = "Check that `apt-get update` works on this host, then run the command again."
-
-# A tar file can hold root's files and device nodes whoever made it. fakeroot carries them over
-# into the image, and mke2fs -d needs no mount.
-_TAR_TO_EXT4 = """
-mkdir root
-tar -xpf root.tar --numeric-owner --same-owner -C root
-mke2fs -q -t ext4 -E lazy_itable_init=0,lazy_journal_init=1 -d root "$1" "$2"
-"""
 
 
 def parse_packages(text: str) -> list[str]:
@@ -53,7 +44,7 @@ def _host_apt_arguments() -> list[str]:
     return [*(f"--aptopt={line}" for line in proxies), *debian_sources(targets)]
 
 
-def _bootstrap(packages: list[str], customize: File, tarball: Path) -> None:
+def bootstrap(packages: list[str], customize: File, tarball: Path) -> None:
     # Without root, mmdebstrap works as another user ID, which cannot enter the user's cache.
     with tempfile.TemporaryDirectory(prefix="adelie-") as public:
         Path(public).chmod(0o755)
@@ -79,23 +70,29 @@ def _bootstrap(packages: list[str], customize: File, tarball: Path) -> None:
         )
 
 
+def _recipe() -> tuple[list[str], File]:
+    packages = parse_packages((data_dir("vms") / "packages.txt").read_text())
+    return packages, File.read(data_dir("vms") / "customize")
+
+
+def image_key() -> str:
+    packages, customize = _recipe()
+    return cache.digest(SUITE, disk.SIZE, disk.TAR_TO_EXT4, customize.content, *packages)
+
+
 def build_image() -> Path:
     """The ext4 image, built first if need be. Nothing may write to it."""
-    packages = parse_packages((data_dir("vms") / "packages.txt").read_text())
-    customize = File.read(data_dir("vms") / "customize")
 
     def fill(folder: Path) -> None:
         cache.require_space(IMAGE_BYTES, "the guest image")
-        with progress.task("Building the guest image", seconds=90), cache.scratch() as work:
-            _bootstrap(packages, customize, work / "root.tar")
-            as_root = [] if os.geteuid() == 0 else ["fakeroot", "--"]
-            process.run(
-                [*as_root, "sh", "-ec", _TAR_TO_EXT4, "sh", folder / "root.img", _DISK_SIZE],
-                cwd=work,
-                failure="Cannot make the guests' file system.",
-                next_step="Fix the error above and run the command again.",
-            )
+        with progress.task("Building the guest image", seconds=90):
+            bootstrap(*_recipe(), folder / "root.tar")
+            disk.write_file_system(folder / "root.img", folder / "root.tar")
         (folder / "root.img").chmod(0o444)
 
-    key = cache.digest(SUITE, _DISK_SIZE, _TAR_TO_EXT4, customize.content, *packages)
-    return cache.entry("images", key, fill, keep=2) / "root.img"
+    return cache.entry("images", image_key(), fill, keep=2) / "root.img"
+
+
+def build_archive() -> Path:
+    """The image's files as a tar file, for machines that keep them in a folder."""
+    return build_image().with_name("root.tar")

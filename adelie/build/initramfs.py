@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from adelie import cache, process
+from adelie.build import files
 from adelie.build.files import File
 from adelie.build.kernel import Kernel
 from adelie.errors import AdelieError
@@ -19,23 +20,25 @@ def is_static(program: Path) -> bool:
     return "LOAD" in headers and "INTERP" not in headers
 
 
-def _build_agent() -> Path:
-    source = File.read(data_dir("vms") / "agent.c")
+def build_program(name: str) -> Path:
+    """vms/NAME.c, as a static program."""
+    source = File.read(data_dir("vms") / f"{name}.c")
 
     def fill(folder: Path) -> None:
-        source.write(folder / "agent.c")
+        source.write(folder / f"{name}.c")
         process.run(
-            ["gcc", "-O2", "-Wall", "-static", "-s", "-o", "agent", "agent.c"],
+            ["gcc", "-O2", "-Wall", "-static", "-s", "-o", name, f"{name}.c"],
             cwd=folder,
-            failure="The guest agent, vms/agent.c, does not compile.",
+            failure=f"The guests' program vms/{name}.c does not compile.",
             next_step="`adelie doctor` checks for the static C library that it needs.",
         )
 
-    return cache.entry("agents", cache.digest(source.content), fill, keep=2) / "agent"
+    return cache.entry("agents", cache.digest(source.content), fill, keep=4) / name
 
 
 def build_initramfs(kernel: Kernel) -> Path:
-    agent, init = _build_agent(), File.read(data_dir("vms") / "init")
+    agent, init = build_program("agent"), File.read(data_dir("vms") / "init")
+    scripts = files.snapshot(data_dir("vms") / "host")
     busybox = Path(process.which("busybox"))
 
     def fill(folder: Path) -> None:
@@ -49,6 +52,8 @@ def build_initramfs(kernel: Kernel) -> Path:
             shutil.copytree(kernel.folder / "lib", root / "lib")
             shutil.copy(agent, root)
             File(init.content, executable=True).write(root / "init")
+            for name, script in scripts.items():
+                File(script.content, executable=True).write(root / "host" / name)
             File.read(busybox).write(root / "bin/busybox")
             process.run(
                 ["sh", "-ec", _ARCHIVE, "sh", folder / "initramfs.cpio"],
@@ -57,5 +62,7 @@ def build_initramfs(kernel: Kernel) -> Path:
                 next_step="Fix the error above and run the command again.",
             )
 
-    key = cache.digest(kernel.recipe.key, str(agent), init.content, busybox.read_bytes())
+    key = cache.digest(
+        kernel.recipe.key, str(agent), init.content, files.digest(scripts), busybox.read_bytes()
+    )
     return cache.entry("initramfs", key, fill, keep=8) / "initramfs.cpio"

@@ -35,6 +35,12 @@ class Kernel:
     def config_hash(self) -> str:
         return cache.digest((self.folder / "config").read_bytes())
 
+    def drivers(self) -> set[str]:
+        """The names of its modules, those that are built in included."""
+        folder = self.folder / "lib/modules" / self.release
+        lists = [(folder / name).read_text() for name in ("modules.order", "modules.builtin")]
+        return {Path(path).stem.replace("-", "_") for path in " ".join(lists).split()}
+
 
 def _check_required_modules(recipe: Recipe, built: list[Path]) -> None:
     names = [module.stem.replace("-", "_") for module in built]

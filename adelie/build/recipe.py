@@ -59,6 +59,8 @@ class Recipe:
     required_modules: tuple[str, ...]
     defaults: dict[str, kconfig.Option] = field(default_factory=dict)
     """A whole configuration under `options`. Kconfig may drop these."""
+    keep_going: bool = False
+    """Have one build find every module that does not compile."""
 
     @cached_property
     def key(self) -> str:
@@ -100,10 +102,22 @@ def read_fragment(name: str) -> dict[str, kconfig.Option]:
     return kconfig.parse(text, f"kernel-src/{path}")
 
 
+def read_series() -> dict[str, File]:
+    return _top_level(data_dir("kernel-src") / "patches", "*.patch")
+
+
+def read_overlay() -> dict[str, File]:
+    plugin = _top_level(data_dir("plugin"), "*.c", "*.cc", "*.h")
+    overlay = files.snapshot(data_dir("kernel-src") / "overlay")
+    return overlay | {f"{PLUGIN_FOLDER}/{path}": file for path, file in plugin.items()}
+
+
 def read_recipe(name: str, settings: Settings) -> Recipe:
     check_kernel_name(name)
-    flavour, kernel_src = KERNELS[name], data_dir("kernel-src")
+    return flavoured_recipe(name, KERNELS[name], settings)
 
+
+def flavoured_recipe(name: str, flavour: Flavour, settings: Settings) -> Recipe:
     layers = [read_fragment(fragment) for fragment in flavour.fragments]
 
     series, overlay, required = {}, {}, []
@@ -111,10 +125,7 @@ def read_recipe(name: str, settings: Settings) -> Recipe:
         layers.append({"CONFIG_ADELIE_MOVABLE_MODULES": _movable_option(settings.movable_modules)})
         required = [module for module in settings.movable_modules if module != "all"]
     if flavour.patched:
-        series = _top_level(kernel_src / "patches", "*.patch")
-        plugin = _top_level(data_dir("plugin"), "*.c", "*.cc", "*.h")
-        overlay = files.snapshot(kernel_src / "overlay")
-        overlay |= {f"{PLUGIN_FOLDER}/{path}": file for path, file in plugin.items()}
+        series, overlay = read_series(), read_overlay()
     layers.append(kconfig.parse("\n".join(settings.extra_kconfig), "EXTRA_KCONFIG"))
 
     return Recipe(

@@ -80,7 +80,12 @@ def build_sample(like: Recipe, config: Path | None, size: int | None, seed: int)
     if not (like.source.home / name).exists():
         cache.require_space(sample_bytes(len(drawn)), f"the {name} kernel")
     recipe = replace(
-        like, name=name, defaults=options, options=_fragment(like.patched), required_modules=()
+        like,
+        name=name,
+        defaults=options,
+        options=_fragment(like.patched),
+        required_modules=(),
+        keep_going=True,
     )
     kernel, causes = _build(recipe, modules)
     return SampleKernel(kernel, sorted(modules), drawn, causes)

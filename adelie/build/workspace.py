@@ -106,8 +106,7 @@ class Workspace:
                 compiled = sum(1 for _ in self.objects.rglob("*.o"))
                 work.total = max(_TYPICAL_OBJECTS - compiled, 0)
             failure = f"The {recipe.name} kernel does not compile."
-            # In a whole configuration, one run should find every module that does not compile.
-            persist = ["--keep-going", "KBUILD_MODPOST_WARN=1"] if recipe.defaults else []
+            persist = ["--keep-going", "KBUILD_MODPOST_WARN=1"] if recipe.keep_going else []
             self.make(*persist, "bzImage", "modules", failure=failure, work=work)
         self._record("built", recipe.key)
 

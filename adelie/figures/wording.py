@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from adelie.results.schema import Axis, Clock, Plan, Point, Run, Series, Value
 from adelie.statistics import Estimate
 
-_ACCELERATORS = {"tcg": "emulated (QEMU TCG), not hardware timings", "kvm": "under KVM"}
+_ACCELERATORS = {
+    "tcg": ("emulated", "emulated (QEMU TCG), not hardware timings"),
+    "kvm": ("KVM", "under KVM"),
+    "virtualbox": ("VirtualBox", "under VirtualBox"),
+    "hypervisor": ("virtual machine", "in a virtual machine"),
+}
+"""In a title, and in a sentence. Any other, such as 'hardware', is shown as it is."""
 
 
 def number(value: float) -> str:
@@ -57,7 +63,7 @@ def point(axes: Sequence[Axis], values: Point) -> str:
 
 def accelerator(run: Run, clock: Clock) -> str:
     name = next(boot.accelerator for boot in run.boots if boot.clock == clock)
-    return "emulated" if name == "tcg" else name.upper()
+    return _ACCELERATORS[name][0] if name in _ACCELERATORS else name
 
 
 def conditions(run: Run, series: Series) -> str:
@@ -68,7 +74,7 @@ def conditions(run: Run, series: Series) -> str:
     if series.clock == "icount":
         text = "instructions counted by the emulator, not time"
     else:
-        how = _ACCELERATORS.get(boot.accelerator, f"on {boot.accelerator}")
+        _, how = _ACCELERATORS.get(boot.accelerator, ("", f"on {boot.accelerator}"))
         text = f"{how}; {boot.cpus} server CPU{'s' * (boot.cpus > 1)}"
     return text + ("; return-thunk mitigations off in every kernel" if boot.thunks_off else "")
 

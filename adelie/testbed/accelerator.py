@@ -9,7 +9,8 @@ from pathlib import Path
 from adelie import cache, process, progress
 from adelie.errors import AdelieError, GuestError
 from adelie.paths import cache_dir
-from adelie.testbed.guest import BOOT_SECONDS, QemuGuest
+from adelie.testbed.agent_guest import BOOT_SECONDS
+from adelie.testbed.guest import QemuGuest
 from adelie.testbed.machine import QEMU, Machine
 
 _TRIAL_SECONDS = 15

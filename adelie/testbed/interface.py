@@ -37,7 +37,7 @@ class Provenance:
     config_hash: str
     compiler: str
     accelerator: str
-    """'kvm' or 'tcg' (emulation)."""
+    """'tcg' (emulation), 'kvm', 'virtualbox', 'hypervisor' (any other) or 'hardware' (none)."""
     icount: bool
     cpus: int
     command_line: str
@@ -114,7 +114,7 @@ class Testbed(ABC):
     ) -> None:
         """Boot or reboot the server into `kernel`, and return when it takes commands.
 
-        Nothing written to the server before survives, and a client is restarted with it.
+        Nothing written to the server's working folder or /tmp survives.
         `cpus` defaults to SERVER_CPUS. With `icount` the server has one emulated CPU, on which
         a nanosecond is an instruction. `append` is added to the kernel's command line.
         """
@@ -130,6 +130,10 @@ class Testbed(ABC):
     @abstractmethod
     def server_address(self, nic: Nic = "e1000e") -> str:
         """The IPv4 address at which the client reaches the server through this NIC."""
+
+    def nic_driver(self) -> str:
+        """The module behind `server_address()`. This needs no boot."""
+        return "e1000e"
 
     @abstractmethod
     def build_module(self, folder: Path, kernel: str, variables: Sequence[str] = ()) -> list[Path]:
@@ -147,7 +151,7 @@ class Testbed(ABC):
 
     @abstractmethod
     def accelerator(self) -> str:
-        """'kvm' or 'tcg': how the server runs when it is booted without `icount`."""
+        """How the server runs when it is booted without `icount`; see Provenance."""
 
     @abstractmethod
     def provenance(self) -> Provenance:

@@ -20,11 +20,11 @@ from adelie.testbed import accelerator
 from adelie.testbed.guest import QemuGuest
 from adelie.testbed.interface import Nic, Provenance, Testbed
 from adelie.testbed.machine import Link, Machine
+from adelie.testbed.provenance import describe
 
 CLIENT_KERNEL = "vanilla"
 
-_SERVER_MIB_PER_CPU = 512
-_CLIENT_MEMORY_MIB = 512
+CLIENT_MEMORY_MIB = 512
 _SERVER_LINKS = {
     "e1000e": Link("e1000e", "52:54:00:ad:01:01", "10.77.1.1"),
     "e1000": Link("e1000", "52:54:00:ad:02:01", "10.77.2.1"),
@@ -47,11 +47,6 @@ class QemuTestbed(Testbed):
     """Each kernel is read from the data folders once: later edits do not change a run."""
 
     def __init__(self, settings: Settings) -> None:
-        if settings.hostname:
-            raise AdelieError(
-                f"HOSTNAME is set to {settings.hostname!r}, but real hosts are not supported yet.",
-                "Remove HOSTNAME from config.py to use QEMU guests.",
-            )
         self._settings = settings
         self._accelerator = accelerator.forced(settings.accelerator)
         self._kernels: dict[str, Kernel] = {}
@@ -90,7 +85,7 @@ class QemuTestbed(Testbed):
             image=build_image(),
             accelerator="tcg",
             cpus=self._settings.server_cpus,
-            memory_mib=_SERVER_MIB_PER_CPU * max(self._settings.server_cpus, 2),
+            memory_mib=self._settings.memory_mib(),
             links=tuple(_SERVER_LINKS.values()),
         )
 
@@ -162,7 +157,7 @@ class QemuTestbed(Testbed):
             name="client",
             accelerator=self.accelerator(),
             cpus=1,
-            memory_mib=_CLIENT_MEMORY_MIB,
+            memory_mib=CLIENT_MEMORY_MIB,
             links=_CLIENT_LINKS,
         )
 
@@ -207,23 +202,12 @@ class QemuTestbed(Testbed):
             self.client.check_kernel_log()
 
     def provenance(self) -> Provenance:
-        def ask(command: str) -> str:
-            return self.server.run(command, check=True).stdout.strip()
-
-        machine, kernel = self.server.machine, self._kernels[self._booted]
-        flaws = ask("cd /sys/devices/system/cpu/vulnerabilities && grep . *").splitlines()
-        return Provenance(
-            kernel=self._booted,
-            kernel_release=ask("uname -r"),
-            source_version=kernel.source_version,
-            config_hash=kernel.config_hash,
-            compiler=kernel.recipe.compiler.version,
+        machine = self.server.machine
+        return describe(
+            self.server,
+            self._kernels[self._booted],
             accelerator=machine.accelerator,
             icount=machine.icount,
-            cpus=machine.cpus,
-            command_line=machine.command_line,
             qemu_version=accelerator.qemu_version(),
-            guest_cpu=accelerator.cpu_model(ask("cat /proc/cpuinfo")),
             host_cpu=accelerator.host_cpu(),
-            mitigations=dict(line.split(":", 1) for line in flaws),
         )

@@ -17,7 +17,8 @@ from adelie.errors import AdelieError, GuestError
 from adelie.progress import note
 from adelie.settings import Settings
 from adelie.testbed import console
-from adelie.testbed.guest import QemuGuest, check_copyable
+from adelie.testbed.agent_guest import check_copyable
+from adelie.testbed.guest import QemuGuest
 from adelie.testbed.interface import Command
 from adelie.testbed.qemu import QemuTestbed
 

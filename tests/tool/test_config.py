@@ -104,7 +104,31 @@ def test_a_huge_file_is_refused(load):
         load("#" * (2 << 20))
 
 
-def test_a_real_host_is_refused_only_when_a_testbed_opens(load):
-    settings = load('HOSTNAME = "server.example"')
-    with pytest.raises(AdelieError, match="real hosts are not supported yet"):
+def test_real_hosts_need_a_client_and_a_folder(load):
+    settings = load('HOSTNAME = "server.example"').model_copy(update={"testbed": "hosts"})
+    with pytest.raises(AdelieError, match="has to set CLIENT_HOSTNAME and HOST_FOLDER"):
         open_testbed(settings)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'HOSTNAME = "-oProxyCommand=x"',
+        'CLIENT_HOSTNAME = "a b"',
+        'HOST_FOLDER = "/"',
+        'HOST_FOLDER = "/srv/../etc"',
+        'HOST_FOLDER = "/srv/my folder"',
+        'HOST_FOLDER = "adelie"',
+    ],
+)
+def test_names_that_ssh_or_grub_would_misread_are_refused(load, line):
+    with pytest.raises(AdelieError, match=f"line 1: {line.split()[0]} is .*expected"):
+        load(line)
+
+
+def test_hosts_may_be_written_loosely(load):
+    settings = load(
+        'HOSTNAME = " me@host "\nETH_NAME = ""\nHOST_FOLDER = "/srv/a/"\nSSH_OPTIONS = "-i \'a b\'"'
+    )
+    assert (settings.hostname, settings.eth_name) == ("me@host", None)
+    assert (settings.host_folder, settings.ssh_options) == ("/srv/a", ["-i", "a b"])
