@@ -19,8 +19,11 @@ _SHORT_DELAYS = "lpj=40000 nolapic_timer"
 _THUNK_FILES = ("spec_rstack_overflow", "retbleed")
 _THUNK_WORDS = ("Safe RET", "untrained return thunk", "Stuffing")
 
-# The linker's build IDs. A change to the plugin may show in modules alone.
-_BUILD_IDS = "cat /sys/kernel/notes /sys/module/*/notes/.note.gnu.build-id | sha256sum"
+# The linker's build IDs. A change to the plugin may show in modules alone. These are the ones that
+# every server loads, whatever its hardware.
+_ALWAYS_LOADED = ("e1000", "e1000e", "ext4", "jbd2", "mbcache", "nvme", "nvme_core")
+_MODULE_IDS = " ".join(f"/sys/module/{name}/notes/.note.gnu.build-id" for name in _ALWAYS_LOADED)
+_BUILD_IDS = f"cat /sys/kernel/notes {_MODULE_IDS} | sha256sum"
 
 _KERNEL_FIELDS = ("kernel_release", "source_version", "config_hash", "compiler", "kernel_build")
 _MACHINE_FIELDS = ("accelerator", "cpus", "host_cpu", "guest_cpu", "qemu_version")

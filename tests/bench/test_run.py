@@ -254,3 +254,9 @@ def test_a_run_that_would_fill_the_disk_is_refused(run_bench, bed, monkeypatch):
     with pytest.raises(AdelieError, match=r"it needs 2\.6 GiB"):
         run_bench("MYSQL", full=True)
     assert not hasattr(bed, "prepared")
+
+
+def test_the_driver_that_serves_the_client_is_the_one_that_moves(bed, run_bench):
+    bed.nic_driver = lambda: "igb"
+    moved = {name for sample in run_bench("APACHE").samples for name in sample.moves}
+    assert ("igb" in moved, "e1000e" in moved) == (True, False)

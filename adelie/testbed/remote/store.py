@@ -32,7 +32,7 @@ if [ ! -e "$folder/.adelie-lts" ] && [ -n "$(ls -A "$folder" 2>/dev/null)" ]; th
 fi
 path=$folder
 while [ "$path" ]; do
-    if [ -e "$path" ] && [ "$(find "$path" -maxdepth 0 ! -user root -o -perm /002)" ]; then
+    if [ -e "$path" ] && [ "$(find "$path" -maxdepth 0 ! -user root -o -perm /022)" ]; then
         refuse "Users other than root can change $path." \
             "Set HOST_FOLDER in config.py to a folder of root's, such as /srv/adelie."
     fi
