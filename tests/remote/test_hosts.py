@@ -106,6 +106,7 @@ def test_a_run_writes_in_its_folder_alone_and_ends_on_the_hosts_kernel(
     assert all(s.moves["e1000e"] > 10 for s in run.samples if s.variant == "20ms")
 
     assert (server.sh("uname -r"), client.boot_id()) == (own_kernel, client_boot)
+    assert "recovery" not in server.sh("dmesg | grep EXT4")
     assert (server.sh(CHANGED), client.sh(CHANGED)) == ("/boot/grub/grubenv\n", "")
 
 

@@ -39,9 +39,16 @@ static bool needs_flush;
 
 DECLARE_FAULT_ATTR(adelie_fail_alloc);
 
+/*
+ * ADELIE_RANGE_START is an alternative, and is wrong between its two patches.
+ * text_poke_early() looks addresses up in that time, so they need variables.
+ */
+static unsigned long range_start __ro_after_init;
+static unsigned long range_size __ro_after_init;
+
 static __always_inline bool in_reserved_range(unsigned long addr)
 {
-	return addr - ADELIE_RANGE_START < ADELIE_RANGE_SIZE;
+	return addr - range_start < range_size;
 }
 
 static __always_inline unsigned int table_index(unsigned long addr, int level)
@@ -315,4 +322,6 @@ void __init adelie_reserve_range(void)
 			panic("adelie: cannot reserve the address range\n");
 		native_set_pgd(pgd, native_make_pgd(table_entry(page)));
 	}
+	range_start = ADELIE_RANGE_START;
+	range_size = ADELIE_RANGE_SIZE;
 }
