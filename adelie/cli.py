@@ -183,6 +183,17 @@ def compare(
 
 
 @app.command()
+def combine(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Store the result here.")],
+) -> None:
+    """Make one run of several, with each experiment from the last that has it."""
+    from adelie.results.combine import run_combine
+
+    run_combine(runs, out)
+
+
+@app.command()
 def gadgets(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False)],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,

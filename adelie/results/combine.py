@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""`adelie combine`: one run out of experiments that were run at different times."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from adelie.errors import AdelieError
+from adelie.results import store
+from adelie.results.schema import Boot, Clock, Plan, Run, Sample
+
+# What a report states once for all the samples of a clock.
+_CONDITIONS: dict[Clock, tuple[str, ...]] = {
+    "wall": ("accelerator", "cpus", "host_cpu", "guest_cpu", "thunks_off"),
+    "icount": ("guest_cpu", "thunks_off"),
+}
+
+
+def _is_exact(plan: Plan, sample: Sample) -> bool:
+    return next(series.exact for series in plan.series if series.clock == sample.clock)
+
+
+def _check_conditions(boots: Sequence[Boot]) -> None:
+    for clock, fields in _CONDITIONS.items():
+        for field in fields:
+            values = {str(getattr(boot, field)) for boot in boots if boot.clock == clock}
+            if len(values) > 1:
+                raise AdelieError(
+                    f"These runs were measured under different conditions: {field} is "
+                    f"{' in one and '.join(sorted(values))} in another.",
+                    "Plot each by itself, or set them side by side with `adelie compare`.",
+                )
+
+
+def _note(runs: Sequence[Run], sources: dict[str, Run]) -> str:
+    lines = []
+    for run in runs:
+        names = ", ".join(name for name, source in sources.items() if source is run)
+        if names and run is not runs[0]:
+            lines.append(f"From the run of {run.started:%Y-%m-%d %H:%M %Z}: {names}.")
+        if names and run.note:
+            lines.append(run.note)
+    return "\n".join(lines)
+
+
+def combine(runs: Sequence[Run]) -> Run:
+    """Each experiment comes whole, with its own baseline, from the last run that measured it."""
+    if len({run.size for run in runs}) > 1:
+        raise AdelieError(
+            "Some of these runs are quick and some are full.", "Combine runs of one size."
+        )
+    plans: dict[str, Plan] = {}
+    sources: dict[str, Run] = {}
+    for run in runs:
+        measured = {key.experiment for key in run.measured()}
+        for plan in run.plans:
+            if plan.name in measured or plan.name not in plans:
+                plans[plan.name], sources[plan.name] = plan, run
+
+    kept = [
+        (run.boots[sample.boot], sample)
+        for name, run in sources.items()
+        for sample in run.samples
+        if sample.experiment == name
+    ]
+    # Exact counts do not depend on the machine. The first boot of a clock describes the others.
+    measuring = [boot for boot, sample in kept if not _is_exact(plans[sample.experiment], sample)]
+    _check_conditions(measuring)
+    boots = {id(boot): boot for boot in [*measuring, *(boot for boot, _ in kept)]}
+    numbers = {identity: number for number, identity in enumerate(boots)}
+    samples = [sample.model_copy(update={"boot": numbers[id(boot)]}) for boot, sample in kept]
+    parts = {"plans": list(plans.values()), "boots": list(boots.values()), "samples": samples}
+    return runs[0].model_copy(update={**parts, "note": _note(runs, sources)})
+
+
+def run_combine(places: Sequence[Path], out: Path) -> None:
+    run = combine([store.load(store.find(place)) for place in places])
+    if (out / store.RUN_FILE).exists():
+        raise AdelieError(f"{out} already holds a run.", "Name a new folder with --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    store.save(out, run)
+    print(out)
