@@ -3,6 +3,7 @@ import gzip
 import lzma
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -58,7 +59,7 @@ def test_a_bad_configuration_is_refused(tmp_path, data, message):
 def test_a_rule_gives_its_modules_and_nothing_else(names, gap, other):
     words = [f"{name}.o" for name in names] + [f"{other}/"]
     text = f"{other}-$(CONFIG_B) += part.o\nobj-$(CONFIG_A)\t+= {gap.join(words)} # {other}.o\n"
-    assert list(choose.parse_makefile(text)) == [(n.replace("-", "_"), "CONFIG_A") for n in names]
+    assert list(choose.parse_makefile(text)) == [(f"{name}.ko", "CONFIG_A") for name in names]
 
 
 def test_the_sample_is_seeded_and_has_the_assembly_modules(tmp_path):
@@ -66,6 +67,7 @@ def test_the_sample_is_seeded_and_has_the_assembly_modules(tmp_path):
         "drivers": f"obj-$(CONFIG_A) += {' '.join(f'a{n}.o' for n in range(50))}",
         "fs": "obj-$(CONFIG_B) += built-in.o",
         "arch/arm/crypto": "obj-$(CONFIG_AES) += aes-arm.o",
+        "net": "obj-$(CONFIG_A) += deep/er-nic.o",
         "arch/x86/crypto": "obj-$(CONFIG_AES) += aes-x86.o",
     }
     for folder, rule in rules.items():
@@ -74,18 +76,25 @@ def test_the_sample_is_seeded_and_has_the_assembly_modules(tmp_path):
     (tmp_path / "config").write_text(CONFIG)
     modules = choose.find_modules(tmp_path, choose.read_config(tmp_path / "config"))
 
-    assert len(modules) == 51
+    assert len(modules) == 52
+    assert modules["er_nic"] == choose.Candidate("CONFIG_A", Path("net/deep/er-nic.ko"))
     assert choose.draw(modules, 0, 1) == ["aes_x86"]
     assert choose.draw(modules, 10, 1) == choose.draw(modules, 10, 1) != choose.draw(modules, 10, 2)
-    assert len(choose.draw(modules, 1000, 1)) == 51
+    assert len(choose.draw(modules, 1000, 1)) == 52
 
 
 def test_an_object_that_does_not_compile_is_traced_to_its_module(tmp_path):
     (tmp_path / "my-nic.mod").write_text("net/main.o\nnet/ring.o\n")
     (tmp_path / "other.mod").write_text("net/other.o\n")
-    error = CompileError(AdelieError("", ""), {"net/ring.o": "ring.c:1: error: bad asm"})
-    modules = dict.fromkeys(["my_nic", "other"], choose.Candidate("CONFIG_A", "net"))
-    assert unbuilt(error, modules, tmp_path) == {"my_nic": "ring.c:1: error: bad asm"}
+    causes = {"net/ring.o": "ring.c:1: error: bad asm", "net/un-ruled.o": "no rule"}
+    modules = {
+        name.replace("-", "_"): choose.Candidate("CONFIG_A", Path(f"net/{name}.ko"))
+        for name in ("my-nic", "other", "un-ruled")
+    }
+    assert unbuilt(CompileError(AdelieError("", ""), causes), modules, tmp_path) == {
+        "my_nic": "ring.c:1: error: bad asm",
+        "un_ruled": "no rule",
+    }
 
 
 def test_failures_are_listed_with_their_causes():

@@ -18,7 +18,7 @@ from adelie.errors import AdelieError
 DEBIAN_CONFIG = Path("/usr/src/linux-config-6.12/config.amd64_none_amd64.xz")
 MAX_CONFIG_BYTES = 4 << 20
 
-_ASSEMBLY_FOLDER = "arch/x86/crypto"
+_ASSEMBLY_FOLDER = Path("arch/x86/crypto")
 _NOT_THE_KERNEL = re.compile(r"Documentation|scripts|tools|arch/(?!x86$)[^/]+")
 _RULE = re.compile(r"^\s*obj-\$[({](CONFIG_\w+)[)}]\s*[+:]?=([^#\n]*)", re.MULTILINE)
 
@@ -28,7 +28,8 @@ Options = dict[str, kconfig.Option]
 @dataclass(frozen=True)
 class Candidate:
     option: str
-    folder: str
+    file: Path
+    """Where kbuild puts the module."""
 
 
 def _unpacked(path: Path) -> bytes:
@@ -64,10 +65,10 @@ def read_config(path: Path) -> Options:
 
 
 def parse_makefile(text: str) -> Iterator[tuple[str, str]]:
-    """The objects that kbuild makes modules of, each with the option that asks for it."""
+    """The modules that kbuild can make, each with the option that asks for it."""
     for option, words in _RULE.findall(text.replace("\\\n", " ")):
-        for name in re.findall(r"(?<![^\s/])([\w-]+)\.o(?!\S)", words):
-            yield name.replace("-", "_"), option
+        for stem in re.findall(r"(?<!\S)((?:\S*/)?[\w-]+)\.o(?!\S)", words):
+            yield f"{stem}.ko", option
 
 
 def find_modules(source: Path, options: Options) -> dict[str, Candidate]:
@@ -77,9 +78,9 @@ def find_modules(source: Path, options: Options) -> dict[str, Candidate]:
         here = Path(root).relative_to(source)
         folders[:] = sorted(f for f in folders if not _NOT_THE_KERNEL.fullmatch(str(here / f)))
         for file in {"Kbuild", "Makefile"}.intersection(files):
-            for name, option in parse_makefile(Path(root, file).read_text(errors="replace")):
+            for module, option in parse_makefile(Path(root, file).read_text(errors="replace")):
                 if option in wanted:
-                    found[name] = Candidate(option, str(here))
+                    found[Path(module).stem.replace("-", "_")] = Candidate(option, here / module)
     return found
 
 
@@ -90,7 +91,7 @@ def at_random(modules: Collection[str], size: int, seed: int) -> list[str]:
 def draw(modules: Mapping[str, Candidate], size: int, seed: int) -> list[str]:
     """A random sample, plus the modules that are mostly assembly."""
     sample = at_random(modules, size, seed)
-    assembly = [name for name, module in modules.items() if module.folder == _ASSEMBLY_FOLDER]
+    assembly = [name for name, module in modules.items() if module.file.parent == _ASSEMBLY_FOLDER]
     return sorted({*sample, *assembly})
 
 

@@ -77,9 +77,7 @@ def build_kernel(recipe: Recipe) -> Kernel:
 
     def fill(folder: Path) -> None:
         with open_workspace(recipe) as workspace:
-            objects = workspace.objects
-            order = (objects / "modules.order").read_text().split()
-            built = [Path(module).with_suffix(".ko") for module in order]
+            objects, built = workspace.objects, workspace.modules()
             _check_required_modules(recipe, built)
             for product in ("arch/x86/boot/bzImage", "vmlinux", "System.map"):
                 shutil.copy(objects / product, folder)

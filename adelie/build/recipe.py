@@ -61,6 +61,8 @@ class Recipe:
     """A whole configuration under `options`. Kconfig may drop these."""
     keep_going: bool = False
     """Have one build find every module that does not compile."""
+    only: dict[Path, str] | None = None
+    """Build just these modules, each if its option survives. They may lack what they depend on."""
 
     @cached_property
     def key(self) -> str:
@@ -71,6 +73,7 @@ class Recipe:
             files.digest(self.series),
             files.digest(self.overlay),
             *self.required_modules,
+            *([] if self.only is None else ["only:", *map(str, sorted(self.only))]),
         )
 
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A distribution's kernel with a sample of its modules, for the survey and for the census."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,13 +32,22 @@ def unbuilt(
     error: CompileError, modules: Mapping[str, choose.Candidate], objects: Path
 ) -> dict[str, str]:
     """The modules that the failed objects belong to. kbuild lists their parts in NAME.mod."""
-    found = {}
+    whole = {name: str(module.file.with_suffix(".o")) for name, module in modules.items()}
+    found = {name: error.causes[file] for name, file in whole.items() if file in error.causes}
     for listing in objects.rglob("*.mod"):
         name = listing.stem.replace("-", "_")
         causes = [error.causes[p] for p in listing.read_text().split() if p in error.causes]
         if causes and name in modules:
             found[name] = causes[0]
     return found
+
+
+def _without(recipe: Recipe, modules: Collection[choose.Candidate]) -> Recipe:
+    if recipe.only is None:
+        off = {module.option: kconfig.Option("n", "the survey") for module in modules}
+        return replace(recipe, defaults=recipe.defaults | off)
+    gone = {module.file for module in modules}
+    return replace(recipe, only={f: option for f, option in recipe.only.items() if f not in gone})
 
 
 def _build(
@@ -54,8 +63,7 @@ def _build(
             if failed.keys() <= causes.keys():
                 raise
             causes |= failed
-            off = {modules[name].option: kconfig.Option("n", "the survey") for name in failed}
-            recipe = replace(recipe, defaults=recipe.defaults | off)
+            recipe = _without(recipe, [modules[name] for name in failed])
 
 
 def _fragment(patched: bool) -> choose.Options:
@@ -66,8 +74,13 @@ def _fragment(patched: bool) -> choose.Options:
     return kept | {"CONFIG_LOCALVERSION": kconfig.Option('"-survey-vanilla"', "the census")}
 
 
-def build_sample(like: Recipe, config: Path | None, size: int | None, seed: int) -> SampleKernel:
-    """With the source and the patches of `like`. With no `size`, every module is built."""
+def build_sample(
+    like: Recipe, config: Path | None, size: int | None, seed: int, *, loadable: bool = True
+) -> SampleKernel:
+    """With the source and the patches of `like`. With no `size`, every module is built.
+
+    Modules that need not be `loadable` are built without the larger number that they depend on.
+    """
     options = choose.read_config(config or choose.DEBIAN_CONFIG)
     with like.source.unpacked() as source, progress.task("Choosing modules"):
         modules = choose.find_modules(source, options)
@@ -86,6 +99,7 @@ def build_sample(like: Recipe, config: Path | None, size: int | None, seed: int)
         options=_fragment(like.patched),
         required_modules=(),
         keep_going=True,
+        only=None if loadable else {modules[n].file: modules[n].option for n in drawn},
     )
     kernel, causes = _build(recipe, modules)
     return SampleKernel(kernel, sorted(modules), drawn, causes)

@@ -19,6 +19,7 @@ _TYPICAL_OBJECTS = 1310  # What base.config compiles; only the progress estimate
 _KBUILD_STEP = re.compile(r"  ([A-Z][A-Z0-9_]+)(?: \[M\])? +\S")
 _MAKE_CHATTER = re.compile(r"make(\[\d+\])?: (Entering|Leaving|\*\*\* Waiting)")
 _FAILED_OBJECT = re.compile(r"make(?:\[\d+\])?: \*\*\* \[.*: (\S+\.o)\] Error")
+_UNKNOWN_OBJECT = re.compile(r"make(?:\[\d+\])?: \*\*\* No rule to make target '(\S+\.o)'")
 
 
 class CompileError(AdelieError):
@@ -68,6 +69,8 @@ class Workspace:
                 errors.append(line)
             elif failed := _FAILED_OBJECT.match(line):
                 causes[failed[1]] = errors[-1]
+            elif unknown := _UNKNOWN_OBJECT.match(line):
+                causes[unknown[1]] = "this configuration does not build it"
             return None if _MAKE_CHATTER.match(line) else line
 
         jobs = len(os.sched_getaffinity(0))
@@ -107,8 +110,23 @@ class Workspace:
                 work.total = max(_TYPICAL_OBJECTS - compiled, 0)
             failure = f"The {recipe.name} kernel does not compile."
             persist = ["--keep-going", "KBUILD_MODPOST_WARN=1"] if recipe.keep_going else []
-            self.make(*persist, "bzImage", "modules", failure=failure, work=work)
+            if recipe.only is None:
+                self.make(*persist, "bzImage", "modules", failure=failure, work=work)
+            else:
+                # Given both kinds of target, kbuild would run once for each module.
+                self.make("bzImage", failure=failure, work=work)
+                if modules := self.modules():
+                    self.make(*persist, *map(str, modules), failure=failure, work=work)
         self._record("built", recipe.key)
+
+    def modules(self) -> list[Path]:
+        """The modules that the recipe builds, relative to `objects`."""
+        if self.recipe.only is None:
+            order = (self.objects / "modules.order").read_text().split()
+            return [Path(module).with_suffix(".ko") for module in order]
+        config = kconfig.parse((self.objects / ".config").read_text(), self.recipe.name)
+        modular = {name for name, option in config.items() if option.value == "m"}
+        return [file for file, option in self.recipe.only.items() if option in modular]
 
     def _patch(self) -> None:
         changed = sync_tree(self.pristine, self.source, self.recipe.series, self.recipe.overlay)

@@ -84,7 +84,7 @@ class Gadgets(Experiment):
         kernel, size, seed = self.testbed.built(name), self.option("sample"), self.option("seed")
         wanted, weight = None, 1.0
         if size:
-            built = build_sample(kernel.recipe, None, size, seed)
+            built = build_sample(kernel.recipe, None, size, seed, loadable=False)
             wanted = choose.at_random(built.population, size, seed)
             kernel, weight = built.kernel, len(built.population) / len(wanted)
         files = {file.stem.replace("-", "_"): file for file in kernel.folder.rglob("*.ko")}

@@ -86,7 +86,7 @@ def test_a_sample_stands_for_its_whole_distribution(run_bench, bed, monkeypatch)
     monkeypatch.setattr(
         gadgets,
         "build_sample",
-        lambda like, *_: SimpleNamespace(kernel=bed.built(like), population=population),
+        lambda like, *_, **__: SimpleNamespace(kernel=bed.built(like), population=population),
     )
     run = run_bench("GADGETS", census_sample=5)
     assert run.samples[0].values["kernel_share"] == pytest.approx(15)

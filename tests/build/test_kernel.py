@@ -4,13 +4,16 @@
 import shutil
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from adelie.build import build_all
+from adelie.build.kernel import build_kernel
 from adelie.build.module import ModuleSource
-from adelie.build.recipe import Compiler
+from adelie.build.recipe import Compiler, read_recipe
 from adelie.errors import AdelieError
 from adelie.settings import Settings
 
@@ -31,6 +34,21 @@ def test_only_the_kaslr_kernels_are_patched(project):
     assert "hooked" not in vanilla
     assert "ours" not in vanilla
     assert [p.name for p in (project.tree() / "src/scripts/gcc-plugins").iterdir()] == ["wrap.cc"]
+
+
+def test_a_recipe_may_ask_for_only_some_modules(project):
+    (project.linux / "fs").mkdir()
+    for name in ("wanted", "dropped", "other"):
+        (project.linux / f"fs/{name}.c").write_text(f"int {name};\n")
+    settings = Settings(kernel_source=project.linux, extra_kconfig=["CONFIG_IGB=m"])
+    whole = read_recipe("vanilla", settings)
+    only = {Path("fs/wanted.ko"): "CONFIG_IGB", Path("fs/dropped.ko"): "CONFIG_UNKNOWN"}
+
+    kernel = build_kernel(replace(whole, only=only))
+
+    assert [module.name for module in kernel.folder.rglob("*.ko")] == ["wanted.ko"]
+    assert project.compiled("vanilla") == sorted([*EVERYTHING, "fs/wanted.c"])
+    assert build_kernel(whole).drivers() == set()
 
 
 def test_each_edit_recompiles_only_what_it_changed(project):

@@ -27,7 +27,11 @@ bzImage: $(sources:%.c=$(O)/%.o)
 	@mkdir -p $(O)/arch/x86/boot $(O)/include/config
 	@cat $^ | tee $(O)/vmlinux >$(O)/arch/x86/boot/bzImage
 	@echo 6.12.7 >$(O)/include/config/kernel.release
-	@touch $(O)/System.map
+	@cd $(O) && touch System.map modules.builtin modules.builtin.modinfo
 
 modules:
-	@cd $(O) && touch modules.order modules.builtin modules.builtin.modinfo
+	@touch $(O)/modules.order
+
+.SECONDARY:
+fs/%.ko: $(O)/fs/%.o
+	@cp $< $(O)/$@
