@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A booted server with the probe modules, and the views of it that the kernel tests share."""
 
+import math
 import re
 import time
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
+from scipy.stats import binomtest, chisquare
 
 from adelie.experiments.randmod import OPT_IN
 
@@ -118,3 +123,34 @@ def assert_features_work_while_moving(server):
     stats = server.stats()
     assert stats["retired"] == stats["freed"] > 0
     assert stats["stacks_mapped"] == stats["stacks_unmapped"] > 0
+
+
+def assert_address_bits_vary_evenly(server, bits, fixed_bit=None):
+    """`bits` are those of a page number in the range. One of the address's may have to be 0."""
+    with server.moving():
+        addresses = set(server.history())
+
+    assert len(addresses) > 500
+    assert len({address % PAGE for address in addresses}) == 1
+    if fixed_bit:
+        step = 1 << fixed_bit
+        assert not any(address & step for address in addresses)
+        addresses, bits = {a // (2 * step) * step + a % step for a in addresses}, bits - 1
+    pages = [address // PAGE for address in addresses]
+
+    # A fair source fails each check here less than once in a billion runs.
+    for bit in range(bits):
+        ones = sum(page >> bit & 1 for page in pages)
+        assert binomtest(ones, len(pages)).pvalue > 1e-9, f"bit {bit + 12}"
+    # Bits that each look fair could still depend on each other.
+    for shift in range(bits - 3):
+        counts = Counter(page >> shift & 15 for page in pages)
+        assert chisquare([counts[n] for n in range(16)]).pvalue > 1e-9, f"bit {shift + 12}"
+    assert math.log2(max(pages) - min(pages)) == pytest.approx(bits, abs=0.1)
+
+
+def call_a_retired_address(server):
+    old = server.where()
+    with server.moving():
+        eventually(lambda: not server.is_mapped(old))
+    assert server.guest.run(f"echo {old:#x} > {PROBE}/call_gone").status != 0

@@ -1,13 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Where a movable module runs, with four and with five levels of paging."""
 
-import math
-from collections import Counter
-
 import pytest
-from scipy import stats
 
-from .server import PAGE, PROBE, Server, eventually, mapping_at
+from .server import PROBE, Server, assert_address_bits_vary_evenly, eventually, mapping_at
 
 pytestmark = pytest.mark.vm
 
@@ -29,22 +25,7 @@ def test_the_address_changes_only_while_randmod_runs(server):
 
 def test_address_bits_vary_evenly(server):
     bits = 41 if "la57" in server.sh("cat /proc/cpuinfo").split() else 32
-    with server.moving():
-        addresses = set(server.history())
-
-    assert len(addresses) > 500
-    assert len({address % PAGE for address in addresses}) == 1
-    pages = [address // PAGE for address in addresses]
-
-    # A fair source fails each check here less than once in a billion runs.
-    for bit in range(bits):
-        ones = sum(page >> bit & 1 for page in pages)
-        assert stats.binomtest(ones, len(pages)).pvalue > 1e-9, f"bit {bit + 12}"
-    # Bits that each look fair could still depend on each other.
-    for shift in range(bits - 3):
-        counts = Counter(page >> shift & 15 for page in pages)
-        assert stats.chisquare([counts[n] for n in range(16)]).pvalue > 1e-9, f"bit {shift + 12}"
-    assert math.log2(max(pages) - min(pages)) == pytest.approx(bits, abs=0.1)
+    assert_address_bits_vary_evenly(server, bits)
 
 
 def test_the_old_address_is_gone(server):

@@ -12,9 +12,10 @@ pytestmark = [pytest.mark.vm, pytest.mark.slow]
 TRACING = "/sys/kernel/tracing"
 
 
-@pytest.fixture(scope="module")
-def booted(testbed):
-    server = Server(testbed, "kaslr-debug", "kunit.enable=1 adelie.stay_home=mbcache")
+@pytest.fixture(scope="module", params=["flare=off", "flare=on"])
+def booted(request, testbed):
+    append = f"kunit.enable=1 adelie.stay_home=mbcache {request.param}"
+    server = Server(testbed, "kaslr-debug", append)
     server.sh(f"mountpoint -q {TRACING} || mount -t tracefs none {TRACING}")
     return server
 

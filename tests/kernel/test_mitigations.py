@@ -59,3 +59,19 @@ def test_modules_move_once_the_administrator_opts_in(adelie):
     output = on_milan(adelie, OPT_IN, f"{script}; cat /sys/module/e1000/randmod/moves")
     assert int(output.splitlines()[1]) > 10
     assert "leave the kernel open to SRSO" in output
+
+
+@pytest.mark.parametrize(
+    ("append", "flaw", "state"),
+    [
+        ("retbleed=stuff spectre_v2=retpoline,generic", "retbleed", "Stuffing"),
+        ("indirect_target_selection=force", "indirect_target_selection", "Aligned branch"),
+    ],
+    ids=["call-depth", "aligned-thunks"],
+)
+def test_mitigations_can_patch_modules_under_flare(adelie, append, flaw, state):
+    cpu = ["--icount", "--qemu=-cpu", "--qemu=Skylake-Client"]
+    script = f"modprobe fuse && rmmod fuse && cat {VULNERABILITIES}/{flaw}"
+    done = adelie("exec", *cpu, f"--append=flare=on {append}", "--", script)
+    assert done.returncode == 0, done.stderr
+    assert state in done.stdout

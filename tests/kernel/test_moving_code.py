@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from .server import PROBE, assert_features_work_while_moving, eventually
+from .server import PROBE, assert_features_work_while_moving, call_a_retired_address, eventually
 
 pytestmark = pytest.mark.vm
 
@@ -63,6 +63,11 @@ def test_home_text_faults_and_the_dead_call_is_released(server):
 
     with server.moving():
         eventually(lambda: not server.is_mapped(old))
+
+
+def test_a_retired_address_faults(server):
+    call_a_retired_address(server)
+    server.testbed.check_kernel_log(["supervisor instruction fetch|unable to handle page fault"])
 
 
 def test_a_call_that_dies_gives_its_stack_back(server):

@@ -77,13 +77,14 @@ def test_calls_go_on_when_there_is_no_memory_for_stacks_or_moves(server):
         eventually(lambda: server.where() != where)
 
 
+@pytest.mark.parametrize("flare", ["off", "on"])
 @pytest.mark.parametrize(("option", "stack"), [(1, "ADELIE"), (0, "TASK")])
-def test_an_overflow_hits_the_guard_page(adelie, testbed, option, stack):
+def test_an_overflow_hits_the_guard_page(adelie, testbed, option, stack, flare):
     modules = testbed.build_module(HERE / "probe", "kaslr")
     done = adelie(
         "exec",
         *(f"--copy={module}" for module in modules),
-        f"--append={OPT_IN}",
+        f"--append={OPT_IN} flare={flare}",
         rf"--expect=BUG: {stack} stack guard page was hit(.|\n)* recurse\+0x",
         "--",
         "insmod adelie_peer.ko && insmod adelie_probe.ko && "

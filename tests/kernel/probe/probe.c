@@ -12,6 +12,7 @@
  *	spin		write milliseconds: keeps a CPU busy in the module
  *	warn		write anything: WARNs, two calls deep
  *	call_home	write the address that kallsyms gives for probe_where(): calls it
+ *	call_gone	write an address that is not mapped: calls it
  */
 #include <linux/debugfs.h>
 #include <linux/delay.h>
@@ -176,6 +177,16 @@ static int call_home_set(void *unused, u64 addr)
 }
 DEFINE_DEBUGFS_ATTRIBUTE(call_home_fops, NULL, call_home_set, "%llu\n");
 
+static int call_gone_set(void *unused, u64 addr)
+{
+	unsigned long (*fn)(void) = (void *)addr;
+
+	if (addr < TASK_SIZE_MAX || !readable_set(NULL, addr))
+		return -EINVAL;
+	return fn() ? 0 : -EIO;
+}
+DEFINE_DEBUGFS_ATTRIBUTE(call_gone_fops, NULL, call_gone_set, "%llu\n");
+
 static int __init probe_init(void)
 {
 	init_ip = caller_ip();
@@ -193,6 +204,7 @@ static int __init probe_init(void)
 	debugfs_create_file_unsafe("spin", 0200, dir, NULL, &spin_fops);
 	debugfs_create_file_unsafe("warn", 0200, dir, NULL, &warn_fops);
 	debugfs_create_file_unsafe("call_home", 0200, dir, NULL, &call_home_fops);
+	debugfs_create_file_unsafe("call_gone", 0200, dir, NULL, &call_gone_fops);
 	probe_add_key_files(dir);
 	probe_add_return_files(dir);
 	probe_add_stack_files(dir);

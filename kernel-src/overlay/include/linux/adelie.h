@@ -30,6 +30,7 @@ void adelie_reserve_range(void);
 int adelie_module_layout(struct module *mod, struct elf64_hdr *hdr,
 			 struct elf64_shdr *sechdrs);
 void *adelie_alloc_home(struct module *mod, size_t size);
+void *adelie_alloc_in_zone(struct module *mod, int type, size_t size);
 int adelie_module_link(struct module *mod);
 int adelie_module_sweep(struct module *mod);
 int adelie_module_start(struct module *mod);
@@ -87,6 +88,7 @@ static inline int adelie_module_layout(struct module *mod, void *hdr, void *sech
 }
 
 static inline void *adelie_alloc_home(struct module *mod, size_t size) { return NULL; }
+static inline void *adelie_alloc_in_zone(struct module *mod, int type, size_t size) { return NULL; }
 static inline int adelie_module_link(struct module *mod) { return 0; }
 static inline int adelie_module_sweep(struct module *mod) { return 0; }
 static inline int adelie_module_start(struct module *mod) { return 0; }

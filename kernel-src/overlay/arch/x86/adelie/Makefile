@@ -2,6 +2,7 @@
 
 # Loading
 obj-y += elf.o functions.o home.o layout.o link.o stubs.o sweep.o
+obj-$(CONFIG_FLARE) += zones.o
 # Running
 obj-y += core.o generation.o mapper.o reaper.o sleepers.o stack.o stackinfo.o sysfs.o
 obj-y += trampoline.o unwind.o

@@ -7,6 +7,7 @@
 
 #include <linux/adelie.h>
 #include <linux/cleanup.h>
+#include <linux/flare.h>
 #include <linux/mm.h>
 #include <linux/set_memory.h>
 #include <linux/slab.h>
@@ -42,13 +43,14 @@ static int make_segment(struct adelie_module *am, enum mod_mem_type type)
 {
 	const struct module_memory *mem = &am->mod->mem[type];
 	struct adelie_segment *seg = &am->segments[type];
-	unsigned int pages = (type == MOD_TEXT ? am->fixed.offset : mem->size) >> PAGE_SHIFT;
+	unsigned int pages = (type == MOD_TEXT ? adelie_moving_size(am) : mem->size) >> PAGE_SHIFT;
 
-	if (!pages)
+	if (!pages || !adelie_is_aliased(am, (unsigned long)mem->base))
 		return 0;
 
 	seg->home = (unsigned long)mem->base;
-	if (mod_mem_type_is_text(type)) {
+	/* Under FLARE it never was executable. */
+	if (mod_mem_type_is_text(type) && !flare_enabled) {
 		int err = set_memory_nx(seg->home, pages);
 
 		if (err)
@@ -193,14 +195,19 @@ int adelie_move(struct module *const *mods, unsigned int count, s64 budget_ns)
 
 	guard(adelie)();
 
+	for (unsigned int i = 0; i < count; i++)
+		ret = adelie_prepare_generation(mods[i]->arch.adelie) ?: ret;
+
+	/* Only under FLARE is there anything to flush: the dummies that were in those places. */
+	adelie_flush();
+
 	for (unsigned int i = 0; i < count; i++) {
 		struct adelie_module *am = mods[i]->arch.adelie;
-		int err = adelie_new_generation(am);
 
-		if (err)
-			ret = err;
-		else
-			WRITE_ONCE(am->moves, am->moves + 1);
+		if (!am->next)
+			continue;
+		adelie_publish_generation(am);
+		WRITE_ONCE(am->moves, am->moves + 1);
 	}
 	adelie_replace_used_stacks();
 	adelie_migrate_sleepers(budget_ns);

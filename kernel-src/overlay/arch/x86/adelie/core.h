@@ -34,16 +34,19 @@ struct adelie_area {
  * @generation: the mapping that new calls enter
  * @stack_limit: a call whose stack pointer is below this takes a pooled stack
  * @stack_users: requests for pooled stacks
+ * @next: the mapping that is about to replace it, during a round of moves
  * @mod: the module, once it has been placed
  * @load: the loader's state, until the sweep is done
  * @movable: it was built to move
  * @stays_home: why the module runs at home, or NULL if it runs far, from an alias
- * @home_start: where the search for its home starts, or 0 for the usual place
+ * @home_start: where the search for its home starts, or 0 for the usual place.
+ *		Under FLARE, it is an offset into each zone.
  * @unencrypted: how many of its functions leave their return address plain
  * @got: the addresses that the code loads, read-only
  * @plt: stubs for branches that leave the module, at the end of its moving text
  * @fixed: the text that stays executable at home: static call trampolines,
- *	   then @wrappers. It is the end of MOD_TEXT, and no alias includes it.
+ *	   then @wrappers. No alias includes it. It is the end of MOD_TEXT or,
+ *	   under FLARE, all of MOD_FIXED_TEXT.
  * @wrappers: a stub for each function whose address is taken
  * @entries: the struct adelie_entry of each wrapper, read-only
  * @segments: what a generation maps, by kind of memory
@@ -60,6 +63,7 @@ struct adelie_module {
 	unsigned long stack_limit;
 	unsigned int stack_users;
 
+	struct adelie_generation *next;
 	struct module *mod;
 	struct adelie_load *load;
 	bool movable;
@@ -98,12 +102,23 @@ static inline bool adelie_area_contains(const struct adelie_module *am,
 	return addr - (unsigned long)adelie_area_base(am, area) < area->size;
 }
 
+/* How much of MOD_TEXT an alias maps */
+static inline unsigned int adelie_moving_size(const struct adelie_module *am)
+{
+	return am->fixed.type == MOD_TEXT ? am->fixed.offset : am->mod->mem[MOD_TEXT].size;
+}
+
 /*
  * Where the code looks for its key. An alias has no use for the fixed text, so
- * the generation's own key page takes the place of that text's first page.
+ * the generation's own key page takes the place of that text's first page. Under
+ * FLARE only code may be there, and the key has the guard page after the data.
  */
 static inline unsigned long adelie_key_home(const struct adelie_module *am)
 {
+	const struct module_memory *data = &am->mod->mem[MOD_DATA];
+
+	if (am->fixed.type != MOD_TEXT)
+		return (unsigned long)data->base + data->size;
 	return (unsigned long)adelie_area_base(am, &am->fixed);
 }
 
@@ -116,7 +131,7 @@ static inline bool adelie_is_aliased(const struct adelie_module *am, unsigned lo
 /* Whether the home address @addr is code that runs from an alias */
 static inline bool adelie_is_moving_text(const struct adelie_module *am, unsigned long addr)
 {
-	return addr - (unsigned long)am->mod->mem[MOD_TEXT].base < am->fixed.offset ||
+	return addr - (unsigned long)am->mod->mem[MOD_TEXT].base < adelie_moving_size(am) ||
 	       within_module_mem_type(addr, am->mod, MOD_INIT_TEXT);
 }
 

@@ -149,13 +149,18 @@ int adelie_refuse(const struct adelie_load *load, unsigned int section, unsigned
 	char where[ADELIE_NAME_SIZE];
 
 	adelie_name_offset(load, section, offset, where);
-	if (!load->movable) {
+	if (adelie_may_settle_for_home(load)) {
 		pr_info("%s runs at its home address: %s %s %s, %s\n",
 			load->name, where, verb, what, reason);
 		return -ENOEXEC;
 	}
 
 	pr_err("%s: refused: %s %s %s, %s\n", load->name, where, verb, what, reason);
+	if (!load->movable) {
+		pr_err("%s: with flare=on it cannot fall back on its home address: add it to adelie.stay_home, and load it again\n",
+		       load->name);
+		return -ENOEXEC;
+	}
 	pr_err("%s: change that code, or build the module as not movable: keep it out of MOVABLE_MODULES or, if it is external, add \"ADELIE_MOVABLE := 0\" to its Kbuild file\n",
 	       load->name);
 	return -ENOEXEC;

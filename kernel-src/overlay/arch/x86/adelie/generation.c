@@ -30,6 +30,7 @@
  * struct adelie_generation is never freed, only reused, and its counters are
  * never reset. A late count on a reused one is undone by the second look.
  */
+#include <linux/flare.h>
 #include <linux/percpu.h>
 #include <linux/random.h>
 #include <linux/slab.h>
@@ -89,10 +90,10 @@ static struct adelie_generation *peek_spare(void)
 	return gen;
 }
 
-static bool has_room(unsigned long addr, unsigned int pages)
+static bool has_room(unsigned long addr, unsigned int pages, bool code)
 {
 	return addr - ADELIE_RANGE_START <= ADELIE_RANGE_SIZE - pages * PAGE_SIZE &&
-	       adelie_is_free(addr, pages);
+	       flare_in_stripe(addr, pages * PAGE_SIZE, code) && adelie_is_free(addr, pages);
 }
 
 static bool fits(const struct adelie_module *am, unsigned long delta)
@@ -100,15 +101,17 @@ static bool fits(const struct adelie_module *am, unsigned long delta)
 	for_each_mod_mem_type(type) {
 		const struct adelie_segment *seg = &am->segments[type];
 
-		if (seg->pages && !has_room(seg->home + delta, seg->pages))
+		if (seg->pages &&
+		    !has_room(seg->home + delta, seg->pages, mod_mem_type_is_text(type)))
 			return false;
 	}
-	return has_room(adelie_key_home(am) + delta, 1);
+	return has_room(adelie_key_home(am) + delta, 1, false);
 }
 
 /*
  * Put the text at a uniformly random page, among those where the whole module
- * fits. The range is so empty that a second draw is rare.
+ * fits. The range is so empty that a second draw is rare, but for FLARE, whose
+ * stripes turn down every other one.
  */
 static unsigned long random_delta(const struct adelie_module *am)
 {
@@ -172,16 +175,20 @@ static void retire(struct adelie_generation *gen)
 	suspect(gen);
 }
 
-/* Map @am at a new address, send new calls there, and retire the old one. */
-int adelie_new_generation(struct adelie_module *am)
+/* Map @am at a new address. The caller flushes, and then publishes it. */
+int adelie_prepare_generation(struct adelie_module *am)
 {
-	struct adelie_generation *old = am->generation;
-	struct adelie_generation *gen = peek_spare();
-	unsigned long delta = random_delta(am);
+	struct adelie_generation *gen;
+	unsigned long delta;
 	int err;
 
 	lockdep_assert_held(&adelie_lock);
 
+	if (am->next)
+		return 0;
+
+	gen = peek_spare();
+	delta = random_delta(am);
 	err = gen ? map_alias(am, delta, gen->key) : -ENOMEM;
 	if (err)
 		return err;
@@ -191,14 +198,33 @@ int adelie_new_generation(struct adelie_module *am)
 	gen->delta = delta;
 	*gen->key = adelie_make_key(get_random_u64());
 	adelie_totals.mappings++;
+	am->next = gen;
+	return 0;
+}
+
+/* Send new calls to the generation that was prepared, and retire the old one. */
+void adelie_publish_generation(struct adelie_module *am)
+{
+	struct adelie_generation *old = am->generation;
 
 	/* A call that sees the generation must see its delta, its key and its pages. */
-	smp_store_release(&am->generation, gen);
+	smp_store_release(&am->generation, am->next);
+	am->next = NULL;
 
 	if (old) {
 		retire(old);
 		adelie_totals.retired++;
 	}
+}
+
+int adelie_new_generation(struct adelie_module *am)
+{
+	int err = adelie_prepare_generation(am);
+
+	if (err)
+		return err;
+	adelie_flush();
+	adelie_publish_generation(am);
 	return 0;
 }
 

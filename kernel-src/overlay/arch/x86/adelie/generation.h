@@ -43,6 +43,8 @@ struct adelie_generation {
 };
 
 /* These need adelie_lock. */
+int adelie_prepare_generation(struct adelie_module *am);
+void adelie_publish_generation(struct adelie_module *am);
 int adelie_new_generation(struct adelie_module *am);
 void adelie_drop_generations(struct adelie_module *am);
 void adelie_unmap_idle_generations(void);

@@ -3,6 +3,7 @@
 #define pr_fmt(fmt) "adelie: " fmt
 
 #include <linux/adelie.h>
+#include <linux/flare.h>
 #include <linux/moduleparam.h>
 #include <linux/random.h>
 #include <linux/vmalloc.h>
@@ -83,13 +84,19 @@ const char *adelie_reason_to_stay(struct module *mod, const struct adelie_load *
 	return why;
 }
 
+/* Under FLARE it is too late once the text has a home, because that one cannot run. */
+bool adelie_may_settle_for_home(const struct adelie_load *load)
+{
+	return !load->movable && !(flare_enabled && load->placed);
+}
+
 /*
  * A stage of loading has failed with @err. If that was for code that cannot run
  * from an alias, a module that was not built to move can still run at home.
  */
 bool adelie_settle_for_home(struct adelie_module *am, int err)
 {
-	if (err != -ENOEXEC || am->movable)
+	if (err != -ENOEXEC || !adelie_may_settle_for_home(am->load))
 		return false;
 	am->stays_home = "has code that only works at its home address";
 	return true;
@@ -100,6 +107,8 @@ unsigned long adelie_draw_home(void)
 {
 	const u32 pages = MODULES_LEN / 2 / PAGE_SIZE;
 
+	if (flare_enabled)
+		return adelie_draw_in_zone();
 	return kaslr_enabled() ? MODULES_END - get_random_u32_inclusive(1, pages) * PAGE_SIZE : 0;
 }
 

@@ -8,6 +8,7 @@
  *	MOD_RODATA: | its own constants | GOT | wrappers' entries |
  */
 #include <linux/adelie.h>
+#include <linux/flare.h>
 #include <linux/bitmap.h>
 #include <linux/mm.h>
 #include <linux/moduleloader.h>
@@ -15,6 +16,7 @@
 
 #include <asm/nospec-branch.h>
 
+#include "../../../kernel/module/internal.h"
 #include "load.h"
 #include "stubs.h"
 #include "trampoline.h"
@@ -92,23 +94,22 @@ static struct adelie_area reserve(struct module *mod, enum mod_mem_type type,
 static void reserve_text(struct module *mod, struct adelie_module *am, unsigned int stubs)
 {
 	struct adelie_load *load = am->load;
+	/* Under FLARE, what can run and what cannot are far apart. */
+	enum mod_mem_type fixed = flare_enabled ? MOD_FIXED_TEXT : MOD_TEXT;
 
 	am->plt = reserve(mod, MOD_TEXT, stubs * adelie_plt_stride(), adelie_plt_stride());
-	am->fixed = reserve(mod, MOD_TEXT, 0, PAGE_SIZE);
+	am->fixed = reserve(mod, fixed, 0, PAGE_SIZE);
 
 	/* The kernel writes 32-bit jumps into these, so they have to stay near it. */
 	if (load->static_calls) {
 		Elf64_Shdr *shdr = &load->sechdrs[load->static_calls];
 
-		/* By now this field is the section's offset, with the type above it. */
-		BUILD_BUG_ON(MOD_TEXT != 0);
-		shdr->sh_entsize = reserve(mod, MOD_TEXT, shdr->sh_size, 1).offset;
+		shdr->sh_entsize = module_get_offset_and_type(mod, fixed, shdr, load->static_calls);
 	}
-	am->wrappers = reserve(mod, MOD_TEXT, load->nr_wrappers * ADELIE_STUB_SIZE,
-			       ADELIE_STUB_SIZE);
+	am->wrappers = reserve(mod, fixed, load->nr_wrappers * ADELIE_STUB_SIZE, ADELIE_STUB_SIZE);
 	/* At least a page, which is where an alias has its key */
-	reserve(mod, MOD_TEXT, !load->nr_wrappers, 1);
-	am->fixed.size = PAGE_ALIGN(mod->mem[MOD_TEXT].size) - am->fixed.offset;
+	reserve(mod, fixed, !load->nr_wrappers, 1);
+	am->fixed.size = PAGE_ALIGN(mod->mem[fixed].size) - am->fixed.offset;
 }
 
 static int plan(struct module *mod, struct adelie_module *am)

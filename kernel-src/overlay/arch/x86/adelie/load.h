@@ -108,7 +108,9 @@ static inline unsigned long adelie_function_home(const struct adelie_load *load,
 
 /* home.c */
 unsigned long adelie_draw_home(void);
+unsigned long adelie_draw_in_zone(void);
 const char *adelie_reason_to_stay(struct module *mod, const struct adelie_load *load);
+bool adelie_may_settle_for_home(const struct adelie_load *load);
 bool adelie_settle_for_home(struct adelie_module *am, int err);
 
 /* layout.c */

@@ -10,11 +10,16 @@
  * A walk without the lock disables interrupts. That holds up the flush, so what
  * it finds is not reused or freed until it is done.
  *
+ * Under FLARE an unused entry is not 0, but leads to dummies. A table of ours
+ * starts as a copy of the shared one that it replaces, and is such a copy again
+ * by the time it is empty. Its page's index field has the entry to put back.
+ *
  * Level 0 holds PTEs. The tables below the PGD are permanent, because each
  * process has a copy of the entries that point to them.
  */
 #include <linux/adelie.h>
 #include <linux/fault-inject.h>
+#include <linux/flare.h>
 #include <linux/gfp.h>
 #include <linux/mm.h>
 
@@ -29,13 +34,16 @@
 #define TOP_LEVEL	(pgtable_l5_enabled() ? 3 : 2)
 
 /* A round of moves takes new tables for every alias before it gives any back. */
-#define MAX_SPARES	(1024 + TOP_LEVEL * adelie_totals.mappings)
+#define MAX_SPARES	(1024 + (TOP_LEVEL + flare_enabled) * adelie_totals.mappings)
 
-/* Empty tables: those that a CPU may still have cached, and the rest */
+/* Empty tables: those that a CPU may still have cached, and the rest by their content */
 static LIST_HEAD(unflushed_tables);
-static LIST_HEAD(spare_tables);
+static struct list_head spare_tables[FLARE_NR_TABLES];
 static unsigned int nr_spares;
+
+/* What a CPU may still have cached: pages that have gone or changed, and dummies */
 static bool needs_flush;
+static bool replaced_dummies;
 
 DECLARE_FAULT_ATTR(adelie_fail_alloc);
 
@@ -115,35 +123,76 @@ static u64 table_entry(struct page *page)
 	return PFN_PHYS(page_to_pfn(page)) | _KERNPG_TABLE;
 }
 
+static bool is_our_table(u64 entry)
+{
+	return entry && !flare_shared_table(entry);
+}
+
+static bool is_our_page(u64 pte)
+{
+	return pte && !flare_is_dummy(pte);
+}
+
+static void keep_spare(struct page *page)
+{
+	list_add(&page->lru, &spare_tables[flare_shared_table(page->index)]);
+	nr_spares++;
+}
+
+/* An empty table that can take the place of the entry @unused, or NULL */
+static struct page *take_table(u64 unused, gfp_t gfp)
+{
+	struct list_head *spares = &spare_tables[flare_shared_table(unused)];
+	struct page *page = list_first_entry_or_null(spares, struct page, lru);
+
+	if (page) {
+		list_del(&page->lru);
+		nr_spares--;
+		return page;
+	}
+
+	page = alloc_table(gfp);
+	if (!page)
+		return NULL;
+	page->index = unused;
+	if (unused)
+		copy_page(page_address(page), table_below(unused));
+	return page;
+}
+
 /* Like leaf_table(), but adds what is missing: all of it, or nothing. */
 static u64 *make_leaf_table(unsigned long addr, gfp_t gfp)
 {
+	struct page *missing[MAX_LEVELS];
 	u64 *table = top_table(addr);
+	int level = TOP_LEVEL;
+	u64 unused;
 
 	/* There are nearly always spares, and tests need this to fail regardless. */
 	if (should_fail(&adelie_fail_alloc, PAGE_SIZE))
 		return NULL;
 
-	for (; nr_spares < TOP_LEVEL; nr_spares++) {
-		struct page *page = alloc_table(gfp);
+	while (level > 0 && is_our_table(table[table_index(addr, level)]))
+		table = table_below(table[table_index(addr, level--)]);
 
-		if (!page)
+	unused = table[table_index(addr, level)];
+	for (int below = level - 1; below >= 0; below--) {
+		missing[below] = take_table(unused, gfp);
+		if (!missing[below]) {
+			while (++below < level)
+				keep_spare(missing[below]);
 			return NULL;
-		list_add(&page->lru, &spare_tables);
+		}
+		unused = ((u64 *)page_address(missing[below]))[table_index(addr, below)];
 	}
 
-	for (int level = TOP_LEVEL; level > 0; level--) {
-		u64 *entry = &table[table_index(addr, level)];
+	/* A CPU that walks to a copy must find it filled. */
+	smp_wmb();
 
-		if (!*entry) {
-			struct page *page = list_first_entry(&spare_tables, struct page, lru);
-
-			list_del(&page->lru);
-			nr_spares--;
-			WRITE_ONCE(*entry, table_entry(page));
-			count_entries(table, 1);
-		}
-		table = table_below(*entry);
+	for (; level > 0; level--) {
+		WRITE_ONCE(table[table_index(addr, level)], table_entry(missing[level - 1]));
+		count_entries(table, 1);
+		table = page_address(missing[level - 1]);
 	}
 	return table;
 }
@@ -160,8 +209,10 @@ static void unlink_tables(unsigned long addr)
 	/* ptdump reads an entry more than once, and relies on this lock. */
 	mmap_read_lock(&init_mm);
 	for (int level = 1; level <= TOP_LEVEL; level++) {
-		WRITE_ONCE(path[level][table_index(addr, level)], 0);
-		list_add(&virt_to_page(path[level - 1])->lru, &unflushed_tables);
+		struct page *empty = virt_to_page(path[level - 1]);
+
+		WRITE_ONCE(path[level][table_index(addr, level)], empty->index);
+		list_add(&empty->lru, &unflushed_tables);
 		if (count_entries(path[level], -1))
 			break;
 	}
@@ -174,8 +225,12 @@ bool adelie_is_free(unsigned long addr, unsigned int pages)
 	for_each_leaf(addr, pages, n) {
 		u64 *table = leaf_table(addr);
 
-		if (table && memchr_inv(&table[table_index(addr, 0)], 0, n * sizeof(*table)))
-			return false;
+		if (!table || flare_shared_table(table_entry(virt_to_page(table))))
+			continue;
+		for (unsigned int i = 0; i < n; i++) {
+			if (is_our_page(table[table_index(addr, 0) + i]))
+				return false;
+		}
 	}
 	return true;
 }
@@ -188,7 +243,10 @@ static void write_ptes(u64 *table, unsigned long addr, const pte_t *ptes, unsign
 		WRITE_ONCE(entry[i], native_pte_val(ptes[i]));
 }
 
-/* Map free pages. After a failure, the caller unmaps the part that was done. */
+/*
+ * Map free pages. After a failure, the caller unmaps the part that was done. In
+ * the range for aliases, adelie_flush() must come before their first use.
+ */
 int adelie_map(unsigned long addr, const pte_t *ptes, unsigned int pages, gfp_t gfp)
 {
 	/* A CPU could still hold an earlier translation of the same address. */
@@ -199,6 +257,7 @@ int adelie_map(unsigned long addr, const pte_t *ptes, unsigned int pages, gfp_t 
 
 		if (!table)
 			return -ENOMEM;
+		replaced_dummies |= flare_is_dummy(table[table_index(addr, 0)]);
 		write_ptes(table, addr, ptes, n);
 		count_entries(table, n);
 		ptes += n;
@@ -221,15 +280,17 @@ void adelie_unmap(unsigned long addr, unsigned int pages)
 {
 	for_each_leaf(addr, pages, n) {
 		u64 *table = leaf_table(addr);
-		u64 *entry;
+		u64 *entry, *shared, unused;
 
 		/* adelie_map() does all of a stretch, or none of it. */
-		if (!table || !table[table_index(addr, 0)])
+		if (!table || !is_our_page(table[table_index(addr, 0)]))
 			continue;
 
 		entry = &table[table_index(addr, 0)];
+		shared = table_below(virt_to_page(table)->index);
+		unused = shared ? *shared : 0;
 		for (unsigned int i = 0; i < n; i++)
-			WRITE_ONCE(entry[i], 0);
+			WRITE_ONCE(entry[i], unused);
 		needs_flush = true;
 		if (!count_entries(table, -(long)n))
 			unlink_tables(addr);
@@ -244,18 +305,18 @@ void adelie_flush(void)
 {
 	struct page *page, *next;
 
-	if (!needs_flush)
+	if (!needs_flush && !replaced_dummies)
 		return;
 
 	flush_tlb_all();
 	needs_flush = false;
+	replaced_dummies = false;
 	adelie_totals.flushes++;
 
 	list_for_each_entry_safe(page, next, &unflushed_tables, lru) {
 		list_del(&page->lru);
 		if (nr_spares < MAX_SPARES) {
-			list_add(&page->lru, &spare_tables);
-			nr_spares++;
+			keep_spare(page);
 		} else {
 			__free_page(page);
 			adelie_totals.table_pages--;
@@ -310,6 +371,9 @@ noinstr unsigned long adelie_home(unsigned long addr)
 
 void __init adelie_reserve_range(void)
 {
+	for (int i = 0; i < ARRAY_SIZE(spare_tables); i++)
+		INIT_LIST_HEAD(&spare_tables[i]);
+
 	/* There the hypervisor owns the tables, and every module stays at home. */
 	if (cpu_feature_enabled(X86_FEATURE_XENPV))
 		return;

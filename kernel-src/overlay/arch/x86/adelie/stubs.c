@@ -11,6 +11,7 @@
 #define pr_fmt(fmt) "adelie: " fmt
 
 #include <linux/err.h>
+#include <linux/flare.h>
 #include <linux/uaccess.h>
 #include <linux/unaligned.h>
 
@@ -71,9 +72,9 @@ bool adelie_plt_uses_got(void)
 void adelie_clear_stubs(struct adelie_module *am)
 {
 	memset(adelie_area_base(am, &am->plt), INT3_INSN_OPCODE,
-	       am->fixed.offset - am->plt.offset);
-	memset(adelie_area_base(am, &am->wrappers), INT3_INSN_OPCODE,
-	       am->fixed.offset + am->fixed.size - am->wrappers.offset);
+	       adelie_moving_size(am) - am->plt.offset);
+	flare_memset(adelie_area_base(am, &am->wrappers), INT3_INSN_OPCODE,
+		     am->fixed.offset + am->fixed.size - am->wrappers.offset);
 }
 
 unsigned long adelie_wrapper(const struct adelie_module *am, unsigned int index)
@@ -89,19 +90,29 @@ unsigned long adelie_wrapped_function(const struct adelie_module *am, unsigned l
 	return entries[(wrapper - adelie_wrapper(am, 0)) / ADELIE_STUB_SIZE].function;
 }
 
+/* End the code from @code to @p with a jump to @target, and make it the wrapper at @index. */
+static void install_wrapper(struct adelie_module *am, unsigned int index, u8 *code, u8 *p,
+			    const void *target)
+{
+	u8 *wrapper = (u8 *)adelie_wrapper(am, index);
+
+	p = EMIT(p, JMP32_INSN_OPCODE);
+	p = emit_rel32(p, target + (code - wrapper));
+	flare_memcpy(wrapper, code, p - code);
+}
+
 void adelie_write_wrapper(struct adelie_module *am, unsigned int index,
 			  unsigned long function, unsigned int stack_words)
 {
 	struct adelie_entry *entries = adelie_area_base(am, &am->entries);
-	u8 *p = (u8 *)adelie_wrapper(am, index);
+	u8 code[ADELIE_STUB_SIZE], *p;
 
 	entries[index] = (struct adelie_entry){ am, function, stack_words };
 
-	p = emit_endbr(p);
+	p = emit_endbr(code);
 	p = EMIT(p, 0x49, 0xc7, 0xc3);			/* mov $entry, %r11 */
 	p = emit_s32(p, (unsigned long)&entries[index]);
-	p = EMIT(p, JMP32_INSN_OPCODE);
-	emit_rel32(p, am->movable ? adelie_trampoline : adelie_jump);
+	install_wrapper(am, index, code, p, am->movable ? adelie_trampoline : adelie_jump);
 }
 
 /* The module is to run at home after all, and its wrappers are already in use. */
@@ -110,10 +121,10 @@ void adelie_bypass_wrappers(struct adelie_module *am)
 	adelie_clear_stubs(am);
 
 	for (unsigned int i = 0; i < am->load->nr_wrappers; i++) {
-		u8 *p = emit_endbr((u8 *)adelie_wrapper(am, i));
+		u8 code[ADELIE_STUB_SIZE];
 
-		p = EMIT(p, JMP32_INSN_OPCODE);
-		emit_rel32(p, (void *)adelie_wrapped_function(am, adelie_wrapper(am, i)));
+		install_wrapper(am, i, code, emit_endbr(code),
+				(void *)adelie_wrapped_function(am, adelie_wrapper(am, i)));
 	}
 }
 

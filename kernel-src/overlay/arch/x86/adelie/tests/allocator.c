@@ -2,6 +2,7 @@
 /* Page tables and stacks. A failed assertion would keep the lock, so these only expect. */
 #include <kunit/test.h>
 #include <linux/fault-inject.h>
+#include <linux/flare.h>
 #include <linux/mm.h>
 #include <linux/uaccess.h>
 
@@ -28,8 +29,10 @@ static int map_both(unsigned long addr)
 		pfn_pte(PHYS_PFN(__pa_symbol(pages[0])), PAGE_KERNEL_RO),
 		pfn_pte(PHYS_PFN(__pa_symbol(pages[1])), PAGE_KERNEL_RO),
 	};
+	int err = adelie_map(addr, ptes, ARRAY_SIZE(ptes), GFP_KERNEL);
 
-	return adelie_map(addr, ptes, ARRAY_SIZE(ptes), GFP_KERNEL);
+	adelie_flush();
+	return err;
 }
 
 static void unmap_both(unsigned long addr)
@@ -70,6 +73,20 @@ static void a_shared_table_outlives_one_mapping(struct kunit *test)
 	unmap_both(second);
 }
 
+static void a_string_may_end_where_its_mapping_does(struct kunit *test)
+{
+	const char *last = (char *)ADELIE_RANGE_START + sizeof(pages) - 1;
+	char copy[16];
+
+	guard(adelie)();
+	KUNIT_EXPECT_EQ(test, map_both(ADELIE_RANGE_START), 0);
+	KUNIT_EXPECT_EQ(test, strncpy_from_kernel_nofault(copy, last, sizeof(copy)), 1);
+	pages[1][PAGE_SIZE - 1] = 'a';
+	KUNIT_EXPECT_EQ(test, strncpy_from_kernel_nofault(copy, last, sizeof(copy)), -EFAULT);
+	pages[1][PAGE_SIZE - 1] = 0;
+	unmap_both(ADELIE_RANGE_START);
+}
+
 static void tables_are_reused(struct kunit *test)
 {
 	unsigned long held = 0;
@@ -92,7 +109,8 @@ static void a_flush_needs_a_reason(struct kunit *test)
 	guard(adelie)();
 	before = adelie_totals.flushes;
 	KUNIT_EXPECT_EQ(test, map_both(ADELIE_RANGE_START), 0);
-	adelie_flush();
+	/* A dummy was in its place. */
+	before += flare_enabled;
 	KUNIT_EXPECT_EQ(test, adelie_totals.flushes, before);
 	unmap_both(ADELIE_RANGE_START);
 	KUNIT_EXPECT_EQ(test, adelie_totals.flushes, before + 1);
@@ -157,6 +175,7 @@ static void stacks_are_guarded_and_go_once_used(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE(mappings_cross_tables_of_each_level),
 	KUNIT_CASE(a_shared_table_outlives_one_mapping),
+	KUNIT_CASE(a_string_may_end_where_its_mapping_does),
 	KUNIT_CASE(tables_are_reused),
 	KUNIT_CASE(a_flush_needs_a_reason),
 	KUNIT_CASE(a_failed_mapping_can_be_undone),

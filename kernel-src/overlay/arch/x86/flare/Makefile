@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: GPL-2.0-only
+
+obj-y += dummies.o image.o ranges.o sysfs.o window.o
