@@ -16,6 +16,7 @@ TESTS_TO_RUN = [
     "SCALE",  # Section 5.4
     "EXPOSURE",  # Section 6
     "MOVE",  # The cost of one move
+    "FLARE",  # Figures 8 and 9 of the FLARE paper, and its costs
     "CONTROL",  # Whether this machine's timings can show a slowdown
 ]
 

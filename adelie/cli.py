@@ -24,6 +24,7 @@ from adelie.testbed.remote.vagrant import describe_pair
 from adelie.testbed.session import Session, run_command, run_shell
 
 EXIT_ERROR = 1
+EXIT_EXPOSED = 3
 EXIT_GUEST = 125  # As with timeout(1) and env(1): not a status that commands use themselves.
 
 app = typer.Typer(
@@ -212,11 +213,31 @@ def torture(
     context: typer.Context,
     minutes: Annotated[float, typer.Option(metavar="N", help="How long the load lasts.")] = 10,
     kernel: Annotated[str, typer.Option(metavar="K", help="kaslr or kaslr-debug.")] = "kaslr",
+    append: Append = None,
 ) -> None:
     """Put every kind of load on drivers that move each millisecond, and check the result."""
     from adelie.torture import run_torture
 
-    run_torture(_settings(context), kernel, minutes)
+    run_torture(_settings(context), kernel, minutes, append or [])
+
+
+@app.command()
+def audit(
+    context: typer.Context,
+    kernel: Kernel = "kaslr",
+    append: Append = None,
+    qemu: Qemu = None,
+    boots: Annotated[int, typer.Option(metavar="N", min=2, max=1000, help="Boots to compare.")] = 2,
+    stops: Annotated[
+        int, typer.Option(metavar="N", min=0, max=100_000, help="Random stops in each boot.")
+    ] = 20,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+) -> None:
+    """Boot with flare=on, walk the page tables from outside, and say what they give away."""
+    from adelie.audit.command import run_audit
+
+    hidden = run_audit(_settings(context), kernel, append or [], qemu or [], boots, stops, as_json)
+    raise typer.Exit(0 if hidden else EXIT_EXPOSED)
 
 
 @app.command()

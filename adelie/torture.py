@@ -4,7 +4,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
@@ -158,14 +158,16 @@ def _check_arguments(kernel: str, minutes: float) -> None:
         )
 
 
-def run_torture(settings: Settings, kernel: str, minutes: float) -> None:
+def run_torture(
+    settings: Settings, kernel: str, minutes: float, append: Sequence[str] = ()
+) -> None:
     _check_arguments(kernel, minutes)
     with cache.scratch() as scratch, QemuTestbed(settings) as testbed:
         # Hotplug needs a second CPU, and little memory is quick to fill.
         testbed.boot(
             kernel,
             cpus=max(2, settings.server_cpus),
-            append=OPT_IN,
+            append=" ".join([OPT_IN, *append]),
             client=True,
             qemu_arguments=["-m", "384", *_disks(scratch)],
         )

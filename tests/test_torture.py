@@ -11,15 +11,18 @@ from adelie.torture import Torture, leaks, run_torture
 
 @pytest.mark.vm
 @pytest.mark.parametrize(
-    ("kernel", "minutes"),
+    ("kernel", "minutes", "flare"),
     [
-        ("kaslr", 1),
-        pytest.param("kaslr", 30, marks=pytest.mark.slow),
-        pytest.param("kaslr-debug", 10, marks=pytest.mark.slow),
+        ("kaslr", 1, "off"),
+        ("kaslr", 0.5, "on"),
+        pytest.param("kaslr", 30, "off", marks=pytest.mark.slow),
+        pytest.param("kaslr", 10, "on", marks=pytest.mark.slow),
+        pytest.param("kaslr-debug", 10, "off", marks=pytest.mark.slow),
+        pytest.param("kaslr-debug", 2, "on", marks=pytest.mark.slow),
     ],
 )
-def test_torture(adelie, kernel, minutes):
-    done = adelie("torture", "--kernel", kernel, "--minutes", minutes)
+def test_torture(adelie, kernel, minutes, flare):
+    done = adelie("torture", "--kernel", kernel, "--minutes", minutes, f"--append=flare={flare}")
     assert done.returncode == 0, done.stderr
     assert len(re.findall(r"\w+ [1-9]\d*", done.stdout.splitlines()[0])) == 10
     assert int(re.search(r"migrated: (\d+)", done.stdout)[1]) > 0

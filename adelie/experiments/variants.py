@@ -60,6 +60,11 @@ def _controls() -> list[Variant]:
     return [again, _like(again, "slowed", "Vanilla, slowed by 10%", options={"waste": 10})]
 
 
+def _flare() -> list[Variant]:
+    off = Variant(name="flare-off", label="Without FLARE", kernel="kaslr", append="flare=off")
+    return [off, _like(off, "flare-on", "With FLARE", append="flare=on", baseline=off.name)]
+
+
 def expand(names: Sequence[str], periods_ms: Sequence[int]) -> list[Variant]:
     """The variants behind these names. One whose baseline is not among them has none."""
     catalogue = {
@@ -68,6 +73,7 @@ def expand(names: Sequence[str], periods_ms: Sequence[int]) -> list[Variant]:
         "set-ups": [*_pair(retpolines=False), *_pair(retpolines=True)],
         "layers": _layers(),
         "controls": _controls(),
+        "flare": _flare(),
         "rest": [AT_REST],
         "moving": [_moving(period) for period in sorted(periods_ms, reverse=True)],
         "stacks": [_like(_moving(1), "stacks", "Adelie, with stacks")],

@@ -15,7 +15,7 @@ from adelie.results.schema import CATEGORIES, Run
 _FUNCTIONS_SHOWN = 15
 
 
-def _figure(run: Run, summary: Summary, title: str, remark: str, inches: float) -> Figure:
+def captioned_figure(run: Run, summary: Summary, title: str, remark: str, inches: float) -> Figure:
     figure = Figure(figsize=(MIN_WIDTH_INCHES, inches))
     figure.suptitle(f"{title} ({wording.accelerator(run, summary.series.clock)})")
     shortfall = wording.shortfall(run, summary.plan)
@@ -24,7 +24,7 @@ def _figure(run: Run, summary: Summary, title: str, remark: str, inches: float) 
     return figure
 
 
-def _horizontal(panel: Axes, labels: list[str]) -> None:
+def horizontal(panel: Axes, labels: list[str]) -> None:
     panel.set_yticks(range(len(labels)), labels)
     panel.set_ylim(len(labels) - 0.5, -0.5)
     panel.grid(visible=False, axis="y")
@@ -40,7 +40,7 @@ def _subject(summary: Summary) -> str:
 def gadget_classes(run: Run, summary: Summary) -> Figure:
     """The paper's Figure 10: a panel for the kernel and one for modules, with a bar per class."""
     remark = f"Distinct gadgets of each file, by Ropper; exact counts. {_subject(summary)}"
-    figure = _figure(run, summary, "Gadgets by their first instruction", remark, 5.5)
+    figure = captioned_figure(run, summary, "Gadgets by their first instruction", remark, 5.5)
     groups: dict[str, dict[str, dict[str, float]]] = {}
     for cell in summary.cells:
         for whole, parts in cell.breakdown.items():
@@ -70,7 +70,7 @@ def gadget_classes(run: Run, summary: Summary) -> Figure:
                 linewidth=0.4,
                 label=f"{label}: {sum(parts.values()):,.0f}",
             )
-        _horizontal(panel, classes)
+        horizontal(panel, classes)
         panel.set(title=subject.capitalize(), xlabel="Gadgets")
         panel.xaxis.set_major_formatter(EngFormatter())
         panel.legend(loc="lower right")
@@ -93,7 +93,9 @@ def category_rows(summary: Summary) -> list[list[str]]:
 
 def module_categories(run: Run, summary: Summary) -> Figure:
     remark = f"A static classification; no chain is built. {_subject(summary)}"
-    figure = _figure(run, summary, "Modules by the kinds of gadget that they contain", remark, 2.4)
+    figure = captioned_figure(
+        run, summary, "Modules by the kinds of gadget that they contain", remark, 2.4
+    )
     panel = figure.subplots()
     panel.set_axis_off()
     rows = category_rows(summary)
@@ -112,7 +114,7 @@ def profile(run: Run, summary: Summary) -> Figure:
         f"{total:,.0f} samples of perf's cpu-clock. Time with interrupts off is charged to the "
         "function that turns them on."
     )
-    figure = _figure(run, summary, f"Where randmod's time goes: {title}", remark, 4.5)
+    figure = captioned_figure(run, summary, f"Where randmod's time goes: {title}", remark, 4.5)
     ranked = sorted(parts.items(), key=lambda item: -item[1])
     shown = dict(ranked[:_FUNCTIONS_SHOWN])
     if rest := ranked[_FUNCTIONS_SHOWN:]:
@@ -121,6 +123,6 @@ def profile(run: Run, summary: Summary) -> Figure:
     shares = [100 * count / total for count in shown.values()]
     bars = panel.barh(range(len(shown)), shares, color=palette()[1], edgecolor="black", lw=0.4)
     panel.bar_label(bars, fmt="%.1f", padding=2, fontsize="small")
-    _horizontal(panel, list(shown))
+    horizontal(panel, list(shown))
     panel.set_xlabel("Share of samples (%)")
     return figure

@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from adelie.figures import breakdowns
+from adelie.figures import breakdowns, cover
 from adelie.figures.layout import build_figure
 from adelie.figures.summary import Summary
 from adelie.paths import data_dir
@@ -19,6 +19,9 @@ def _figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figu
     if plan.layout == "census":
         yield plan.figure, breakdowns.gadget_classes(run, summaries[0])
         yield "table2", breakdowns.module_categories(run, summaries[0])
+        return
+    if plan.layout == "cover":
+        yield from cover.figures(run, summaries)
         return
     yield plan.figure, build_figure(run, summaries)
     for summary in summaries:

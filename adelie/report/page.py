@@ -28,9 +28,12 @@ def _measure(evidence: Evidence) -> str:
     metric = evidence.metric
     if evidence.margin.of == "mean":
         return metric.unit
+    variants = evidence.summary.series.variants
+    baseline = next(each for each in variants if each.name == evidence.cell.variant.baseline)
+    against = "vanilla" if baseline.kernel == "vanilla" else "the baseline"
     if evidence.margin.of == "ratio":
-        return "times vanilla's"
-    return f"{'points' if metric.unit == '%' else metric.unit} more than vanilla"
+        return f"times {against}'s"
+    return f"{'points' if metric.unit == '%' else metric.unit} more than {against}"
 
 
 def _case(evidence: Evidence) -> str:

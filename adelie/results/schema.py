@@ -121,7 +121,7 @@ class Plan(Record):
     title: str
     figure: Name
     caption: str = ""
-    layout: Literal["bars", "census", "profile"] = "bars"
+    layout: Literal["bars", "census", "cover", "profile"] = "bars"
     modules: list[Name] = []
     client: bool = False
     axes: list[Axis] = []

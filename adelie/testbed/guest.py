@@ -5,13 +5,15 @@ import os
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 
 from adelie import cache, process
 from adelie.errors import AdelieError, GuestError
 from adelie.testbed.agent import Agent, LostError
 from adelie.testbed.agent_guest import AgentGuest
+from adelie.testbed.interface import FrozenMemory
 from adelie.testbed.machine import MAX_COMMAND_LINE, Machine
+from adelie.testbed.monitor import Monitor
 
 _NMI_SECONDS = 5
 _INJECT_NMI = b'{"execute": "qmp_capabilities"}\n{"execute": "inject-nmi"}\n'
@@ -27,6 +29,7 @@ class QemuGuest(AgentGuest):
                 "Pass less to --append.",
             )
         self.machine = machine
+        self._qmp: Monitor | None = None
         super().__init__(machine.name)
 
     def _start(self, stack: ExitStack) -> None:
@@ -57,6 +60,11 @@ class QemuGuest(AgentGuest):
             ).result()
         stack.callback(self._qemu.wait)
         stack.callback(self._qemu.kill)
+        stack.callback(lambda: self._qmp.close() if self._qmp else None)
+
+    def frozen(self) -> AbstractContextManager[FrozenMemory]:
+        self._qmp = self._qmp or Monitor(self._monitor, self._console.with_name("memory"))
+        return self._qmp.frozen()
 
     def _obituary(self, lost: LostError) -> GuestError:
         """Make sure that the guest has ended, and explain how."""

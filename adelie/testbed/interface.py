@@ -3,6 +3,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -48,6 +49,16 @@ class Provenance:
     """The files of /sys/devices/system/cpu/vulnerabilities, by name."""
 
 
+@dataclass(frozen=True)
+class FrozenMemory:
+    """A machine that has been stopped, with two registers of its first CPU."""
+
+    cr3: int
+    cr4: int
+    read: Callable[[int, int], bytes]
+    """So many bytes from a physical address."""
+
+
 class Guest(ABC):
     """One running machine. Commands run as root, and several threads may use it at once.
 
@@ -71,6 +82,10 @@ class Guest(ABC):
     @abstractmethod
     def get(self, source: str, destination: Path) -> None:
         """Copy a file of the guest to the file `destination`."""
+
+    def frozen(self) -> AbstractContextManager[FrozenMemory]:
+        """Stop the machine meanwhile. Only a local QEMU guest can, as one that counts always is."""
+        raise NotImplementedError(f"the {self.name} cannot be stopped from outside")
 
     def run(self, command: Command, *, timeout: float = 60, check: bool = False) -> CommandResult:
         """Like `stream`, but collect the output. With `check`, a failure raises CommandError."""

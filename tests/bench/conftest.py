@@ -164,7 +164,7 @@ def bed(monkeypatch, tmp_path):
     simulated = SimulatedTestbed()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bench, "open_testbed", lambda settings: nullcontext(simulated))
-    for module in ("meter", "ioctl", "move", "fillers"):
+    for module in ("meter", "ioctl", "busy", "fillers"):
         monkeypatch.setattr(
             f"adelie.experiments.{module}.compile_static", lambda source, to: to / source.stem
         )

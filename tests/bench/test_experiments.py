@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from adelie.bench import new_run
-from adelie.errors import CommandError
+from adelie.errors import AdelieError, CommandError
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
 from adelie.experiments.fillers import filler_names
@@ -20,7 +20,7 @@ from adelie.results import store
 pytestmark = pytest.mark.vm
 
 FIGURES = """fig5a fig5b fig5c fig5d fig6 fig7 fig8 fig9 fig10 table2
-    scale scale-profile exposure moves control"""
+    scale scale-profile exposure moves control flare-fig8 flare-fig9 flare-costs"""
 
 
 @pytest.fixture
@@ -136,5 +136,27 @@ def test_the_two_scripts_give_every_figure_and_the_counts_give_verdicts(adelie_c
     assert {path.stem for path in tmp_path.glob("plots/*.pdf")} == set(FIGURES.split())
     with (tmp_path / "plots/claims.csv").open(newline="") as file:
         counted = [row for row in csv.DictReader(file) if row["clock"] == "icount"]
-    assert {row["experiment"] for row in counted} == {"DD", "FILEIO", "IOCTL", "SCALE"}
+    assert {row["experiment"] for row in counted} == {"DD", "FILEIO", "FLARE", "IOCTL", "SCALE"}
     assert {row["verdict"] for row in counted} <= {"holds", "does not hold"}
+
+
+@pytest.mark.parametrize(("flare", "bases_left", "dummy"), [("on", 100, 32), ("off", 0.2, 0)])
+def test_flare_sees_the_cover_and_counts_its_costs(
+    settings, testbed, tmp_path, flare, bases_left, dummy
+):
+    (plan,) = new_run(settings, ["FLARE"], None).plans
+    variants = {variant.append: variant for variant in plan.series[0].variants}
+    experiment = create_experiment(plan, testbed, tmp_path)
+    experiment.build(["kaslr"])
+    testbed.boot("kaslr", cpus=1, icount=True, append=f"{OPT_IN} flare={flare}")
+    experiment.set_up("kaslr", "icount")
+    experiment.select(variant := variants.pop(f"flare={flare}"))
+    with pytest.raises(AdelieError, match="did not act on"):
+        experiment.select(*variants.values())
+
+    values = experiment.measure("icount", {}, lambda: None)
+    assert (values["by_size"], values["dummy"]) == (pytest.approx(bases_left, abs=0.01), dummy)
+    assert 100 < values["syscall"] < values["move"] < values["load"] < values["compute"]
+    present = experiment.break_down("icount", variant, {})["Present"]
+    assert present["0"]
+    assert all(present.values()) == (flare == "on")

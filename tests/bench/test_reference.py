@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The committed run, and the figures that were drawn from it."""
+"""The committed runs, and the figures that were drawn from them."""
 
 import csv
+
+import pytest
 
 from adelie.paths import data_dir
 from adelie.plot import run_plot
@@ -16,8 +18,10 @@ def verdicts(folder):
         return [(row["claim"], row["verdict"]) for row in csv.DictReader(file)]
 
 
-def test_the_reference_run_is_whole_and_redraws_with_no_guest(tmp_path):
-    assert not store.load(RUN).missing()
-    run_plot(Settings(), RUN, tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in FIGURES.iterdir()}
-    assert verdicts(tmp_path) == verdicts(FIGURES)
+@pytest.mark.parametrize("part", ["", "flare"], ids=["adelie", "flare"])
+def test_the_reference_run_is_whole_and_redraws_with_no_guest(tmp_path, part):
+    assert not store.load(RUN / part).missing()
+    run_plot(Settings(), RUN / part, tmp_path)
+    drawn = {path.name for path in (FIGURES / part).iterdir() if path.is_file()}
+    assert {path.name for path in tmp_path.iterdir()} == drawn
+    assert verdicts(tmp_path) == verdicts(FIGURES / part)

@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A busy loop that counts the instructions which moves take from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from adelie.experiments.base import SampleError
+from adelie.experiments.programs import compile_static, parse_counters
+from adelie.experiments.randmod import moving
+from adelie.paths import data_dir
+from adelie.testbed import Testbed
+
+
+@dataclass(frozen=True)
+class Cost:
+    instructions: float
+    """For each move."""
+    flushes: float
+    """For each round of moves."""
+
+
+class BusyLoop:
+    def __init__(self, testbed: Testbed, milliseconds: int, scratch: Path) -> None:
+        self._testbed, self._milliseconds = testbed, milliseconds
+        self._program = compile_static(data_dir("benchmark") / "move/busy.c", scratch)
+
+    def set_up(self) -> None:
+        self._guest_program = self._testbed.server.put(self._program)
+
+    def at_rest(self) -> int:
+        """The timer's ticks, and whatever else the idle system does. The least is the truest."""
+        return min(self._run([], None)["extra"] for _ in range(2))
+
+    def cost(self, names: Sequence[str], period_ms: int, at_rest: int) -> Cost:
+        counts = self._run(names, period_ms)
+        if not counts["moves"]:
+            raise SampleError("nothing moved during the busy loop")
+        instructions = (counts["extra"] - at_rest) / counts["moves"]
+        return Cost(instructions, counts["flushes"] * len(names) / counts["moves"])
+
+    def _run(self, names: Sequence[str], period_ms: int | None) -> dict[str, int]:
+        server = self._testbed.server
+        command = [self._guest_program, str(self._milliseconds * 1_000_000)]
+        with moving(server, names, period_ms):
+            done = server.run(command, timeout=300)
+        if done.status:
+            raise SampleError(done.stderr.strip())
+        return parse_counters(done.stdout, ["extra", "moves", "flushes"], "the busy loop")
