@@ -63,7 +63,11 @@ def test_an_export_replaces_an_export_and_nothing_else(tmp_path):
 @pytest.fixture
 def clone(tmp_path):
     """A repository of the files as they are now, committed or not."""
-    litter = shutil.ignore_patterns(".*", "__pycache__", "dist", "results")
+
+    def litter(folder, names):
+        output = ["dist", "results"] if Path(folder) == data_root() else []
+        return shutil.ignore_patterns(".*", "__pycache__", *output)(folder, names)
+
     shutil.copytree(data_root(), tmp_path / "a clone", ignore=litter)
     commit_all(tmp_path / "a clone")
     return tmp_path / "a clone"
