@@ -57,6 +57,9 @@ def measure(experiment, **point):
 )
 def test_cached_reads_leave_the_disk_alone(ready, name, point):
     experiment = ready(name)
+    # That thread reads the block bitmaps, at a random moment soon after the mount.
+    wait = "while grep -qs ext4lazyinit /proc/[0-9]*/comm; do sleep 0.2; done"
+    experiment.testbed.server.run(wait, check=True)
     measure(experiment, **point)  # This reads the programs.
     values, reads = measure(experiment, **point)
     assert values["throughput"] > 0

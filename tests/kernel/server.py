@@ -153,4 +153,5 @@ def call_a_retired_address(server):
     old = server.where()
     with server.moving():
         eventually(lambda: not server.is_mapped(old))
-    assert server.guest.run(f"echo {old:#x} > {PROBE}/call_gone").status != 0
+        # The oops cannot be unwound, so the call needs a pooled stack to be counted out.
+        assert server.guest.run(f"echo {old:#x} > {PROBE}/call_gone").status != 0
