@@ -17,9 +17,11 @@ OBJECT_TREE_BYTES = cache.GIB // 2
 
 _TYPICAL_OBJECTS = 1310  # What base.config compiles; only the progress estimate uses it.
 _KBUILD_STEP = re.compile(r"  ([A-Z][A-Z0-9_]+)(?: \[M\])? +\S")
-_MAKE_CHATTER = re.compile(r"make(\[\d+\])?: (Entering|Leaving|\*\*\* Waiting)")
+_MAKE_CHATTER = re.compile(r"make(\[\d+\])?: (Entering|Leaving|\*\*\* Waiting|Target .* not rem)")
 _FAILED_OBJECT = re.compile(r"make(?:\[\d+\])?: \*\*\* \[.*: (\S+\.o)\] Error")
 _UNKNOWN_OBJECT = re.compile(r"make(?:\[\d+\])?: \*\*\* No rule to make target '(\S+\.o)'")
+# Asked for a module alone, kbuild may compile it by another folder's rules, as built-in code.
+_NOT_A_MODULE = re.compile(r"ERROR: modpost: missing MODULE_LICENSE\(\) in (\S+\.o)")
 
 
 class CompileError(AdelieError):
@@ -65,6 +67,8 @@ class Workspace:
             line = line.replace(f"{self.source}/", "")
             if "warning:" in line.lower():
                 warnings.append(line)
+            elif misbuilt := _NOT_A_MODULE.match(line):
+                causes[misbuilt[1]] = line
             elif "error:" in line.lower():
                 errors.append(line)
             elif failed := _FAILED_OBJECT.match(line):

@@ -14,6 +14,7 @@ from adelie.build import build_all
 from adelie.build.kernel import build_kernel
 from adelie.build.module import ModuleSource
 from adelie.build.recipe import Compiler, read_recipe
+from adelie.build.workspace import CompileError
 from adelie.errors import AdelieError
 from adelie.settings import Settings
 
@@ -49,6 +50,18 @@ def test_a_recipe_may_ask_for_only_some_modules(project):
     assert [module.name for module in kernel.folder.rglob("*.ko")] == ["wanted.ko"]
     assert project.compiled("vanilla") == sorted([*EVERYTHING, "fs/wanted.c"])
     assert build_kernel(whole).drivers() == set()
+
+
+def test_a_module_that_kbuild_compiled_as_built_in_code_is_named(project):
+    project.write("linux source/fs/odd.c", "int built_in;\n")
+    settings = Settings(kernel_source=project.linux, extra_kconfig=["CONFIG_IGB=m"])
+    recipe = replace(read_recipe("vanilla", settings), only={Path("fs/odd.ko"): "CONFIG_IGB"})
+
+    with pytest.raises(CompileError) as failure:
+        build_kernel(recipe)
+
+    assert list(failure.value.causes) == ["fs/odd.o"]
+    assert "not remade" not in failure.value.excerpt
 
 
 def test_each_edit_recompiles_only_what_it_changed(project):

@@ -34,4 +34,6 @@ modules:
 
 .SECONDARY:
 fs/%.ko: $(O)/fs/%.o
+	@! grep -q built_in $< || { echo 'ERROR: modpost: missing MODULE_LICENSE() in fs/$*.o'; \
+		echo "make: Target '$@' not remade because of errors."; false; }
 	@cp $< $(O)/$@
