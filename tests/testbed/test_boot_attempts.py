@@ -24,6 +24,7 @@ INT3 = "[    1.515] Oops: int3: 0000 [#1] SMP NOPTI"
     ],
 )
 def test_which_boots_are_tried_again(monkeypatch, accelerator, cpus, failures, attempts, boots):
+    monkeypatch.setattr("adelie.testbed.accelerator.kvm_opens", lambda: True)
     testbed, started = QemuTestbed(Settings(accelerator=accelerator)), []
 
     def start(server, client):
