@@ -2,6 +2,7 @@
 /* The sweep, on a few instructions in a module that is never run. */
 #include <kunit/test.h>
 #include <linux/adelie.h>
+#include <linux/flare.h>
 #include <linux/jiffies.h>
 #include <linux/slab.h>
 #include <linux/unaligned.h>
@@ -151,7 +152,7 @@ static void every_other_way_out_is_refused(struct kunit *test)
 	}
 }
 
-static void a_misfit_that_is_not_movable_stays_home_unchanged(struct kunit *test)
+static void a_misfit_that_is_not_movable_is_left_unchanged(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 	u8 *call = emit(f, CALL, kfree);
@@ -159,8 +160,14 @@ static void a_misfit_that_is_not_movable_stays_home_unchanged(struct kunit *test
 	emit(f, LOAD_RAX, &jiffies_64);
 	f->am.movable = false;
 
-	KUNIT_ASSERT_EQ(test, sweep(f), 0);
-	KUNIT_EXPECT_NOT_NULL(test, f->am.stays_home);
+	if (flare_enabled) {
+		/* Its text has been placed where it cannot run. */
+		KUNIT_ASSERT_EQ(test, sweep(f), -ENOEXEC);
+		KUNIT_EXPECT_NULL(test, f->am.stays_home);
+	} else {
+		KUNIT_ASSERT_EQ(test, sweep(f), 0);
+		KUNIT_EXPECT_NOT_NULL(test, f->am.stays_home);
+	}
 	KUNIT_EXPECT_PTR_EQ(test, TARGET(call, CALL), (u8 *)kfree);
 }
 
@@ -169,7 +176,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(what_moves_along_is_left_alone),
 	KUNIT_CASE(a_computed_address_becomes_the_home_address),
 	KUNIT_CASE(every_other_way_out_is_refused),
-	KUNIT_CASE(a_misfit_that_is_not_movable_stays_home_unchanged),
+	KUNIT_CASE(a_misfit_that_is_not_movable_is_left_unchanged),
 	{}
 };
 
