@@ -2,22 +2,30 @@
 """Finished kernels. Guests boot these copies, which no later build changes."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from adelie import cache, process
+from adelie.build import kconfig
 from adelie.build.recipe import Recipe
 from adelie.build.source import version_of
 from adelie.build.workspace import open_workspace
 from adelie.errors import AdelieError
 from adelie.settings import closest
 
+_LAYOUT = "2"  # Of a finished kernel's folder
+_PRODUCTS = ("arch/x86/boot/bzImage", "vmlinux", "System.map")
+_FOR_THE_MONITOR = {
+    "CONFIG_X86_NEED_RELOCS=y": ("arch/x86/boot/compressed/vmlinux.relocs",),
+    "CONFIG_MONITOR_FGKASLR=y": ("vmlinux.unstripped", "vmlinux.map"),
+}
+
 
 @dataclass(frozen=True)
 class Kernel:
     recipe: Recipe
     folder: Path
-    """Holds bzImage, vmlinux, System.map, config and lib/modules/."""
+    """Holds bzImage, vmlinux, System.map, config, lib/modules/ and what the monitor reads."""
 
     @property
     def image(self) -> Path:
@@ -79,11 +87,37 @@ def build_kernel(recipe: Recipe) -> Kernel:
         with open_workspace(recipe) as workspace:
             objects, built = workspace.objects, workspace.modules()
             _check_required_modules(recipe, built)
-            for product in ("arch/x86/boot/bzImage", "vmlinux", "System.map"):
+            options = (objects / ".config").read_text().split()
+            extras = [f for option, fs in _FOR_THE_MONITOR.items() if option in options for f in fs]
+            for product in (*_PRODUCTS, *extras):
                 shutil.copy(objects / product, folder)
             shutil.copy(objects / ".config", folder / "config")
             shutil.copy(objects / "include/config/kernel.release", folder / "release")
             (folder / "source-version").write_text(version_of(workspace.pristine) or "")
             _install_modules(objects, built, folder, Kernel(recipe, folder).release)
 
-    return Kernel(recipe, cache.entry(f"kernels/{recipe.name}", recipe.key, fill, keep=4))
+    key = cache.digest(recipe.key, _LAYOUT)
+    return Kernel(recipe, cache.entry(f"kernels/{recipe.name}", key, fill, keep=4))
+
+
+def build_compressed(recipe: Recipe, scheme: str) -> Path:
+    """The recipe's bzImage, compressed as CONFIG_KERNEL_<scheme> says. The kernel is the same."""
+    choice = kconfig.parse(f"CONFIG_KERNEL_LZ4=n\nCONFIG_KERNEL_{scheme}=y", "the experiment")
+    changed = replace(recipe, options=recipe.options | choice)
+
+    def fill(folder: Path) -> None:
+        with open_workspace(changed) as workspace:
+            shutil.copy(workspace.objects / _PRODUCTS[0], folder)
+
+    return cache.entry(f"bzimages/{recipe.name}-{scheme}", changed.key, fill, keep=2) / "bzImage"
+
+
+def build_modules_alone(recipe: Recipe) -> Path:
+    """A folder with the modules of `recipe.only`. They can be read, but no kernel loads them."""
+
+    def fill(folder: Path) -> None:
+        with open_workspace(recipe) as workspace:
+            for module in workspace.modules():
+                shutil.copy(workspace.objects / module, folder)
+
+    return cache.entry(f"kernels/{recipe.name}", recipe.key, fill, keep=2)

@@ -19,7 +19,12 @@ from adelie.settings import Settings, closest
 class Flavour:
     fragments: tuple[str, ...]
     patched: bool
+    """With Adelie's patches and overlay."""
     movable: bool = True
+    companion: str = ""
+    """The folder of kernel-src/patches that holds its patches instead."""
+    serves: bool = True
+    """It has the drivers that the server needs."""
 
 
 KERNELS = {
@@ -27,6 +32,10 @@ KERNELS = {
     "kaslr": Flavour(("base", "kaslr"), patched=True),
     "pic": Flavour(("base", "kaslr", "pic"), patched=True, movable=False),
     "kaslr-debug": Flavour(("base", "kaslr", "debug"), patched=True),
+    "fgkaslr": Flavour(("base", "fgkaslr"), patched=False, companion="fgkaslr"),
+    "fgkaslr-small": Flavour(
+        ("fgkaslr", "small"), patched=False, companion="fgkaslr", serves=False
+    ),
 }
 DEFAULT_MOVABLE = "e1000 e1000e ena nvme nvme-core xhci-hcd xhci-pci fuse ext4 jbd2"
 PLUGIN_FOLDER = "scripts/gcc-plugins"
@@ -62,7 +71,7 @@ class Recipe:
     keep_going: bool = False
     """Have one build find every module that does not compile."""
     only: dict[Path, str] | None = None
-    """Build just these modules, each if its option survives. They may lack what they depend on."""
+    """Build no kernel, and just these modules, each if its option survives."""
 
     @cached_property
     def key(self) -> str:
@@ -105,8 +114,8 @@ def read_fragment(name: str) -> dict[str, kconfig.Option]:
     return kconfig.parse(text, f"kernel-src/{path}")
 
 
-def read_series() -> dict[str, File]:
-    return _top_level(data_dir("kernel-src") / "patches", "*.patch")
+def read_series(companion: str = "") -> dict[str, File]:
+    return _top_level(data_dir("kernel-src") / "patches" / companion, "*.patch")
 
 
 def read_overlay() -> dict[str, File]:
@@ -129,14 +138,17 @@ def flavoured_recipe(name: str, flavour: Flavour, settings: Settings) -> Recipe:
         required = [module for module in settings.movable_modules if module != "all"]
     if flavour.patched:
         series, overlay = read_series(), read_overlay()
-    layers.append(kconfig.parse("\n".join(settings.extra_kconfig), "EXTRA_KCONFIG"))
+    elif flavour.companion:
+        series = read_series(flavour.companion)
+    if flavour.serves:
+        layers.append(kconfig.parse("\n".join(settings.extra_kconfig), "EXTRA_KCONFIG"))
 
     return Recipe(
         name=name,
         source=find_source(settings.kernel_source),
         compiler=Compiler.installed(),
         options=kconfig.merge(*layers),
-        patched=flavour.patched,
+        patched=flavour.patched or bool(flavour.companion),
         series=series,
         overlay=overlay,
         required_modules=tuple(required),
