@@ -1,17 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A distribution's kernel with a sample of its modules, for the survey and for the census."""
+"""A sample of a distribution's modules: with their kernel for the survey, alone for the census."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from adelie import cache, progress
 from adelie.build import choose, kconfig
-from adelie.build.kernel import Kernel, build_kernel
+from adelie.build.kernel import Kernel, build_kernel, build_modules_alone
 from adelie.build.recipe import Recipe, read_fragment
 from adelie.build.workspace import CompileError
 
 _BYTES_PER_MODULE = 3 << 20
+
+_Built = TypeVar("_Built")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,13 @@ class SampleKernel:
     drawn: list[str]
     unbuilt: dict[str, str]
     """The compiler's error for each module that had to be left out."""
+
+
+@dataclass(frozen=True)
+class SampleModules:
+    folder: Path
+    weight: float
+    """How many of the configuration's modules each one that was drawn stands for."""
 
 
 def sample_bytes(modules: int) -> int:
@@ -51,13 +61,13 @@ def _without(recipe: Recipe, modules: Collection[choose.Candidate]) -> Recipe:
 
 
 def _build(
-    recipe: Recipe, modules: Mapping[str, choose.Candidate]
-) -> tuple[Kernel, dict[str, str]]:
-    """The kernel without the modules that do not compile, and what is wrong with those."""
+    build: Callable[[Recipe], _Built], recipe: Recipe, modules: Mapping[str, choose.Candidate]
+) -> tuple[_Built, dict[str, str]]:
+    """The product without the modules that do not compile, and what is wrong with those."""
     causes: dict[str, str] = {}
     while True:
         try:
-            return build_kernel(recipe), causes
+            return build(recipe), causes
         except CompileError as error:
             failed = unbuilt(error, modules, recipe.source.home / recipe.name / "obj")
             if failed.keys() <= causes.keys():
@@ -71,16 +81,24 @@ def _fragment(patched: bool) -> choose.Options:
     if patched:
         return options
     kept = {name: option for name, option in options.items() if "_ADELIE" not in name}
-    return kept | {"CONFIG_LOCALVERSION": kconfig.Option('"-survey-vanilla"', "the census")}
+    return kept | {"CONFIG_LOCALVERSION": kconfig.Option('"-census"', "the census")}
 
 
-def build_sample(
-    like: Recipe, config: Path | None, size: int | None, seed: int, *, loadable: bool = True
-) -> SampleKernel:
-    """With the source and the patches of `like`. With no `size`, every module is built.
+def _recipe(like: Recipe, name: str, options: choose.Options, modules: int) -> Recipe:
+    if not (like.source.home / name).exists():
+        cache.require_space(sample_bytes(modules), f"the {name} kernel")
+    return replace(
+        like,
+        name=name,
+        defaults=options,
+        options=_fragment(like.patched),
+        required_modules=(),
+        keep_going=True,
+    )
 
-    Modules that need not be `loadable` are built without the larger number that they depend on.
-    """
+
+def build_sample(like: Recipe, config: Path | None, size: int | None, seed: int) -> SampleKernel:
+    """With the source and the patches of `like`. With no `size`, every module is built."""
     options = choose.read_config(config or choose.DEBIAN_CONFIG)
     with like.source.unpacked() as source, progress.task("Choosing modules"):
         modules = choose.find_modules(source, options)
@@ -88,18 +106,21 @@ def build_sample(
         if size is not None:
             options = choose.cut_down(source, options, drawn)
     progress.note(f"Drew {len(drawn)} of the configuration's {len(modules)} modules.")
-
-    name = "survey" if like.patched else "survey-vanilla"
-    if not (like.source.home / name).exists():
-        cache.require_space(sample_bytes(len(drawn)), f"the {name} kernel")
-    recipe = replace(
-        like,
-        name=name,
-        defaults=options,
-        options=_fragment(like.patched),
-        required_modules=(),
-        keep_going=True,
-        only=None if loadable else {modules[n].file: modules[n].option for n in drawn},
-    )
-    kernel, causes = _build(recipe, modules)
+    kernel, causes = _build(build_kernel, _recipe(like, "survey", options, len(drawn)), modules)
     return SampleKernel(kernel, sorted(modules), drawn, causes)
+
+
+def build_census_sample(like: Recipe, size: int, seed: int) -> SampleModules:
+    """The survey's random draw from Debian's modules, without the kernel or what they depend on."""
+    options = choose.read_config(choose.DEBIAN_CONFIG)
+    with like.source.unpacked() as source:
+        modules = choose.find_modules(source, options)
+    drawn = choose.at_random(modules, size, seed)
+    recipe = replace(
+        _recipe(like, f"census-{like.name}", options, len(drawn)),
+        only={modules[name].file: modules[name].option for name in drawn},
+    )
+    folder, causes = _build(build_modules_alone, recipe, modules)
+    for name, cause in causes.items():
+        progress.note(f"The census leaves out {name}: {cause}")
+    return SampleModules(folder, len(modules) / len(drawn))

@@ -118,7 +118,7 @@ class Workspace:
                 self.make(*persist, "bzImage", "modules", failure=failure, work=work)
             else:
                 # Given both kinds of target, kbuild would run once for each module.
-                self.make("bzImage", failure=failure, work=work)
+                self.make("modules_prepare", failure=failure, work=work)
                 if modules := self.modules():
                     self.make(*persist, *map(str, modules), failure=failure, work=work)
         self._record("built", recipe.key)

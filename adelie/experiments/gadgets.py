@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from adelie.build import choose
-from adelie.build.sample import build_sample, sample_bytes
+from adelie.build.distribution import debian_kernel
+from adelie.build.sample import build_census_sample, sample_bytes
 from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.gadgets.census import Count, count_categories, sum_classes, take_census
 from adelie.gadgets.definitions import Category
@@ -81,15 +81,14 @@ class Gadgets(Experiment):
         return 2 * sample_bytes(self.option("sample")) if self.option("sample") else 0
 
     def _subject(self, name: str) -> Subject:
-        kernel, size, seed = self.testbed.built(name), self.option("sample"), self.option("seed")
-        wanted, weight = None, 1.0
-        if size:
-            built = build_sample(kernel.recipe, None, size, seed, loadable=False)
-            wanted = choose.at_random(built.population, size, seed)
-            kernel, weight = built.kernel, len(built.population) / len(wanted)
-        files = {file.stem.replace("-", "_"): file for file in kernel.folder.rglob("*.ko")}
-        modules = {name: files[name] for name in wanted or files if name in files}
-        return Subject(kernel.folder / "vmlinux", modules, weight)
+        built = self.testbed.built(name)
+        kernel, folder, weight = built.folder / "vmlinux", built.folder, 1.0
+        if size := self.option("sample"):
+            # Adelie does not change how the core is compiled, so one kernel serves both builds.
+            kernel = debian_kernel()
+            sample = build_census_sample(built.recipe, size, self.option("seed"))
+            folder, weight = sample.folder, sample.weight
+        return Subject(kernel, {file.stem: file for file in folder.rglob("*.ko")}, weight)
 
 
 EXPERIMENT = Gadgets

@@ -33,7 +33,7 @@ def horizontal(panel: Axes, labels: list[str]) -> None:
 
 def _subject(summary: Summary) -> str:
     if size := summary.plan.options.get("sample"):
-        return f"Debian's configuration, with {size} of its modules drawn at random."
+        return f"Debian's kernel, and {size} of its modules drawn at random."
     return "The guests' own small kernel and its modules."
 
 

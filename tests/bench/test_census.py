@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from adelie.build.sample import SampleModules
 from adelie.experiments import gadgets
 from adelie.figures.summary import summarize
 from adelie.gadgets.census import Census, Count, CrossCheck
@@ -79,14 +80,11 @@ def test_the_guests_own_modules_give_the_figures_but_say_nothing_of_a_distributi
     )
 
 
-def test_a_sample_stands_for_its_whole_distribution(run_bench, bed, monkeypatch):
-    population = [*"abcde", *(f"other{number}" for number in range(165))]
-    monkeypatch.setattr(gadgets.choose, "at_random", lambda modules, size, seed: modules[:size])
+def test_a_sample_stands_for_its_whole_distribution(run_bench, monkeypatch):
+    monkeypatch.setattr(gadgets, "debian_kernel", lambda: Path("vmlinuz"))
     monkeypatch.setattr(gadgets, "sample_bytes", lambda size: 0)
     monkeypatch.setattr(
-        gadgets,
-        "build_sample",
-        lambda like, *_, **__: SimpleNamespace(kernel=bed.built(like), population=population),
+        gadgets, "build_census_sample", lambda like, size, seed: SampleModules(Path(like), 34)
     )
     run = run_bench("GADGETS", census_sample=5)
     assert run.samples[0].values["kernel_share"] == pytest.approx(15)

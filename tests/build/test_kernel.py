@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from adelie.build import build_all
-from adelie.build.kernel import build_kernel
+from adelie.build.kernel import build_kernel, build_modules_alone
 from adelie.build.module import ModuleSource
 from adelie.build.recipe import Compiler, read_recipe
 from adelie.build.workspace import CompileError
@@ -45,10 +45,10 @@ def test_a_recipe_may_ask_for_only_some_modules(project):
     whole = read_recipe("vanilla", settings)
     only = {Path("fs/wanted.ko"): "CONFIG_IGB", Path("fs/dropped.ko"): "CONFIG_UNKNOWN"}
 
-    kernel = build_kernel(replace(whole, only=only))
+    folder = build_modules_alone(replace(whole, only=only))
 
-    assert [module.name for module in kernel.folder.rglob("*.ko")] == ["wanted.ko"]
-    assert project.compiled("vanilla") == sorted([*EVERYTHING, "fs/wanted.c"])
+    assert [module.name for module in folder.rglob("*.ko")] == ["wanted.ko"]
+    assert project.compiled("vanilla") == ["fs/wanted.c"]
     assert build_kernel(whole).drivers() == set()
 
 
@@ -58,7 +58,7 @@ def test_a_module_that_kbuild_compiled_as_built_in_code_is_named(project):
     recipe = replace(read_recipe("vanilla", settings), only={Path("fs/odd.ko"): "CONFIG_IGB"})
 
     with pytest.raises(CompileError) as failure:
-        build_kernel(recipe)
+        build_modules_alone(recipe)
 
     assert list(failure.value.causes) == ["fs/odd.o"]
     assert "not remade" not in failure.value.excerpt

@@ -29,7 +29,7 @@ bzImage: $(sources:%.c=$(O)/%.o)
 	@echo 6.12.7 >$(O)/include/config/kernel.release
 	@cd $(O) && touch System.map modules.builtin modules.builtin.modinfo
 
-modules:
+modules modules_prepare:
 	@touch $(O)/modules.order
 
 .SECONDARY:
