@@ -2,7 +2,7 @@
 # Paths are relative throughout, so the checkout's own may contain spaces.
 
 BIN := .venv/bin
-LINTERS := lint-types lint-kernel lint-python lint-shell lint-licence
+LINTERS := lint-types lint-kernel lint-python lint-rust lint-shell lint-licence
 SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
 
 .PHONY: help setup run archive check unit-tests lint test test-all $(LINTERS)
@@ -36,12 +36,12 @@ unit-tests:
 # Building first shows progress, which pytest would swallow.
 test: lint
 	@scripts/setup chromium git procps
-	$(BIN)/adelie build vanilla kaslr
+	$(BIN)/adelie build vanilla kaslr fgkaslr-small
 	$(BIN)/pytest -m 'not slow'
 
 test-all: lint
 	@scripts/setup chromium git procps $$(sed /^#/d tests/remote/packages.txt)
-	$(BIN)/adelie build vanilla pic kaslr kaslr-debug
+	$(BIN)/adelie build vanilla pic kaslr kaslr-debug fgkaslr fgkaslr-small
 	$(BIN)/pytest
 
 lint: setup
@@ -54,5 +54,5 @@ lint-python:
 lint-types:
 	$(BIN)/mypy
 
-lint-kernel lint-shell lint-licence:
+lint-kernel lint-rust lint-shell lint-licence:
 	$(BIN)/python scripts/lint.py $(@:lint-%=%)

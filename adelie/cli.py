@@ -13,6 +13,7 @@ import typer
 
 from adelie.build import build_all, export_module
 from adelie.build.box import build_box
+from adelie.build.monitor import build_monitor
 from adelie.build.package import build_packages
 from adelie.build.series import export_series
 from adelie.configfile import load_settings
@@ -20,6 +21,7 @@ from adelie.doctor import run_doctor
 from adelie.errors import AdelieError, GuestError
 from adelie.progress import note
 from adelie.settings import Settings
+from adelie.testbed.loader import Method
 from adelie.testbed.remote.vagrant import describe_pair
 from adelie.testbed.session import Session, run_command, run_shell
 
@@ -36,9 +38,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Kernel = Annotated[
-    str, typer.Option("--kernel", metavar="K", help="vanilla, pic, kaslr or kaslr-debug.")
-]
+_KERNEL = typer.Option("--kernel", metavar="K", help="vanilla, pic, kaslr, kaslr-debug or fgkaslr.")
+Kernel = Annotated[str, _KERNEL]
+BootedKernel = Annotated[str | None, _KERNEL]
+Boot = Annotated[Method, typer.Option(help="How the kernel is loaded.")]
+Seed = Annotated[str | None, typer.Option(metavar="HEX", help="Have the monitor repeat a layout.")]
 Cpus = Annotated[int | None, typer.Option(metavar="N", help="CPUs, instead of SERVER_CPUS.")]
 Icount = Annotated[
     bool, typer.Option("--icount", help="One emulated CPU, on which 1 ns is one instruction.")
@@ -106,7 +110,7 @@ def module(
 def exec_(
     context: typer.Context,
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
-    kernel: Kernel = "kaslr",
+    kernel: BootedKernel = None,
     cpus: Cpus = None,
     icount: Icount = False,
     append: Append = None,
@@ -114,10 +118,13 @@ def exec_(
     qemu: Qemu = None,
     timeout: Timeout = 600,
     expect: Expect = None,
+    boot: Boot = Method.BZIMAGE,
+    seed: Seed = None,
 ) -> None:
     """Boot the server, run a command in it, and fail if its kernel complains."""
+    lists = append or [], copy or [], qemu or []
     session = Session(
-        kernel, cpus, icount, append or [], copy or [], qemu or [], timeout or None, expect or []
+        kernel or boot.usual_kernel, cpus, icount, *lists, timeout or None, expect or [], boot, seed
     )
     raise typer.Exit(run_command(_settings(context), session, command))
 
@@ -125,7 +132,7 @@ def exec_(
 @app.command()
 def shell(
     context: typer.Context,
-    kernel: Kernel = "kaslr",
+    kernel: BootedKernel = None,
     cpus: Cpus = None,
     icount: Icount = False,
     append: Append = None,
@@ -133,12 +140,22 @@ def shell(
     qemu: Qemu = None,
     timeout: Timeout = 0,
     expect: Expect = None,
+    boot: Boot = Method.BZIMAGE,
+    seed: Seed = None,
 ) -> None:
     """Boot the server, and open a shell in it."""
+    lists = append or [], copy or [], qemu or []
     session = Session(
-        kernel, cpus, icount, append or [], copy or [], qemu or [], timeout or None, expect or []
+        kernel or boot.usual_kernel, cpus, icount, *lists, timeout or None, expect or [], boot, seed
     )
     raise typer.Exit(run_shell(_settings(context), session))
+
+
+@app.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
+def monitor(arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Randomize a kernel of your own for QEMU, from the host."""
+    program = str(build_monitor())
+    os.execv(program, [program, *(arguments or [])])
 
 
 @app.command()

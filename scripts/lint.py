@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The linters that need a list of files chosen for them: lint.py kernel|shell|licence."""
+"""The linters that need a list of files chosen for them: lint.py kernel|rust|shell|licence."""
 
 import os
 import re
@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from adelie import cache, process
+from adelie.build.monitor import cargo, open_crate
 from adelie.build.source import find_source
 from adelie.configfile import load_settings
 from adelie.errors import AdelieError
@@ -15,7 +16,8 @@ from adelie.errors import AdelieError
 LICENCE = "SPDX-License-Identifier: GPL-2.0-only"
 
 _NOT_OURS = {".git", ".venv", "__pycache__", "dist", "results"}
-_SOURCE_SUFFIXES = {".S", ".c", ".cc", ".config", ".h", ".lds", ".py", ".sh", ".toml"}
+_PRODUCTS = {"__pycache__", "target"}
+_SOURCE_SUFFIXES = {".S", ".c", ".cc", ".config", ".h", ".lds", ".py", ".rs", ".sh", ".toml"}
 _SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
 _CHECKPATCH_FILES = ("checkpatch.pl", "const_structs.checkpatch", "spelling.txt")
 # The licence lines are checked below, and these patches are not on their way to a maintainer.
@@ -28,7 +30,7 @@ def project_files() -> list[Path]:
     """Committed or not, and with no need for git."""
     found = []
     for folder, folders, names in os.walk("."):
-        skipped = _NOT_OURS if folder == "." else {"__pycache__"}
+        skipped = _NOT_OURS if folder == "." else _PRODUCTS
         folders[:] = [n for n in folders if n not in skipped and (n == ".ci" or n[0] != ".")]
         found += [path for name in names if (path := Path(folder, name)).is_file()]
     return sorted(found)
@@ -46,6 +48,12 @@ def lint_shell() -> bool:
         if path.suffix == ".sh" or re.match(r"#!.*[/ ](ba|da)?sh\b", _head(path))
     ]
     return subprocess.call([process.which("shellcheck"), "--external-sources", *scripts]) == 0
+
+
+def lint_rust() -> bool:
+    with open_crate() as crate:
+        cargo(crate, "clippy", "--all-targets", "--", "--deny=warnings", failure="clippy objects.")
+    return subprocess.call([process.which("cargo"), "fmt", "--check"], cwd="monitor") == 0
 
 
 def lint_licence() -> bool:
@@ -91,7 +99,7 @@ def lint_kernel() -> bool:
         if path.is_relative_to("kernel-src/overlay")
         or (path.parent in modules and path.suffix in (".c", ".h", ".S"))
     ]
-    patches = [path for path in everything if path.match("kernel-src/patches/*.patch")]
+    patches = [path for path in everything if path.suffix == ".patch"]
 
     options = ["--no-tree", "--terse", "--no-summary", "--show-types"]
     command = [process.which("perl"), str(_checkpatch()), *options, f"--ignore={_IGNORED_TYPES}"]
@@ -105,7 +113,12 @@ def lint_kernel() -> bool:
 
 
 def main() -> None:
-    linters = {"kernel": lint_kernel, "shell": lint_shell, "licence": lint_licence}
+    linters = {
+        "kernel": lint_kernel,
+        "rust": lint_rust,
+        "shell": lint_shell,
+        "licence": lint_licence,
+    }
     if len(sys.argv) != 2 or sys.argv[1] not in linters:
         sys.exit(__doc__)
     os.chdir(Path(__file__).resolve().parent.parent)

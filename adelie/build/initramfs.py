@@ -36,6 +36,16 @@ def build_program(name: str) -> Path:
     return cache.entry("agents", cache.digest(source.content), fill, keep=4) / name
 
 
+def pack(root: Path, archive: Path) -> Path:
+    process.run(
+        ["sh", "-ec", _ARCHIVE, "sh", archive.absolute()],
+        cwd=root,
+        failure="Cannot pack the initramfs.",
+        next_step="Fix the error above and run the command again.",
+    )
+    return archive
+
+
 def build_initramfs(kernel: Kernel) -> Path:
     agent, init = build_program("agent"), File.read(data_dir("vms") / "init")
     scripts = files.snapshot(data_dir("vms") / "host")
@@ -55,12 +65,7 @@ def build_initramfs(kernel: Kernel) -> Path:
             for name, script in scripts.items():
                 File(script.content, executable=True).write(root / "host" / name)
             File.read(busybox).write(root / "bin/busybox")
-            process.run(
-                ["sh", "-ec", _ARCHIVE, "sh", folder / "initramfs.cpio"],
-                cwd=root,
-                failure="Cannot pack the initramfs.",
-                next_step="Fix the error above and run the command again.",
-            )
+            pack(root, folder / "initramfs.cpio")
 
     key = cache.digest(
         kernel.recipe.key, str(agent), init.content, files.digest(scripts), busybox.read_bytes()

@@ -10,6 +10,7 @@ from typing import Literal
 
 from adelie.build.kernel import Kernel
 from adelie.errors import CommandError
+from adelie.testbed.loader import Method
 
 Nic = Literal["e1000e", "e1000"]
 Command = str | Sequence[str]
@@ -133,6 +134,10 @@ class Testbed(ABC):
         `cpus` defaults to SERVER_CPUS. With `icount` the server has one emulated CPU, on which
         a nanosecond is an instruction. `append` is added to the kernel's command line.
         """
+
+    def boot_by(self, method: Method, kernel: str, *, icount: bool, append: str) -> None:
+        """Like `boot`, but always in QEMU on this host, where the loader is ours to choose."""
+        raise NotImplementedError("this testbed has no QEMU")
 
     @property
     @abstractmethod

@@ -14,11 +14,13 @@ from adelie.build.image import build_image
 from adelie.build.initramfs import build_initramfs
 from adelie.build.kernel import Kernel
 from adelie.build.module import ModuleSource, build_module
+from adelie.build.recipe import KERNELS
 from adelie.errors import AdelieError, GuestError
 from adelie.settings import MAX_CPUS, Settings
 from adelie.testbed import accelerator
 from adelie.testbed.guest import QemuGuest
 from adelie.testbed.interface import Nic, Provenance, Testbed
+from adelie.testbed.loader import Layout, Loader, Method, check_request
 from adelie.testbed.machine import Link, Machine
 from adelie.testbed.provenance import describe
 
@@ -52,6 +54,8 @@ class QemuTestbed(Testbed):
         self._kernels: dict[str, Kernel] = {}
         self._guests: dict[str, QemuGuest] = {}
         self._booted = ""
+        self.layout: Layout | None = None
+        """Of the server's kernel, if the monitor chose it."""
 
     def __enter__(self) -> Self:
         return self
@@ -93,7 +97,8 @@ class QemuTestbed(Testbed):
         self._accelerator = self._accelerator or accelerator.remembered()
         if not self._accelerator:
             # Any kernel can try it, so do not build one for the purpose if we have one.
-            kernel = min(self._kernels, key=lambda name: name != "vanilla", default="vanilla")
+            servers = [k for k in self._kernels if k not in KERNELS or KERNELS[k].serves]
+            kernel = min(servers, key=lambda name: name != "vanilla", default="vanilla")
             self._accelerator = accelerator.try_kvm(self._emulated_server(kernel))
         return self._accelerator
 
@@ -106,8 +111,16 @@ class QemuTestbed(Testbed):
         append: str = "",
         client: bool = False,
         qemu_arguments: Sequence[str] = (),
+        method: Method = Method.BZIMAGE,
+        seed: str | None = None,
     ) -> None:
         """See Testbed.boot. `qemu_arguments` end the server's QEMU command line."""
+        check_request(kernel, method, seed, append)
+        if kernel in KERNELS and not KERNELS[kernel].serves:
+            raise AdelieError(
+                f"The {kernel} kernel has no driver for the server's disk.",
+                "It is for the microVMs of `adelie bench BOOT`. Choose another kernel.",
+            )
         if icount and cpus not in (None, 1):
             raise AdelieError(
                 f"Instructions can be counted on one CPU only, not on {cpus}.",
@@ -125,15 +138,20 @@ class QemuTestbed(Testbed):
             append=append,
             extra=tuple(qemu_arguments),
         )
+        loader = Loader(self._kernels[kernel], method, append, seed)
         for attempts_left in reversed(range(_BOOT_ATTEMPTS)):
             try:
-                self._start(server, client)
+                with loader.load(server.memory_mib, server.initramfs) as loaded:
+                    self._start(replace(server, kernel=loaded.file), client)
                 break
             except GuestError as error:
                 if not (attempts_left and _met_stale_breakpoint(server, error)):
                     raise
                 progress.note("The emulator ran a breakpoint that was gone. Booting again.")
-        self._booted = kernel
+        self._booted, self.layout = kernel, loaded.layout
+
+    def boot_by(self, method: Method, kernel: str, *, icount: bool, append: str) -> None:
+        self.boot(kernel, icount=icount, append=append, method=method)
 
     def _start(self, server: Machine, client: bool) -> None:
         try:

@@ -20,6 +20,7 @@ from adelie.testbed import console
 from adelie.testbed.agent_guest import check_copyable
 from adelie.testbed.guest import QemuGuest
 from adelie.testbed.interface import Command
+from adelie.testbed.loader import Method
 from adelie.testbed.qemu import QemuTestbed
 
 _STDIN, _STDOUT, _STDERR = range(3)
@@ -35,6 +36,8 @@ class Session:
     qemu: Sequence[str]
     timeout: float | None
     expect: Sequence[str]
+    method: Method = Method.BZIMAGE
+    seed: str | None = None
 
 
 def as_command(words: Sequence[str]) -> Command:
@@ -72,7 +75,11 @@ def _server(settings: Settings, session: Session) -> Iterator[QemuGuest]:
             icount=session.icount,
             append=" ".join(session.append),
             qemu_arguments=session.qemu,
+            method=session.method,
+            seed=session.seed,
         )
+        if testbed.layout:
+            note(str(testbed.layout))
         server = testbed.server
         for path in session.copy:
             server.put(path)

@@ -12,6 +12,7 @@ from adelie.build.initramfs import build_program
 from adelie.build.kernel import Kernel
 from adelie.settings import Settings
 from adelie.testbed.interface import Guest, Nic, Provenance, Testbed
+from adelie.testbed.loader import Method
 from adelie.testbed.provenance import describe
 from adelie.testbed.qemu import QemuTestbed
 from adelie.testbed.remote.guest import SshGuest
@@ -33,12 +34,12 @@ while grep -q down "${nic%/*}/operstate"; do sleep 0.1; done
 
 
 class RemoteTestbed(Testbed):
-    """Builds happen here. So does counting instructions, which only an emulator can do."""
+    """Builds happen here. So do the boots that need QEMU: to count, or to choose a loader."""
 
     def __init__(self, settings: Settings, machine: Server) -> None:
         self._machine = machine
         self._local = QemuTestbed(settings)
-        self._counting = False
+        self._is_local = False
         self._booted: Kernel | None = None
         self._guests: dict[str, SshGuest] = {}
 
@@ -92,7 +93,7 @@ class RemoteTestbed(Testbed):
     ) -> None:
         """See Testbed.boot. `cpus` defaults to all that the server has."""
         self._disconnect()
-        self._counting = icount
+        self._is_local = icount
         if icount:
             self._local.boot(kernel, cpus=cpus, icount=True, append=append, client=client)
             return
@@ -110,24 +111,29 @@ class RemoteTestbed(Testbed):
             self._guests["client"].wait_until_ready()
             server.run(["sh", "-ec", _WAIT_FOR_LINK, "sh", self._site.measured.mac], check=True)
 
+    def boot_by(self, method: Method, kernel: str, *, icount: bool, append: str) -> None:
+        self._disconnect()
+        self._is_local = True
+        self._local.boot_by(method, kernel, icount=icount, append=append)
+
     @property
     def server(self) -> Guest:
-        return self._local.server if self._counting else self._guests["server"]
+        return self._local.server if self._is_local else self._guests["server"]
 
     @property
     def client(self) -> Guest:
-        return self._local.client if self._counting else self._guests["client"]
+        return self._local.client if self._is_local else self._guests["client"]
 
     def server_address(self, nic: Nic = "e1000e") -> str:
         """There is one measured NIC, whichever is asked for."""
-        return self._local.server_address(nic) if self._counting else self._site.measured.address
+        return self._local.server_address(nic) if self._is_local else self._site.measured.address
 
     def nic_driver(self) -> str:
         return self._site.measured.driver
 
     def check_kernel_log(self, expect: Sequence[str] = ()) -> None:
         """The server's alone: the client may run its own kernel."""
-        (self._local if self._counting else self._guests["server"]).check_kernel_log(expect)
+        (self._local if self._is_local else self._guests["server"]).check_kernel_log(expect)
 
     def accelerator(self) -> str:
         """This needs a boot."""
@@ -136,6 +142,6 @@ class RemoteTestbed(Testbed):
         return _HYPERVISORS.get(signature.strip(), "hypervisor")
 
     def provenance(self) -> Provenance:
-        if self._counting or not self._booted:
+        if self._is_local or not self._booted:
             return self._local.provenance()
         return describe(self.server, self._booted, accelerator=self.accelerator())

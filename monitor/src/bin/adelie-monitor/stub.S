@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * From the PVH entry state (32-bit, no paging, %ebx at hvm_start_info) to the
+ * 64-bit boot protocol (long mode, %rsi at boot_params).
+ *
+ * The kernel's own PVH entry would do the same, but it does not set KASLR_FLAG,
+ * and it fails above 1 GiB. pvh.rs has filled in what the host knows.
+ */
+	.pushsection .rodata.stub, "a"
+
+	.set	ORIGIN, {code}
+	.set	PARAMS, {boot_params}
+	.set	ENTRY, {settings}
+	.set	KERNEL_START, {settings} + 8
+	.set	KERNEL_END, {settings} + 16
+	.set	FIVE_LEVELS, {settings} + 24
+
+	/* struct hvm_start_info, and an entry of its memory map */
+	.set	NR_MODULES, 12
+	.set	MODLIST, 16
+	.set	CMDLINE, 24
+	.set	RSDP, 32
+	.set	MEMMAP, 40
+	.set	MEMMAP_ENTRIES, 48
+	.set	MEMMAP_STRIDE, 24
+
+	/* struct boot_params */
+	.set	ACPI_RSDP_ADDR, PARAMS + 0x70
+	.set	E820_ENTRIES, PARAMS + 0x1e8
+	.set	RAMDISK_IMAGE, PARAMS + 0x218
+	.set	RAMDISK_SIZE, PARAMS + 0x21c
+	.set	CMD_LINE_PTR, PARAMS + 0x228
+	.set	E820_TABLE, PARAMS + 0x2d0
+	.set	E820_MAX, 128
+	.set	E820_RAM, 1
+
+	.code32
+	.globl	stub_start, stub_end
+stub_start:
+	cld
+	mov	CMDLINE(%ebx), %eax
+	mov	%eax, CMD_LINE_PTR
+	mov	RSDP(%ebx), %eax
+	mov	%eax, ACPI_RSDP_ADDR
+
+	/* The initramfs has to be above the kernel. */
+	cmpl	$0, NR_MODULES(%ebx)
+	je	.Lmemory_map
+	mov	MODLIST(%ebx), %esi
+	mov	8(%esi), %eax
+	mov	%eax, RAMDISK_SIZE
+	mov	(%esi), %eax
+	mov	%eax, RAMDISK_IMAGE
+	cmp	KERNEL_END, %eax
+	jb	.Lrefuse
+
+	/* Copy the map, and count in %ebp the RAM that holds the whole kernel. */
+.Lmemory_map:
+	mov	MEMMAP_ENTRIES(%ebx), %edx
+	lea	-1(%edx), %eax
+	cmp	$E820_MAX, %eax
+	jae	.Lrefuse
+	mov	%dl, E820_ENTRIES
+	mov	MEMMAP(%ebx), %esi
+	mov	$E820_TABLE, %edi
+	xor	%ebp, %ebp
+.Lrange:
+	cmpl	$E820_RAM, 16(%esi)
+	jne	.Lcopy
+	cmpl	$0, 4(%esi)
+	jne	.Lcopy
+	mov	(%esi), %eax
+	cmp	KERNEL_START, %eax
+	ja	.Lcopy
+	add	8(%esi), %eax
+	cmp	KERNEL_END, %eax
+	jb	.Lcopy
+	inc	%ebp
+.Lcopy:
+	mov	$5, %ecx
+	rep movsl
+	add	$MEMMAP_STRIDE - 20, %esi
+	dec	%edx
+	jnz	.Lrange
+	test	%ebp, %ebp
+	jz	.Lrefuse
+
+	/* Five levels, if the kernel and the CPU both have them */
+	mov	$1 << 5, %esi			/* CR4.PAE */
+	mov	${pml4}, %edi
+	cmpl	$0, FIVE_LEVELS
+	je	.Lpaging
+	xor	%eax, %eax
+	cpuid
+	cmp	$7, %eax
+	jb	.Lpaging
+	mov	$7, %eax
+	xor	%ecx, %ecx
+	cpuid
+	bt	$16, %ecx
+	jnc	.Lpaging
+	or	$1 << 12, %esi			/* CR4.LA57 */
+	mov	${pml5}, %edi
+.Lpaging:
+	mov	%esi, %cr4
+	mov	%edi, %cr3
+	mov	$0xc0000080, %ecx		/* EFER */
+	rdmsr
+	bts	$8, %eax			/* LME */
+	wrmsr
+	lgdt	ORIGIN + .Lgdt - stub_start
+	mov	$0x80050033, %eax		/* The kernel's CR0_STATE */
+	mov	%eax, %cr0
+	ljmp	$0x10, $ORIGIN + .Llong_mode - stub_start
+
+	/* Say why on the first serial port, and reset by a triple fault. */
+.Lrefuse:
+	mov	$ORIGIN + .Lmessage - stub_start, %esi
+	mov	$.Lmessage_end - .Lmessage, %ecx
+	mov	$0x3f8, %dx
+	rep outsb
+	lidt	ORIGIN + .Lno_idt - stub_start
+	ud2
+
+	.code64
+.Llong_mode:
+	mov	$PARAMS, %esi
+	jmp	*ENTRY
+
+	/* The first entry is never used, so it holds the table's own descriptor. */
+	.balign	8
+.Lgdt:
+	.word	31
+	.long	ORIGIN + .Lgdt - stub_start
+	.word	0
+.Lno_idt:
+	.quad	0
+	.quad	0x00af9b000000ffff		/* __BOOT_CS */
+	.quad	0x00cf93000000ffff		/* __BOOT_DS */
+.Lmessage:
+	.ascii	"adelie-monitor: the kernel is not in this guest's free memory.\r\n"
+	.ascii	"Next: give the loader the same memory size and initramfs as QEMU.\r\n"
+.Lmessage_end:
+stub_end:
+	.popsection

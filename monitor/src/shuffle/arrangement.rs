@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0-only
+//! One order of the pieces.
+
+use std::ops::Range;
+
+use vm_memory::bitmap::BitmapSlice;
+
+use crate::random::Dice;
+use crate::window::Window;
+
+/// The number of the piece that holds `offset`. Pieces count from 1, and 0 is all that stays.
+pub(super) fn piece_at(pieces: &[Range<u32>], offset: u32) -> u32 {
+    let index = pieces.partition_point(|piece| piece.end <= offset);
+    match pieces.get(index) {
+        Some(piece) if piece.start <= offset => index as u32 + 1,
+        _ => 0,
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Arrangement {
+    /// As linked, in rising order. Pieces that touch are in the same pool.
+    pieces: Vec<Range<u32>>,
+    /// Each pool, as indices into `pieces` and into `order`.
+    pools: Vec<Range<usize>>,
+    /// Indices into `pieces`, by their new address.
+    order: Vec<usize>,
+    /// How far each piece moves, modulo 2^32, by its number.
+    shifts: Vec<u32>,
+}
+
+impl Arrangement {
+    /// `None` if the pieces overlap, or reach past `size`.
+    pub fn draw(pieces: Vec<Range<u32>>, size: u32, dice: &mut Dice) -> Option<Self> {
+        let bounds = pieces.iter().flat_map(|piece| [piece.start, piece.end]);
+        if !bounds.chain([size]).is_sorted() {
+            return None;
+        }
+        let mut order: Vec<usize> = (0..pieces.len()).collect();
+        let mut shifts = vec![0; pieces.len() + 1];
+        let mut pools: Vec<Range<usize>> = Vec::new();
+        for run in pieces.chunk_by(|a, b| a.end == b.start) {
+            let first = pools.last().map_or(0, |pool| pool.end);
+            let pool = first..first + run.len();
+            dice.shuffle(&mut order[pool.clone()]);
+            let mut next = run[0].start;
+            for &index in &order[pool.clone()] {
+                shifts[index + 1] = next.wrapping_sub(pieces[index].start);
+                next += pieces[index].len() as u32;
+            }
+            pools.push(pool);
+        }
+        Some(Self { pieces, pools, order, shifts })
+    }
+
+    pub fn pieces(&self) -> usize {
+        self.pieces.len()
+    }
+
+    pub fn shift(&self, piece: u32) -> Option<u32> {
+        self.shifts.get(piece as usize).copied()
+    }
+
+    pub fn translate(&self, offset: u32) -> u32 {
+        offset.wrapping_add(self.shifts[piece_at(&self.pieces, offset) as usize])
+    }
+
+    pub fn move_code<B: BitmapSlice>(&self, window: &Window<B>) -> Option<()> {
+        let mut copy = Vec::new();
+        for pool in &self.pools {
+            let start = self.pieces[pool.start].start;
+            copy.resize((self.pieces[pool.end - 1].end - start) as usize, 0);
+            window.read(start, &mut copy)?;
+            for index in pool.clone() {
+                let piece = &self.pieces[index];
+                let code = &copy[(piece.start - start) as usize..][..piece.len()];
+                window.write(piece.start.wrapping_add(self.shifts[index + 1]), code)?;
+            }
+        }
+        Some(())
+    }
+
+    /// Sort a table again without comparing. Its `count` rows describe the rising offsets
+    /// `offset_of(row)`. The result is each run of rows with its shift, in the new order.
+    pub fn reorder(
+        &self,
+        count: usize,
+        offset_of: impl Fn(usize) -> u32,
+    ) -> Vec<(Range<usize>, u32)> {
+        let mut row = 0;
+        let mut rows_below = |bound: u32| {
+            let first = row;
+            while row < count && offset_of(row) < bound {
+                row += 1;
+            }
+            first..row
+        };
+        let mut runs = Vec::with_capacity(self.pieces.len() + self.pools.len() + 1);
+        for pool in &self.pools {
+            let pieces = &self.pieces[pool.clone()];
+            runs.push((rows_below(pieces[0].start), 0));
+            let rows: Vec<_> = pieces.iter().map(|piece| rows_below(piece.end)).collect();
+            let moved = self.order[pool.clone()].iter();
+            runs.extend(moved.map(|&i| (rows[i - pool.start].clone(), self.shifts[i + 1])));
+        }
+        runs.push((row..count, 0));
+        runs
+    }
+}
