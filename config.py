@@ -17,6 +17,8 @@ TESTS_TO_RUN = [
     "EXPOSURE",  # Section 6
     "MOVE",  # The cost of one move
     "FLARE",  # Figures 8 and 9 of the FLARE paper, and its costs
+    "BOOT",  # Figures 3 to 6 and 9 of the in-monitor KASLR paper
+    "SYSCALLS",  # Its Figure 10
     "CONTROL",  # Whether this machine's timings can show a slowdown
 ]
 

@@ -9,6 +9,7 @@ from adelie.errors import AdelieError
 from adelie.experiments.variants import VANILLA
 from adelie.results.schema import Boot
 from adelie.testbed import Testbed
+from adelie.testbed.loader import Method
 
 THUNKS_OFF = "spec_rstack_overflow=off retbleed=off"
 
@@ -42,7 +43,10 @@ def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
     icount = session.clock == "icount"
     options = [session.append, _SHORT_DELAYS if icount else "", THUNKS_OFF if thunks_off else ""]
     append = " ".join(filter(None, options))
-    testbed.boot(session.kernel, icount=icount, append=append, client=session.client)
+    if session.method:
+        testbed.boot_by(Method(session.method), session.kernel, icount=icount, append=append)
+    else:
+        testbed.boot(session.kernel, icount=icount, append=append, client=session.client)
     found = testbed.provenance()
     return Boot(
         kernel=session.kernel,
@@ -59,6 +63,7 @@ def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
         cpus=found.cpus,
         command_line=found.command_line,
         append=session.append,
+        method=session.method,
         thunks_off=thunks_off,
         mitigations=found.mitigations,
     )
@@ -66,7 +71,8 @@ def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
 
 def _start_first(testbed: Testbed, session: Session) -> Boot:
     """Learn from the vanilla kernel whether this CPU's mitigations would keep modules still."""
-    probe = Session(session.clock, VANILLA.kernel, VANILLA.append, session.batches)
+    method = session.method and Method.BZIMAGE.value
+    probe = Session(session.clock, VANILLA.kernel, VANILLA.append, session.batches, method)
     found = _start(testbed, probe, thunks_off=False)
     thunks = thunk_mitigations(found.mitigations)
     if thunks:

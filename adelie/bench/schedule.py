@@ -8,7 +8,7 @@ itself. Instruction counts take one boot for each kernel.
 """
 
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from adelie.results.schema import Clock, Plan, Point, Run, SampleKey, Series, Variant
@@ -40,10 +40,11 @@ class Session:
     kernel: str
     append: str
     batches: list[Batch] = field(default_factory=list)
+    method: str | None = None
 
     @property
-    def boot(self) -> tuple[Clock, str, str]:
-        return self.clock, self.kernel, self.append
+    def boot(self) -> tuple[Clock, str, str, str | None]:
+        return self.clock, self.kernel, self.append, self.method
 
     @property
     def client(self) -> bool:
@@ -58,20 +59,24 @@ def _rotated(items: Sequence[_T], steps: int) -> list[_T]:
     return [items[(index + steps) % len(items)] for index in range(len(items))]
 
 
+def _boot(variant: Variant) -> tuple[str, str, str | None]:
+    return variant.kernel, variant.append, variant.boot
+
+
 def _round(plan: Plan, series: Series, repeats: Sequence[int]) -> Iterator[Session]:
     """One boot of each kernel, with everything that these repeats measure."""
-    for boot in dict.fromkeys((v.kernel, v.append) for v in series.variants):
-        sharing = [v for v in series.variants if (v.kernel, v.append) == boot]
+    for kernel, append, method in dict.fromkeys(map(_boot, series.variants)):
+        sharing = [v for v in series.variants if _boot(v) == (kernel, append, method)]
         batches = [
             Batch(plan, series, variant, repeat, plan.points())
             for repeat in repeats
             for variant in _rotated(sharing, repeat - 1)
         ]
-        yield Session(series.clock, *boot, batches)
+        yield Session(series.clock, kernel, append, batches, method)
 
 
 def _all_sessions(plan: Plan) -> Iterator[Session]:
-    for series in sorted(plan.series, key=lambda series: series.clock == "wall"):
+    for series in sorted(plan.series, key=lambda series: series.clock != "icount"):
         repeats = range(1, series.repeats + 1)
         if series.clock == "icount":
             yield from _round(plan, series, repeats)
@@ -92,7 +97,7 @@ def _lacking(plan: Plan, missing: Set[SampleKey], share_boots: bool) -> list[Ses
         if share_boots and sessions and sessions[-1].boot == whole.boot:
             sessions[-1].batches.extend(batches)
         elif batches:
-            sessions.append(Session(*whole.boot, batches))
+            sessions.append(replace(whole, batches=batches))
     return sessions
 
 

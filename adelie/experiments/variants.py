@@ -4,6 +4,7 @@
 from collections.abc import Sequence
 
 from adelie.errors import AdelieError
+from adelie.experiments import boot_variants
 from adelie.experiments.randmod import MAX_PERIOD_MS
 from adelie.results.schema import Variant
 
@@ -80,6 +81,7 @@ def expand(names: Sequence[str], periods_ms: Sequence[int]) -> list[Variant]:
         "no-stacks": [_like(_moving(1), "no-stacks", "Adelie, 1 ms, no stacks", stacks=False)],
         # For an experiment that runs randmod itself
         "kaslr": [Variant(name="kaslr", label="Adelie", kernel="kaslr")],
+        **boot_variants.catalogue(),
     }
     variants = [variant for name in names for variant in catalogue[name]]
     present = {variant.name for variant in variants}

@@ -7,7 +7,8 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from adelie.figures import breakdowns, cover
+from adelie.figures import boots, breakdowns, cover
+from adelie.figures.costs import overheads
 from adelie.figures.layout import build_figure
 from adelie.figures.summary import Summary
 from adelie.paths import data_dir
@@ -20,8 +21,11 @@ def _figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figu
         yield plan.figure, breakdowns.gadget_classes(run, summaries[0])
         yield "table2", breakdowns.module_categories(run, summaries[0])
         return
-    if plan.layout == "cover":
-        yield from cover.figures(run, summaries)
+    if plan.layout in ("boot", "cover"):
+        yield from (boots if plan.layout == "boot" else cover).figures(run, summaries)
+        return
+    if plan.layout == "costs":
+        yield plan.figure, overheads(run, summaries, plan.title, "Added to the baseline's (%)", 6.5)
         return
     yield plan.figure, build_figure(run, summaries)
     for summary in summaries:

@@ -63,6 +63,16 @@ def _census(summary: Summary) -> Iterator[str]:
     yield from wording.aligned([*rows, [""] * len(rows[0]), *category_rows(summary)])
 
 
+def _costs(summary: Summary) -> Iterator[str]:
+    """The same, with the comparisons."""
+    rows = [["", *(word for cell in summary.cells for word in (f"  {cell.variant.label}", ""))]]
+    for metric in summary.series.metrics:
+        rows.append([f"{metric.label} ({metric.unit})"])
+        for cell in summary.cells:
+            rows[-1] += _row(cell, [metric])[2:4]
+    yield from wording.aligned(rows)
+
+
 def _verdict(found: Estimate, target: Target) -> str:
     low, high = found.bounds
     if high <= target.at_most:
@@ -92,7 +102,7 @@ def _remarks(summary: Summary) -> Iterator[str]:
 
 def describe_series(run: Run, summary: Summary) -> Iterator[str]:
     yield f"{summary.plan.title}: {wording.conditions(run, summary.series)}"
-    yield from (_census if summary.plan.layout == "census" else _table)(summary)
+    yield from {"census": _census, "costs": _costs}.get(summary.plan.layout, _table)(summary)
     yield from _remarks(summary)
 
 

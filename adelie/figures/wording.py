@@ -62,6 +62,8 @@ def point(axes: Sequence[Axis], values: Point) -> str:
 
 
 def accelerator(run: Run, clock: Clock) -> str:
+    if clock == "native":
+        return "native"
     name = next(boot.accelerator for boot in run.boots if boot.clock == clock)
     return _ACCELERATORS[name][0] if name in _ACCELERATORS else name
 
@@ -71,11 +73,14 @@ def conditions(run: Run, series: Series) -> str:
     boot = next(boot for boot in run.boots if boot.clock == series.clock)
     if series.exact:
         return "exact counts, not timings"
+    if series.clock == "native":
+        return "measured natively on the host"
     if series.clock == "icount":
         text = "instructions counted by the emulator, not time"
     else:
         _, how = _ACCELERATORS.get(boot.accelerator, ("", f"on {boot.accelerator}"))
-        text = f"{how}; {boot.cpus} server CPU{'s' * (boot.cpus > 1)}"
+        cpus = f"{boot.cpus} server CPU{'s' * (boot.cpus > 1)}"
+        text = f"{how}; {cpus}" if series.clock == "wall" else how
     return text + ("; return-thunk mitigations off in every kernel" if boot.thunks_off else "")
 
 

@@ -30,7 +30,7 @@ def _measure(evidence: Evidence) -> str:
         return metric.unit
     variants = evidence.summary.series.variants
     baseline = next(each for each in variants if each.name == evidence.cell.variant.baseline)
-    against = "vanilla" if baseline.kernel == "vanilla" else "the baseline"
+    against = "vanilla" if baseline.kernel == "vanilla" and not baseline.boot else "the baseline"
     if evidence.margin.of == "ratio":
         return f"times {against}'s"
     return f"{'points' if metric.unit == '%' else metric.unit} more than {against}"
@@ -47,7 +47,7 @@ def _basis(run: Run, evidence: Evidence) -> str:
         return "exact count"
     if series.clock == "icount":
         return "instruction count"
-    return f"measured, {wording.accelerator(run, 'wall')}"
+    return f"measured, {wording.accelerator(run, series.clock)}"
 
 
 def _shown(run: Run, evidence: Evidence) -> dict[str, str]:
@@ -124,13 +124,13 @@ def _render(
     return environment.get_template("page.html").render(
         run=run,
         origin=wording.origin(run),
-        emulated=any(boot.clock == "wall" and boot.accelerator == "tcg" for boot in run.boots),
+        emulated=any(b.clock in ("wall", "local") and b.accelerator == "tcg" for b in run.boots),
         counts={verdict: counts[verdict] for verdict in Verdict},
         findings=[(f, [_shown(run, evidence) for evidence in f.evidence]) for f in findings],
         controls=list(controls(run, summaries)),
         sections=sections,
         tests={plan.name for plan in run.plans},
-        boots={(boot.kernel, boot.clock, boot.append): boot for boot in run.boots}.values(),
+        boots={(b.kernel, b.clock, b.append): b for b in run.boots}.values(),
     )
 
 

@@ -102,7 +102,7 @@ def _rank(run: Run, evidence: Evidence) -> int:
     """Hardware timings decide if they can. Emulated ones do only for lack of a count."""
     if evidence.margin.clock == "icount":
         return 1
-    real = wording.accelerator(run, "wall") != "emulated"
+    real = wording.accelerator(run, evidence.margin.clock) != "emulated"
     return 0 if real and evidence.verdict is not Verdict.INCONCLUSIVE else 2
 
 

@@ -12,6 +12,8 @@ from adelie.results.schema import Boot, Clock, Plan, Run, Sample
 _CONDITIONS: dict[Clock, tuple[str, ...]] = {
     "wall": ("accelerator", "cpus", "host_cpu", "guest_cpu", "thunks_off"),
     "icount": ("guest_cpu", "thunks_off"),
+    "local": ("accelerator", "cpus", "host_cpu", "guest_cpu", "thunks_off"),
+    "native": ("host_cpu",),
 }
 
 

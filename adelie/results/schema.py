@@ -17,10 +17,13 @@ SATURATED_BELOW = 0.8
 """The share of the nominal moves under which the randomizer counts as not keeping up."""
 CATEGORIES = "Table 2"
 """The whole in a census's breakdown that counts modules. The others count gadgets."""
+PHASES = "Phases (ms)"
+"""The whole in a boot's breakdown."""
 KNOWN_FIELDS_ONLY = object()
 """A validation context for hand-written input, where an unknown field is a misspelling."""
 
-Clock = Literal["wall", "icount"]
+Clock = Literal["wall", "icount", "local", "native"]
+"""The server's time; its instructions; a guest's time in QEMU on the host; the host's own time."""
 Size = Literal["quick", "full"]
 Value = int | float | str
 Point = dict[str, Value]
@@ -47,6 +50,8 @@ class Variant(Record):
     label: str
     kernel: str
     append: str = ""
+    boot: str | None = None
+    """A method of `adelie exec --boot`. With one, the server is a QEMU guest on this host."""
     retpolines: bool | None = None
     """What the booted kernel has to report, if it matters."""
     far: bool = False
@@ -121,7 +126,7 @@ class Plan(Record):
     title: str
     figure: Name
     caption: str = ""
-    layout: Literal["bars", "census", "cover", "profile"] = "bars"
+    layout: Literal["bars", "boot", "census", "costs", "cover", "profile"] = "bars"
     modules: list[Name] = []
     client: bool = False
     axes: list[Axis] = []
@@ -158,6 +163,7 @@ class Boot(Record):
     cpus: int
     command_line: str
     append: str = ""
+    method: str | None = None
     thunks_off: bool = False
     mitigations: dict[str, str]
 

@@ -20,7 +20,8 @@ from adelie.results import store
 pytestmark = pytest.mark.vm
 
 FIGURES = """fig5a fig5b fig5c fig5d fig6 fig7 fig8 fig9 fig10 table2
-    scale scale-profile exposure moves control flare-fig8 flare-fig9 flare-costs"""
+    scale scale-profile exposure moves control flare-fig8 flare-fig9 flare-costs syscalls
+    boot-fig3 boot-fig4 boot-fig5 boot-fig6 boot-fig9 boot-memory boot-loader"""
 
 
 @pytest.fixture
@@ -139,7 +140,14 @@ def test_the_two_scripts_give_every_figure_and_the_counts_give_verdicts(adelie_c
     assert {path.stem for path in tmp_path.glob("plots/*.pdf")} == set(FIGURES.split())
     with (tmp_path / "plots/claims.csv").open(newline="") as file:
         counted = [row for row in csv.DictReader(file) if row["clock"] == "icount"]
-    assert {row["experiment"] for row in counted} == {"DD", "FILEIO", "FLARE", "IOCTL", "SCALE"}
+    assert {row["experiment"] for row in counted} == {
+        "DD",
+        "FILEIO",
+        "FLARE",
+        "IOCTL",
+        "SCALE",
+        "SYSCALLS",
+    }
     assert {row["verdict"] for row in counted} <= {"holds", "does not hold"}
 
 

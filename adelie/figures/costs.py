@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Many costs of few variants, each as a change from the baseline's."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from adelie.figures import wording
+from adelie.figures.breakdowns import captioned_figure, horizontal
+from adelie.figures.layout import palette
+from adelie.figures.summary import Summary
+from adelie.results.schema import Run
+
+_LONGEST_ARM = 100
+
+
+def _bars(panel: Axes, run: Run, summary: Summary, axis_label: str) -> None:
+    cells = [cell for cell in summary.cells if cell.comparisons]
+    metrics = [metric for metric in summary.series.metrics if metric.compare == "ratio"]
+    for index, (cell, colour) in enumerate(zip(cells, palette()[1:], strict=False)):
+        height, label = 0.8 / len(cells), cell.variant.label
+        for row, estimate in enumerate(cell.comparisons[metric.name] for metric in metrics):
+            y = row + (index - (len(cells) - 1) / 2) * height
+            value, low, high = (100 * (ratio - 1) for ratio in (estimate.value, *estimate.bounds))
+            high = min(high, value + _LONGEST_ARM)
+            panel.barh(y, value, height, color=colour, ec="black", lw=0.4, label=label * (row == 0))
+            panel.errorbar(value, y, xerr=[[value - low], [high - value]], color="black", lw=0.8)
+            panel.annotate(
+                f"{value:+.1f}", (max(high, 0), y), (3, 0), textcoords="offset points", va="center"
+            )
+    if cells:
+        horizontal(panel, [metric.label for metric in metrics])
+    what = "Instructions" if summary.series.clock == "icount" else "Time"
+    panel.set_title(f"{what} ({wording.accelerator(run, summary.series.clock)})")
+    panel.set_xlabel(axis_label)
+    panel.use_sticky_edges = False
+    panel.margins(x=0.25)
+
+
+def overheads(
+    run: Run, summaries: Sequence[Summary], title: str, axis_label: str, inches: float
+) -> Figure:
+    """A panel for each clock."""
+    remark = f"The tables' ratios and intervals, cut off {_LONGEST_ARM} points above the value."
+    figure = captioned_figure(run, summaries[0], title, remark, inches)
+    panels = figure.subplots(1, len(summaries), squeeze=False)[0]
+    for panel, summary in zip(panels, summaries, strict=True):
+        _bars(panel, run, summary, axis_label)
+    handles, labels = panels[0].get_legend_handles_labels()
+    if len(handles) > 1:
+        figure.legend(handles, labels, loc="outside right center")
+    return figure
