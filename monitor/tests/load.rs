@@ -96,6 +96,14 @@ proptest! {
     }
 
     #[test]
+    fn a_map_that_is_cut_short_is_refused_or_says_the_same(at: Index) {
+        let files = Files::new();
+        let image = Image::parse(&files.vmlinux).unwrap();
+        let table = make_shuffle_table(&image, &MAP[..at.index(MAP.len())]).ok();
+        prop_assert!(table.is_none() || table == files.table);
+    }
+
+    #[test]
     fn a_damaged_kernel_does_no_harm(damage in damage()) {
         let mut files = Files::new();
         spoil(&mut files.vmlinux, &damage);

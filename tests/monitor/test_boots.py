@@ -66,7 +66,9 @@ def test_the_same_seed_gives_the_same_layout(method, initramfs, microvm, reporte
 
 @pytest.fixture(scope="module", params=KERNELS)
 def shuffled(request, initramfs, microvm):
-    script = "/busybox insmod /witness.ko warn=1; /busybox grep -v '\\[' /proc/kallsyms"
+    script = """/busybox insmod /witness.ko warn=1
+    /busybox grep -v '\\[' /proc/kallsyms
+    /busybox stat -c 'mode %a' /proc/kallsyms"""
     boot, functions = microvm(request.param, Method.FGKASLR, initramfs(request.param, script))
     return request.param, boot, functions
 
@@ -110,3 +112,7 @@ def test_kallsyms_is_whole_in_order_and_agrees_with_the_host(shuffled, testbed, 
     expected = {(at, name) for at, name in functions if name in mapped and at < end}
     assert len(expected) > 20_000
     assert expected - set(listed) == set()
+
+
+def test_only_root_can_read_the_order_from_kallsyms(shuffled):
+    assert "mode 400" in shuffled[1].console

@@ -53,14 +53,17 @@ def test_the_crate_passes_its_own_tests():
         (f"{LOAD} --relocs cut.relocs", "they end before the kernel's code does"),
         (f"{LOAD} --relocs table", "relocations are truncated or damaged"),
         (f"{LOAD} {RELOCS} --shuffle small/vmlinux.map", "table is truncated or damaged"),
-        (f"{LOAD} {RELOCS} --initrd out", "out: it is also an input"),
+        (f"{LOAD} {RELOCS} --initrd out", "out: it is named twice"),
+        (f"{LOAD} {RELOCS} --symbols out", "out: it is named twice"),
+        (f"{LOAD} {RELOCS} --initrd pipe", "pipe: it is not an ordinary file"),
+        (f"load small/vmlinux --memory 256 {RELOCS} --symbols out -o no/out", "no/out: No such"),
         (
             "load vanilla/vmlinux --relocs vanilla/vmlinux.relocs --shuffle table "
             "--memory 256 --out out",
             "table is from another build",
         ),
         ("plan small/vmlinux small/vmlinux.map --out out", "relocations have been stripped"),
-        ("plan small/vmlinux.unstripped small/System.map --out out", "shows no function"),
+        ("plan small/vmlinux.unstripped small/System.map --out out", "is no link map"),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing_to_boot(monitor, tmp_path, line, cause):
@@ -88,6 +91,11 @@ def test_a_seed_gives_the_same_bytes_in_a_private_file(monitor, tmp_path):
     assert load(f"--seed {seed}") == (seed, image)
     assert load("")[1] != image
     assert (tmp_path / "out").stat().st_mode & 0o777 == 0o600
+
+    (tmp_path / "out").rename(tmp_path / "public").chmod(0o644)
+    (tmp_path / "out").symlink_to("public")
+    assert load(f"--seed {seed}") == (seed, image)
+    assert (tmp_path / "public").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_kernel_unpacked_from_a_bzimage_carries_its_relocations(monitor, adelie, tmp_path):

@@ -24,12 +24,14 @@ fn number(word: &str) -> Option<u64> {
     u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()
 }
 
-/// The sections that make up `.text`, without the empty ones.
-pub(super) fn text_sections(map: &str) -> Vec<InputSection<'_>> {
-    let mut lines = (map.lines().skip_while(|line| !line.starts_with(".text ")).skip(1))
-        .take_while(|line| !line.starts_with('.'));
+/// The sections that make up `.text`, without the empty ones. `None` unless the map has them all.
+pub(super) fn text_sections(map: &str) -> Option<Vec<InputSection<'_>>> {
+    let mut lines = map.lines().skip_while(|line| !line.starts_with(".text ")).skip(1);
     let mut sections = Vec::new();
     while let Some(line) = lines.next() {
+        if line.starts_with('.') {
+            return Some(sections);
+        }
         if !line.starts_with(" .") && !line.starts_with(" _") {
             continue;
         }
@@ -44,7 +46,7 @@ pub(super) fn text_sections(map: &str) -> Vec<InputSection<'_>> {
             sections.push(InputSection { name, address });
         }
     }
-    sections
+    None
 }
 
 /// The pieces among sections with these rising offsets. None starts at an offset that is `pinned`.

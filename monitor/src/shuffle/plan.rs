@@ -54,6 +54,7 @@ impl Planner<'_> {
     fn pieces(&self, map: &str) -> Result<Vec<Range<u32>>> {
         let foreign = || refuse("the link map is from another build, or is damaged");
         let sections = link_map::text_sections(map)
+            .ok_or_else(|| refuse("the link map is truncated, or is no link map"))?
             .into_iter()
             .map(|section| Some((self.image.offset_of(section.address)?, section)))
             .collect::<Option<Vec<_>>>()

@@ -2,12 +2,14 @@
 //! The user's files, and errors that name them.
 
 use std::fmt::Display;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
+
+const PRIVATE: u32 = 0o600;
 
 /// What went wrong, and what to do about it.
 pub struct Failure {
@@ -35,43 +37,68 @@ pub fn refused(path: &Path) -> impl Fn(adelie_monitor::Error) -> Failure {
     move |error| Failure::at(path, &error, error.next_step())
 }
 
-pub fn map(path: &Path) -> Result<Mmap, Failure> {
-    // Before opening it, which would wait for ever on a named pipe.
-    if !fs::metadata(path).map_err(inaccessible(path))?.is_file() {
-        return Err(Failure::at(path, "it is not an ordinary file", "Name a file on a disk."));
+pub fn size(path: &Path) -> Result<u64, Failure> {
+    match fs::metadata(path).map_err(inaccessible(path))? {
+        found if found.is_file() => Ok(found.len()),
+        _ => Err(Failure::at(path, "it is not an ordinary file", "Name a file on a disk.")),
     }
+}
+
+pub fn map(path: &Path) -> Result<Mmap, Failure> {
+    size(path)?; // Opening a named pipe would wait for ever.
     let file = File::open(path).map_err(inaccessible(path))?;
     // SAFETY: nothing may change the file in the milliseconds for which this program runs.
     unsafe { Mmap::map(&file) }.map_err(inaccessible(path))
 }
 
-/// Write a file that only its owner can read. It appears whole or not at all.
-///
-/// What is not an ordinary file's own name, such as /dev/null or /dev/fd/3, is written in place.
-pub fn write(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<(), Failure> {
-    let mut options = OpenOptions::new();
-    options.write(true).mode(0o600);
-    if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) {
-        let file = options.create(true).truncate(true).open(path);
-        return file.and_then(|mut file| fill(&mut file)).map_err(inaccessible(path));
-    }
-    let mut partial = path.as_os_str().to_owned();
-    partial.push(format!(".{}.partial", std::process::id()));
-    let mut file = options.create_new(true).open(&partial).map_err(inaccessible(path))?;
-    let written = fill(&mut file).and_then(|()| fs::rename(&partial, path));
-    if written.is_err() {
-        let _ = fs::remove_file(&partial);
-    }
-    written.map_err(inaccessible(path))
+/// A file that only its owner can read. It takes its name on `finish`, or else never.
+pub struct Draft<'a> {
+    path: &'a Path,
+    partial: Option<PathBuf>,
 }
 
-/// Refuse to write over a file that is being read.
-pub fn check_apart(output: &Path, inputs: &[Option<&Path>]) -> Result<(), Failure> {
-    let real = |path: &Path| fs::canonicalize(path).ok();
-    match real(output) {
-        Some(target) if inputs.iter().flatten().any(|i| real(i).as_ref() == Some(&target)) => {
-            Err(Failure::at(output, "it is also an input", "Name another file to write."))
-        }
-        _ => Ok(()),
+impl<'a> Draft<'a> {
+    /// What is not an ordinary file's own name, such as /dev/null or /dev/fd/3, is written in place.
+    pub fn write(
+        path: &'a Path,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> Result<Self, Failure> {
+        let in_place = fs::symlink_metadata(path).is_ok_and(|found| !found.is_file());
+        let mut partial = path.as_os_str().to_owned();
+        partial.push(format!(".{}.partial", std::process::id()));
+        let draft = Self { path, partial: (!in_place).then(|| partial.into()) };
+
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).truncate(true).create_new(!in_place).mode(PRIVATE);
+        let written =
+            options.open(draft.partial.as_deref().unwrap_or(path)).and_then(|mut file| {
+                if file.metadata()?.is_file() {
+                    file.set_permissions(Permissions::from_mode(PRIVATE))?;
+                }
+                fill(&mut file)
+            });
+        written.map(|()| draft).map_err(inaccessible(path))
     }
+
+    pub fn finish(self) -> Result<(), Failure> {
+        let renamed = self.partial.as_ref().map_or(Ok(()), |from| fs::rename(from, self.path));
+        renamed.map_err(inaccessible(self.path))
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if let Some(partial) = &self.partial {
+            let _ = fs::remove_file(partial);
+        }
+    }
+}
+
+/// Refuse to write over another of the files that the command names.
+pub fn check_apart(output: &Path, others: &[Option<&Path>]) -> Result<(), Failure> {
+    let real = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
+    if others.iter().flatten().any(|other| real(other) == real(output)) {
+        return Err(Failure::at(output, "it is named twice", "Name another file to write."));
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@
 mod files;
 mod pvh;
 
-use std::fs;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,7 +16,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol, SymbolKind};
 use vm_memory::{GuestAddress, GuestMemoryMmap};
 
-use files::{Failure, inaccessible, refused};
+use files::{Draft, Failure, inaccessible, refused};
 
 /// Randomize a guest's kernel from the host.
 #[derive(Parser)]
@@ -90,12 +90,11 @@ impl Load {
     }
 
     fn run(&self) -> Result<(), Failure> {
-        let inputs = [&self.initrd, &self.relocs, &self.shuffle].map(Option::as_deref);
-        for output in self.symbols.iter().chain([&self.out]) {
-            files::check_apart(output, &[&inputs[..], &[Some(&self.vmlinux)]].concat())?;
-        }
-        let size = |path: &PathBuf| fs::metadata(path).map_err(inaccessible(path));
-        let initrd = self.initrd.as_ref().map(size).transpose()?.map_or(0, |found| found.len());
+        let optional = [&self.initrd, &self.relocs, &self.shuffle].map(Option::as_deref);
+        let inputs = [&optional[..], &[Some(&self.vmlinux)]].concat();
+        files::check_apart(&self.out, &[&inputs[..], &[self.symbols.as_deref()]].concat())?;
+        self.symbols.iter().try_for_each(|path| files::check_apart(path, &inputs))?;
+        let initrd = self.initrd.as_deref().map_or(Ok(0), files::size)?;
         let usable = pvh::usable(u64::from(self.memory) << 20, initrd);
         let region = (GuestAddress(0), usable.end.max(usable.start) as usize);
         let memory = GuestMemoryMmap::from_ranges(&[region]).map_err(|error| Failure {
@@ -119,11 +118,12 @@ impl Load {
         let layout = adelie_monitor::load(&memory, &[usable], &image, randomize.as_ref())?;
         let load_ns = started.elapsed().as_nanos();
 
-        if let Some(path) = &self.symbols {
-            files::write(path, |file| write_symbols(BufWriter::new(file), &vmlinux, &layout))?;
-        }
+        let list = |file: &mut File| write_symbols(BufWriter::new(file), &vmlinux, &layout);
+        let symbols = self.symbols.as_deref().map(|path| Draft::write(path, list)).transpose()?;
         let five_levels = image.has_five_levels() && !self.four_levels;
-        files::write(&self.out, |file| pvh::write(file, &memory, &layout, five_levels))?;
+        Draft::write(&self.out, |file| pvh::write(file, &memory, &layout, five_levels))?
+            .finish()?;
+        symbols.map_or(Ok(()), Draft::finish)?;
 
         // As text, because many readers of JSON round numbers this large.
         let seed = randomize.map_or("null".into(), |randomize| format!("\"{}\"", randomize.seed));
@@ -157,7 +157,7 @@ impl Plan {
         let (kernel, map) = (files::map(&self.unstripped)?, files::map(&self.map)?);
         let image = Image::parse(&kernel).map_err(refused(&self.unstripped))?;
         let table = adelie_monitor::make_shuffle_table(&image, &String::from_utf8_lossy(&map))?;
-        files::write(&self.out, |file| file.write_all(&table))
+        Draft::write(&self.out, |file| file.write_all(&table))?.finish()
     }
 }
 

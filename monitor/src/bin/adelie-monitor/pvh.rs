@@ -67,7 +67,9 @@ fn stub(layout: &Layout, five_levels: bool) -> Vec<u8> {
     let settings = [layout.entry, layout.physical.start, layout.physical.end, five_levels.into()];
     put(SETTINGS, settings.map(u64::to_le_bytes).as_flattened());
 
-    // Documentation/arch/x86/boot.rst: boot_flag, header, version, type_of_loader and loadflags
+    // Documentation/arch/x86/boot.rst: root_flags (read-only, as in a bzImage), boot_flag, header,
+    // version, type_of_loader and loadflags
+    put(BOOT_PARAMS + 0x1f2, &1u16.to_le_bytes());
     put(BOOT_PARAMS + 0x1fe, &0xaa55u16.to_le_bytes());
     put(BOOT_PARAMS + 0x202, b"HdrS\x0c\x02");
     put(BOOT_PARAMS + 0x210, &[0xff, layout.loadflags]);
