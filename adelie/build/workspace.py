@@ -22,6 +22,9 @@ _FAILED_OBJECT = re.compile(r"make(?:\[\d+\])?: \*\*\* \[.*: (\S+\.o)\] Error")
 _UNKNOWN_OBJECT = re.compile(r"make(?:\[\d+\])?: \*\*\* No rule to make target '(\S+\.o)'")
 # Asked for a module alone, kbuild may compile it by another folder's rules, as built-in code.
 _NOT_A_MODULE = re.compile(r"ERROR: modpost: missing MODULE_LICENSE\(\) in (\S+\.o)")
+_NO_KERNEL = re.compile(
+    r"WARNING: (vmlinux.o is missing|modpost: .*(undefined!|unresolved symbol))"
+)
 
 
 class CompileError(AdelieError):
@@ -65,6 +68,8 @@ class Workspace:
             if shown_as:
                 line = line.replace(str(shown_as[0]), str(shown_as[1]))
             line = line.replace(f"{self.source}/", "")
+            if self.recipe.only is not None and _NO_KERNEL.match(line):
+                return None
             if "warning:" in line.lower():
                 warnings.append(line)
             elif misbuilt := _NOT_A_MODULE.match(line):

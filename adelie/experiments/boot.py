@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from statistics import median
 
 from adelie import process
 from adelie.build.initramfs import pack
@@ -82,7 +81,7 @@ class Boot(Experiment):
         memory = int(options.get("memory", MEMORY_MIB))
         if clock == "native":
             load = partial(run_loader, self._program, loader.options, memory, Path(os.devnull))
-            return {"load": median(load().load_ns for _ in range(self.option("loads"))) / 1e6}
+            return {"load": min(load().load_ns for _ in range(self.option("loads"))) / 1e6}
 
         boots = []
         for _ in range(self.option("close_boots" if options.get("close") else "boots")):
@@ -92,7 +91,7 @@ class Boot(Experiment):
                 loader.file.read_bytes()
             boot = run_microvm(loader, self._initramfs, self._accelerator, memory)
             boots.append(split_phases(boot, Method(str(options["method"]))))
-        phases = self._phases = sorted(boots, key=lambda b: sum(b.values()))[len(boots) // 2]
+        phases = self._phases = min(boots, key=lambda each: sum(each.values()))
         bootstrap = sum(phases.get(name, 0) for name in _BOOTSTRAP.values())
         share = 100 * phases["decompression"] / bootstrap if bootstrap else 0
         return {"total": sum(phases.values()), "decompression": share}

@@ -58,7 +58,8 @@ def _listen(descriptor: int, start: float) -> dict[str, float] | None:
         now = time.monotonic()
         if not (letters := os.read(descriptor, 64)):
             return marks
-        marks = dict.fromkeys(letters.decode("latin-1"), now - start) | marks
+        for letter in letters.decode("latin-1"):
+            marks.setdefault(letter, now - start)
     return None
 
 
