@@ -66,7 +66,9 @@ def test_the_same_seed_gives_the_same_layout(method, initramfs, microvm, reporte
 
 @pytest.fixture(scope="module", params=KERNELS)
 def shuffled(request, initramfs, microvm):
+    # A message of the kernel's would land in the middle of a line of the list.
     script = """/busybox insmod /witness.ko warn=1
+    /busybox dmesg -n 1
     /busybox grep -v '\\[' /proc/kallsyms
     /busybox stat -c 'mode %a' /proc/kallsyms"""
     boot, functions = microvm(request.param, Method.FGKASLR, initramfs(request.param, script))
