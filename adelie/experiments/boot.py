@@ -41,6 +41,14 @@ def split_phases(boot: MicroBoot, method: Method) -> dict[str, float]:
     return {_NAMES[mark]: 1000 * (times[then] - times[mark]) for mark, then in pairwise(times)}
 
 
+def _method(variant: Variant) -> Method:
+    return Method(str(variant.options["method"]))
+
+
+def _memory(variant: Variant) -> int:
+    return int(variant.options.get("memory", MEMORY_MIB))
+
+
 def _drop_from_page_cache(path: Path) -> None:
     with path.open("rb") as file:
         os.fsync(file.fileno())
@@ -63,38 +71,57 @@ class Boot(Experiment):
 
     def _prepare_loaders(self, kernel: Kernel) -> None:
         for variant in (variant for series in self.plan.series for variant in series.variants):
-            loader = Loader(kernel, Method(str(variant.options["method"])), APPEND)
+            loader = Loader(kernel, _method(variant), APPEND)
             if scheme := variant.options.get("scheme"):
                 loader.file = build_compressed(kernel.recipe, str(scheme))
             self._loaders[kernel.recipe.name, variant.name] = loader
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         self._accelerator = self.testbed.provenance().accelerator
+        self._waiting: dict[tuple[str, str], dict[str, float]] = {}
 
     def select(self, variant: Variant) -> None:
         self._variant = variant
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
         started()
-        options = self._variant.options
-        loader = self._loaders[str(point["kernel"]), self._variant.name]
-        memory = int(options.get("memory", MEMORY_MIB))
+        kernel = str(point["kernel"])
+        if (kernel, self._variant.name) not in self._waiting:
+            self._take_turns(clock, kernel)
+        phases = self._phases = self._waiting.pop((kernel, self._variant.name))
         if clock == "native":
-            load = partial(run_loader, self._program, loader.options, memory, Path(os.devnull))
-            return {"load": min(load().load_ns for _ in range(self.option("loads"))) / 1e6}
-
-        boots = []
-        for _ in range(self.option("close_boots" if options.get("close") else "boots")):
-            if options.get("cold"):
-                _drop_from_page_cache(loader.file)
-            else:
-                loader.file.read_bytes()
-            boot = run_microvm(loader, self._initramfs, self._accelerator, memory)
-            boots.append(split_phases(boot, Method(str(options["method"]))))
-        phases = self._phases = min(boots, key=lambda each: sum(each.values()))
-        bootstrap = sum(phases.get(name, 0) for name in _BOOTSTRAP.values())
+            return phases
+        total, bootstrap = sum(phases.values()), sum(phases.get(n, 0) for n in _BOOTSTRAP.values())
         share = 100 * phases["decompression"] / bootstrap if bootstrap else 0
-        return {"total": sum(phases.values()), "decompression": share}
+        return {"total": total, "entry": total - phases["kernel"], "decompression": share}
+
+    def _take_turns(self, clock: Clock, kernel: str) -> None:
+        """A host is slow for seconds at a time, so variants that are close are measured at once."""
+        variants = next(series.variants for series in self.plan.series if series.clock == clock)
+        if clock == "native":
+            once, group, turns = self._load, variants, self.option("loads")
+        elif self._variant.options.get("close"):
+            group = [variant for variant in variants if variant.options.get("close")]
+            once, turns = self._boot, self.option("close_boots")
+        else:
+            once, group, turns = self._boot, [self._variant], self.option("boots")
+        rounds = [[once(kernel, variant) for variant in group] for _ in range(turns)]
+        for variant, tries in zip(group, zip(*rounds, strict=True), strict=True):
+            self._waiting[kernel, variant.name] = min(tries, key=lambda each: sum(each.values()))
+
+    def _load(self, kernel: str, variant: Variant) -> dict[str, float]:
+        options = self._loaders[kernel, variant.name].options
+        layout = run_loader(self._program, options, _memory(variant), Path(os.devnull))
+        return {"load": layout.load_ns / 1e6}
+
+    def _boot(self, kernel: str, variant: Variant) -> dict[str, float]:
+        loader = self._loaders[kernel, variant.name]
+        if variant.options.get("cold"):
+            _drop_from_page_cache(loader.file)
+        else:
+            loader.file.read_bytes()
+        boot = run_microvm(loader, self._initramfs, self._accelerator, _memory(variant))
+        return split_phases(boot, _method(variant))
 
     def break_down(self, clock: Clock, variant: Variant, point: Point) -> Breakdown:
         return {} if clock == "native" else {PHASES: self._phases}

@@ -9,16 +9,8 @@ _METHODS = {
     "kaslr": ("In-monitor KASLR", Method.KASLR),
     "fgkaslr": ("In-monitor FGKASLR", Method.FGKASLR),
 }
-_SCHEMES = {
-    "gzip": "GZIP",
-    "bzip2": "BZIP2",
-    "lzma": "LZMA",
-    "xz": "XZ",
-    "lzo": "LZO",
-    "zstd": "ZSTD",
-    "none": "UNCOMPRESSED",
-}
-_MEMORIES_MIB = (512, 1024, 2048)
+_SCHEMES = ("gzip", "bzip2", "lzma", "xz", "lzo", "zstd")
+_MEMORIES_MIB = (256, 512, 1024, 2048)
 
 
 def _beside(name: str, label: str, baseline: str | None, **options: Value) -> Variant:
@@ -78,12 +70,17 @@ def _booted() -> list[Variant]:
 def catalogue() -> dict[str, list[Variant]]:
     return {
         "boot-methods": [
-            _bzimage("lz4", "lz4", None, close=1),
+            _beside("lz4", "LZ4 bzImage", None, method=Method.BZIMAGE.value, close=1),
             *(_uncompressed(kind, kind, "", "lz4", close=1) for kind in _METHODS),
         ],
-        "boot-schemes": [_bzimage(n, n, "lz4", scheme=scheme) for n, scheme in _SCHEMES.items()],
+        # Those are each the fastest of more boots than the rest, so they are no baseline for them.
+        "boot-schemes": [
+            _bzimage("lz4-once", "LZ4", None),
+            *(_bzimage(n, n.upper(), "lz4-once", scheme=n.upper()) for n in _SCHEMES),
+            _bzimage("none", "not compressed", "lz4-once", scheme="UNCOMPRESSED"),
+        ],
         "boot-cold": [
-            _bzimage("lz4-cold", "lz4, not cached", None, cold=1),
+            _bzimage("lz4-cold", "LZ4, not cached", None, cold=1),
             _uncompressed("direct", "direct-cold", ", not cached", "lz4-cold", cold=1),
         ],
         "boot-memory": [variant for mib in _MEMORIES_MIB for variant in _by_memory(mib)],

@@ -21,15 +21,19 @@ _WHOLE: Parts = {"Monitor and firmware": ["monitor"], "Bootstrap": _STEPS, "Kern
 _BOOTSTRAP: Parts = {step.capitalize(): [step] for step in _STEPS}
 _MONITOR = ("direct", "kaslr", "fgkaslr")
 _FIGURES: dict[str, tuple[str, Parts, Sequence[str]]] = {
-    "fig3": ("By compression", _WHOLE, ["bzip2", "lzma", "xz", "gzip", "zstd", "lzo", "lz4"]),
-    "fig4": ("Compressed or direct", _WHOLE, ["lz4-cold", "direct-cold", "lz4", "direct"]),
+    "fig3": ("By compression", _WHOLE, ["bzip2", "lzma", "xz", "gzip", "zstd", "lzo", "lz4-once"]),
+    "fig4": ("Compressed or direct", _WHOLE, ["lz4-cold", "direct-cold", "lz4-once", "direct-256"]),
     "fig5": ("The steps of the bootstrap loader", _BOOTSTRAP, ["lz4"]),
-    "fig6": ("A bootstrap loader with no compression", _BOOTSTRAP, ["lz4", "none", "direct"]),
-    "fig9": ("By method", _WHOLE, ["lz4", "none", *_MONITOR]),
+    "fig6": (
+        "A bootstrap loader with no compression",
+        _BOOTSTRAP,
+        ["lz4-once", "none", "direct-256"],
+    ),
+    "fig9": ("By method", _WHOLE, ["lz4", *_MONITOR]),
     "memory": (
         "By guest memory",
         _WHOLE,
-        [name + size for size in ("", "-512", "-1024", "-2048") for name in _MONITOR],
+        [f"{name}-{mib}" for mib in (256, 512, 1024, 2048) for name in _MONITOR],
     ),
 }
 _INTERVALS = f"{CONFIDENCE:.0%} confidence intervals"

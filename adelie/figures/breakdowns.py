@@ -47,6 +47,8 @@ def gadget_classes(run: Run, summary: Summary) -> Figure:
             if whole != CATEGORIES:
                 subject, _, part = whole.partition(", ")
                 label = "PIC" if cell.variant.baseline else "Non-PIC"
+                if whole == "core kernel" and summary.plan.options.get("sample"):
+                    label = "Debian's build"
                 groups.setdefault(subject, {})[f"{label}, {part}" if part else label] = parts
     if not groups:
         return figure
