@@ -2,9 +2,11 @@
 """A boot is tried again for one known fault of the emulator, and for nothing else."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from adelie.build.kernel import Kernel
 from adelie.errors import GuestError
 from adelie.settings import Settings
 from adelie.testbed.machine import Machine
@@ -33,7 +35,7 @@ def test_which_boots_are_tried_again(monkeypatch, accelerator, cpus, failures, a
             raise GuestError("The server panicked.", "", excerpt=failures[len(started) - 1])
 
     machine = Machine("server", Path(), Path(), Path(), "tcg", 1, 1)
-    monkeypatch.setattr(testbed, "prepare", lambda kernels: None)
+    testbed.add_kernel(Kernel(SimpleNamespace(name="vanilla"), Path()))
     monkeypatch.setattr(testbed, "_emulated_server", lambda kernel: machine)
     monkeypatch.setattr(testbed, "_start", start)
     if boots:
