@@ -13,8 +13,10 @@ import typer
 
 from adelie.build import build_all, export_module
 from adelie.build.box import build_box
+from adelie.build.kernel import build_kernel
 from adelie.build.monitor import build_monitor
 from adelie.build.package import build_packages
+from adelie.build.recipe import read_recipe
 from adelie.build.series import export_series
 from adelie.configfile import load_settings
 from adelie.doctor import run_doctor
@@ -24,6 +26,7 @@ from adelie.settings import Settings
 from adelie.testbed.loader import Method
 from adelie.testbed.remote.vagrant import describe_pair
 from adelie.testbed.session import Session, run_command, run_shell
+from adelie.twins.command import linked_files, run_twins
 
 EXIT_ERROR = 1
 EXIT_EXPOSED = 3
@@ -38,7 +41,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_KERNEL = typer.Option("--kernel", metavar="K", help="vanilla, pic, kaslr, kaslr-debug or fgkaslr.")
+_KERNEL = typer.Option("--kernel", metavar="K", help="Such as vanilla, kaslr, fgkaslr or split.")
 Kernel = Annotated[str, _KERNEL]
 BootedKernel = Annotated[str | None, _KERNEL]
 Boot = Annotated[Method, typer.Option(help="How the kernel is loaded.")]
@@ -255,6 +258,20 @@ def audit(
 
     hidden = run_audit(_settings(context), kernel, append or [], qemu or [], boots, stops, as_json)
     raise typer.Exit(0 if hidden else EXIT_EXPOSED)
+
+
+@app.command()
+def twins(
+    context: typer.Context,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="A vmlinux or modules, instead of the kernel's."),
+    ] = None,
+    kernel: Kernel = "split",
+) -> None:
+    """Check that no branch leads from Split Kernel's hardened code to its base code."""
+    files = files or linked_files(build_kernel(read_recipe(kernel, _settings(context))).folder)
+    raise typer.Exit(0 if run_twins(files) else EXIT_EXPOSED)
 
 
 @app.command()

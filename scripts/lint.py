@@ -96,7 +96,7 @@ def lint_kernel() -> bool:
     sources = [
         path
         for path in everything
-        if path.is_relative_to("kernel-src/overlay")
+        if path.parts[:2] in (("kernel-src", "overlay"), ("kernel-src", "overlay-split"))
         or (path.parent in modules and path.suffix in (".c", ".h", ".S"))
     ]
     patches = [path for path in everything if path.suffix == ".patch"]

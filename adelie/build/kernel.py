@@ -12,6 +12,7 @@ from adelie.build.source import version_of
 from adelie.build.workspace import open_workspace
 from adelie.errors import AdelieError
 from adelie.settings import closest
+from adelie.twins.command import linked_files, require_confined
 
 _LAYOUT = "2"  # Of a finished kernel's folder
 _PRODUCTS = ("arch/x86/boot/bzImage", "vmlinux", "System.map")
@@ -95,6 +96,8 @@ def build_kernel(recipe: Recipe) -> Kernel:
             shutil.copy(objects / "include/config/kernel.release", folder / "release")
             (folder / "source-version").write_text(version_of(workspace.pristine) or "")
             _install_modules(objects, built, folder, Kernel(recipe, folder).release)
+            if recipe.has_twins:
+                require_confined(linked_files(folder))
 
     key = cache.digest(recipe.key, _LAYOUT)
     return Kernel(recipe, cache.entry(f"kernels/{recipe.name}", key, fill, keep=4))

@@ -11,6 +11,7 @@ from adelie.build import files
 from adelie.build.kernel import Kernel
 from adelie.build.workspace import open_workspace
 from adelie.errors import AdelieError
+from adelie.twins.command import require_confined
 
 _PRODUCTS = ("*.o", "*.ko", "*.mod", "*.mod.c", ".*.cmd", "modules.order", "Module.symvers")
 
@@ -58,6 +59,8 @@ def build_module(source: ModuleSource, kernel: Kernel, variables: Sequence[str] 
                     f"{source.folder} builds no module.",
                     "List it in the Kbuild file, as in `obj-m := mydriver.o`.",
                 )
+            if kernel.recipe.has_twins:
+                require_confined(modules)
             for module in modules:
                 shutil.copy(module, products)
 

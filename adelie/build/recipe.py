@@ -22,7 +22,7 @@ class Flavour:
     """With Adelie's patches and overlay."""
     movable: bool = True
     companion: str = ""
-    """The folder of kernel-src/patches that holds its patches instead."""
+    """The defence whose patches and overlay it has instead."""
     serves: bool = True
     """It has the drivers that the server needs."""
 
@@ -36,9 +36,17 @@ KERNELS = {
     "fgkaslr-small": Flavour(
         ("fgkaslr", "small"), patched=False, companion="fgkaslr", serves=False
     ),
+    "unsplit": Flavour(("base", "unsplit"), patched=False),
+    "split": Flavour(("base", "unsplit", "split"), patched=False, companion="split"),
+    "hardened": Flavour(("base", "unsplit", "hardened"), patched=False, companion="split"),
+    "split-small": Flavour(
+        ("small", "unsplit", "split", "split-small"), patched=False, companion="split", serves=False
+    ),
 }
 DEFAULT_MOVABLE = "e1000 e1000e ena nvme nvme-core xhci-hcd xhci-pci fuse ext4 jbd2"
 PLUGIN_FOLDER = "scripts/gcc-plugins"
+REWRITER = "split_rewriter"
+_SHARED_HEADER = "arch/x86/include/asm/text-poke-tcg.h"
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,11 @@ class Recipe:
     """Have one build find every module that does not compile."""
     only: dict[Path, str] | None = None
     """Build no kernel, and just these modules, each if its option survives."""
+
+    @property
+    def has_twins(self) -> bool:
+        option = self.options.get("CONFIG_SPLIT_KERNEL")
+        return option is not None and option.value == "y"
 
     @cached_property
     def key(self) -> str:
@@ -124,6 +137,23 @@ def read_overlay() -> dict[str, File]:
     return overlay | {f"{PLUGIN_FOLDER}/{path}": file for path, file in plugin.items()}
 
 
+def _split_overlay() -> dict[str, File]:
+    rewriter = files.snapshot(data_dir("plugin") / REWRITER)
+    overlay = files.snapshot(data_dir("kernel-src") / "overlay-split")
+    overlay[_SHARED_HEADER] = File.read(data_dir("kernel-src") / "overlay" / _SHARED_HEADER)
+    return overlay | {f"scripts/{REWRITER}/{path}": file for path, file in rewriter.items()}
+
+
+def _refuse_combination(name: str, options: dict[str, kconfig.Option]) -> None:
+    enabled = {key for key, option in options.items() if option.value != "n"}
+    if "CONFIG_ADELIE" in enabled and enabled & {"CONFIG_SPLIT_KERNEL", "CONFIG_SPLIT_HARDENING"}:
+        raise AdelieError(
+            f"The {name} kernel would have both Adelie and Split Kernel, which cannot be combined.",
+            "Take the option out of EXTRA_KCONFIG, and build `kaslr` and `split` as two kernels. "
+            "docs/split.md says why.",
+        )
+
+
 def read_recipe(name: str, settings: Settings) -> Recipe:
     check_kernel_name(name)
     return flavoured_recipe(name, KERNELS[name], settings)
@@ -140,14 +170,17 @@ def flavoured_recipe(name: str, flavour: Flavour, settings: Settings) -> Recipe:
         series, overlay = read_series(), read_overlay()
     elif flavour.companion:
         series = read_series(flavour.companion)
+        overlay = _split_overlay() if flavour.companion == "split" else {}
     if flavour.serves:
         layers.append(kconfig.parse("\n".join(settings.extra_kconfig), "EXTRA_KCONFIG"))
+    options = kconfig.merge(*layers)
+    _refuse_combination(name, options)
 
     return Recipe(
         name=name,
         source=find_source(settings.kernel_source),
         compiler=Compiler.installed(),
-        options=kconfig.merge(*layers),
+        options=options,
         patched=flavour.patched or bool(flavour.companion),
         series=series,
         overlay=overlay,

@@ -3,6 +3,8 @@
 
 import os
 import re
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -83,9 +85,11 @@ class Workspace:
             return None if _MAKE_CHATTER.match(line) else line
 
         jobs = len(os.sched_getaffinity(0))
+        # Split Kernel's rewriter starts for each file. The python3 on PATH may be old, or a shim.
+        python = f"PYTHON3={shlex.quote(os.path.realpath(sys.executable))}"
         try:
             process.run(
-                ["make", "-C", self.source, f"O={self.objects}", f"-j{jobs}", *arguments],
+                ["make", "-C", self.source, f"O={self.objects}", f"-j{jobs}", python, *arguments],
                 # Nothing of the user's: CC, KCFLAGS or MAKEFLAGS would change the build unrecorded.
                 env={"ARCH": "x86", "KBUILD_BUILD_USER": "adelie", "KBUILD_BUILD_HOST": "adelie"},
                 on_line=on_line,

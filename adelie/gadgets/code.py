@@ -47,7 +47,7 @@ _STUB_BYTES, _ENTRY_BYTES = 16, 24
 _RELOCATION, _SYMBOL = struct.Struct("<QIIq"), struct.Struct("<IBBHQQ")
 _TYPES = {number: name.removeprefix("R_X86_64_") for name, number in ENUM_RELOC_TYPE_x64.items()}
 # A wild offset or a loop of links gets past pyelftools' own checks.
-_MALFORMED = (
+MALFORMED = (
     ELFError,
     OSError,
     LookupError,
@@ -66,7 +66,7 @@ class Code:
     """What stays executable at home in a module that runs far. `text` is the rest."""
 
 
-def _read(section: Section) -> bytes:
+def read_section(section: Section) -> bytes:
     if section["sh_type"] == "SHT_NOBITS":
         raise UnusableError("has only debug information")
     stream = section.stream
@@ -89,9 +89,9 @@ def _patch(text: bytearray, place: int, expected: bytes, replacement: bytes) -> 
 
 def _kernel_text(sections: list[Section], code: Section) -> bytes:
     _check_size(code["sh_size"])
-    text = bytearray(_read(code))
+    text = bytearray(read_section(code))
     for table in (section for section in sections if section.name in _SITES):
-        for index, (distance,) in enumerate(struct.iter_unpack("<i", _read(table))):
+        for index, (distance,) in enumerate(struct.iter_unpack("<i", read_section(table))):
             place = table["sh_addr"] + 4 * index + distance - code["sh_addr"]
             _patch(text, place, *_SITES[table.name])
     return bytes(text)
@@ -113,9 +113,9 @@ class _Loader:
         table = next((section for section in sections if section["sh_type"] == "SHT_SYMTAB"), None)
         if table is None:
             raise UnusableError("is stripped of its symbols, and cannot be loaded")
-        self._symbols = list(_SYMBOL.iter_unpack(_read(table)))
-        self._names = _read(sections[table["sh_link"]])
-        self._far = any(s.name == ".modinfo" and b"-KASLR " in _read(s) for s in sections)
+        self._symbols = list(_SYMBOL.iter_unpack(read_section(table)))
+        self._names = read_section(sections[table["sh_link"]])
+        self._far = any(s.name == ".modinfo" and b"-KASLR " in read_section(s) for s in sections)
         self._stubs: dict[int, int] = {}
 
         self._text = bytearray()
@@ -125,7 +125,7 @@ class _Loader:
                 padding = -len(self._text) % max(section["sh_addralign"], 1)
                 _check_size(len(self._text) + padding + section["sh_size"])
                 self._offsets[index] = len(self._text) + padding
-                self._text += bytes(padding) + _read(section)
+                self._text += bytes(padding) + read_section(section)
         self._data = _MODULE_START + (len(self._text) // _PAGE + 2) * _PAGE
 
     def _is_text(self, section: Section) -> bool:
@@ -183,7 +183,7 @@ class _Loader:
             source = self._sections[index]
             if not source["sh_flags"] & SH_FLAGS.SHF_ALLOC or _TEXT_TABLES.fullmatch(source.name):
                 continue
-            for _, kind, symbol, addend in _RELOCATION.iter_unpack(_read(table)):
+            for _, kind, symbol, addend in _RELOCATION.iter_unpack(read_section(table)):
                 _, _, _, section, value, _ = self._symbols[symbol]
                 if not kind or section not in code:
                     continue
@@ -214,12 +214,12 @@ class _Loader:
     def load(self) -> Code:
         for index, table in self._relocations():
             if index in self._offsets:
-                for offset, kind, symbol, addend in _RELOCATION.iter_unpack(_read(table)):
+                for offset, kind, symbol, addend in _RELOCATION.iter_unpack(read_section(table)):
                     if kind:
                         self._relocate(self._offsets[index] + offset, _TYPES[kind], symbol, addend)
         for index, table in self._relocations():
             if patch := _SITES.get(self._sections[index].name):
-                for _, _, symbol, addend in _RELOCATION.iter_unpack(_read(table)):
+                for _, _, symbol, addend in _RELOCATION.iter_unpack(read_section(table)):
                     _patch(self._text, self._address(symbol) + addend - _MODULE_START, *patch)
         fixed = self._split_fixed() if self._far else b""
         return Code("module", bytes(self._text), fixed)
@@ -240,5 +240,5 @@ def _running_code(elf: ELFFile) -> Code:
 def running_code(file: IO[bytes]) -> Code:
     try:
         return _running_code(ELFFile(file))
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise UnusableError(f"is truncated or damaged: {error}") from error

@@ -119,7 +119,7 @@ class QemuTestbed(Testbed):
         if kernel in KERNELS and not KERNELS[kernel].serves:
             raise AdelieError(
                 f"The {kernel} kernel has no driver for the server's disk.",
-                "It is for the microVMs of `adelie bench BOOT`. Choose another kernel.",
+                "It is for microVMs, such as those of `adelie bench BOOT`. Choose another kernel.",
             )
         if icount and cpus not in (None, 1):
             raise AdelieError(
