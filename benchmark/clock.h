@@ -2,7 +2,9 @@
 #ifndef CLOCK_H
 #define CLOCK_H
 
+#include <string.h>
 #include <time.h>
+#include <x86intrin.h>
 
 #define NSEC_PER_MSEC	1000000ULL
 #define NSEC_PER_SEC	1000000000ULL
@@ -20,6 +22,28 @@ static inline u64 read_clock(clockid_t clock)
 static inline u64 now_ns(void)
 {
 	return read_clock(CLOCK_MONOTONIC);
+}
+
+static int counting;
+
+/*
+ * "time" for nanoseconds, or "count" for instructions. Counting needs QEMU's
+ * -icount shift=0, where the time-stamp counter advances by one for each.
+ */
+static inline void choose_clock(const char *name)
+{
+	counting = !strcmp(name, "count");
+}
+
+static inline u64 now(void)
+{
+	return counting ? __rdtsc() : now_ns();
+}
+
+/* For qsort */
+static inline int compare_costs(const void *a, const void *b)
+{
+	return (*(u64 *)a > *(u64 *)b) - (*(u64 *)a < *(u64 *)b);
 }
 
 #endif

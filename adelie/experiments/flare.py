@@ -9,9 +9,9 @@ from adelie.audit.observe import Observer
 from adelie.audit.ranges import KERNEL_TEXT
 from adelie.audit.tables import PAGE, Sight
 from adelie.errors import AdelieError
-from adelie.experiments.base import Experiment, SampleError, Started
+from adelie.experiments.base import Experiment, Started
 from adelie.experiments.busy import BusyLoop
-from adelie.experiments.programs import compile_static, parse_counters
+from adelie.experiments.programs import clock_argument, compile_static, read_costs
 from adelie.paths import data_dir
 from adelie.results.schema import Breakdown, Clock, Point, Variant
 
@@ -63,13 +63,8 @@ class Flare(Experiment):
 
     def _costs(self, clock: Clock, trials: int) -> dict[str, float]:
         program, module = self._guest_files
-        mode = "count" if clock == "icount" else "time"
-        command = [program, mode, str(trials), module, self._module.stem]
-        output = self.testbed.server.run(command, timeout=60 + trials, check=True).stdout
-        costs = parse_counters(output, _COSTS, "the costs program")
-        if not all(costs.values()):
-            raise SampleError("the costs program measured nothing")
-        return dict(costs)
+        command = [program, clock_argument(clock), str(trials), module, self._module.stem]
+        return read_costs(self.testbed.server, command, _COSTS, 60 + trials)
 
     def _move(self) -> float:
         """The loads leave deferred work behind, which now and then falls into a loop."""

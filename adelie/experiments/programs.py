@@ -4,10 +4,11 @@
 import re
 import subprocess
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from adelie.errors import AdelieError
 from adelie.experiments.base import SampleError, Started
+from adelie.results.schema import Clock
 from adelie.testbed import Guest
 
 _COUNTER = re.compile(r"^(\S+) (\d+)\n", re.MULTILINE | re.ASCII)
@@ -35,6 +36,22 @@ def parse_counters(output: str, required: Iterable[str], program: str) -> dict[s
         if name not in counters:
             raise SampleError(f"the output of {program} is empty or cut: it has no '{name}'")
     return counters
+
+
+def read_costs(
+    guest: Guest, command: Sequence[str], names: Iterable[str], timeout: float
+) -> dict[str, float]:
+    """Run a program of ours that prints what each kind of work costs."""
+    program = f"the {PurePosixPath(command[0]).name} program"
+    costs = parse_counters(guest.run(command, timeout=timeout, check=True).stdout, names, program)
+    if not all(costs.values()):
+        raise SampleError(f"{program} measured nothing")
+    return dict(costs)
+
+
+def clock_argument(clock: Clock) -> str:
+    """For a program that uses choose_clock() of benchmark/clock.h."""
+    return "count" if clock == "icount" else "time"
 
 
 def run_load(

@@ -3,8 +3,7 @@
  * costs time|count TRIALS FILE NAME
  *
  * Print the typical cost of each kind of work, in nanoseconds or in instructions.
- * FILE is a module, and NAME is its name. Counting needs QEMU's -icount shift=0,
- * where the time-stamp counter advances by one for each instruction.
+ * FILE is a module, and NAME is its name.
  */
 #include <err.h>
 #include <stdio.h>
@@ -13,7 +12,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #include "../clock.h"
 
@@ -23,17 +21,6 @@
 static char module[1 << 20];
 static size_t module_size;
 static const char *module_name;
-static int counting;
-
-static u64 now(void)
-{
-	return counting ? __rdtsc() : now_ns();
-}
-
-static int compare(const void *a, const void *b)
-{
-	return (*(u64 *)a > *(u64 *)b) - (*(u64 *)a < *(u64 *)b);
-}
 
 static u64 call_kernel(void)
 {
@@ -77,7 +64,7 @@ static u64 compute(void)
 	srandom(1);
 	for (int i = 0; i < NUMBERS; i++)
 		numbers[i] = random();
-	qsort(numbers, NUMBERS, sizeof(*numbers), compare);
+	qsort(numbers, NUMBERS, sizeof(*numbers), compare_costs);
 	return now() - start;
 }
 
@@ -94,7 +81,7 @@ static void report(const char *name, u64 (*work)(void), int trials)
 		err(1, "%d trials", trials);
 	for (int i = 0; i < trials; i++)
 		costs[i] = work();
-	qsort(costs, trials, sizeof(*costs), compare);
+	qsort(costs, trials, sizeof(*costs), compare_costs);
 	for (int i = cut; i < trials - cut; i++)
 		sum += costs[i];
 	printf("%s %llu\n", name, sum / (trials - 2 * cut));
@@ -108,7 +95,7 @@ int main(int argc, char **argv)
 
 	if (trials <= 0 || (strcmp(argv[1], "time") && strcmp(argv[1], "count")))
 		errx(2, "usage: costs time|count TRIALS FILE NAME");
-	counting = !strcmp(argv[1], "count");
+	choose_clock(argv[1]);
 	module_name = argv[4];
 
 	file = fopen(argv[3], "r");

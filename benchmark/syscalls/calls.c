@@ -3,8 +3,6 @@
  * calls time|count BATCHES
  *
  * Print the median cost of each kind of call, in nanoseconds or in instructions.
- * Counting needs QEMU's -icount shift=0, where the time-stamp counter advances
- * by one for each instruction.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -21,7 +19,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 #include "../clock.h"
 
@@ -173,31 +170,26 @@ static void set_up(void)
 	}
 }
 
-static int compare(const void *a, const void *b)
-{
-	return (*(u64 *)a > *(u64 *)b) - (*(u64 *)a < *(u64 *)b);
-}
-
 int main(int argc, char **argv)
 {
-	int batches = argc == 3 ? atoi(argv[2]) : 0, counting;
+	int batches = argc == 3 ? atoi(argv[2]) : 0;
 	u64 *costs;
 
 	if (batches < 1)
 		errx(2, "usage: calls time|count BATCHES");
-	counting = !strcmp(argv[1], "count");
+	choose_clock(argv[1]);
 	must((costs = calloc(batches, sizeof(*costs))));
 	set_up();
 
 	for (size_t kind = 0; kind < sizeof(calls) / sizeof(*calls); kind++) {
 		for (int i = 0; i < batches; i++) {
-			u64 start = counting ? __rdtsc() : now_ns();
+			u64 start = now();
 
 			for (int j = 0; j < calls[kind].batch; j++)
 				calls[kind].run();
-			costs[i] = ((counting ? __rdtsc() : now_ns()) - start) / calls[kind].batch;
+			costs[i] = (now() - start) / calls[kind].batch;
 		}
-		qsort(costs, batches, sizeof(*costs), compare);
+		qsort(costs, batches, sizeof(*costs), compare_costs);
 		printf("%s %llu\n", calls[kind].name, costs[batches / 2]);
 	}
 	return 0;
