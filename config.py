@@ -19,6 +19,7 @@ TESTS_TO_RUN = [
     "FLARE",  # Figures 8 and 9 of the FLARE paper, and its costs
     "BOOT",  # Figures 3 to 6 and 9 of the in-monitor KASLR paper
     "SYSCALLS",  # Its Figure 10
+    "SPLIT",  # Table 2 and Figures 3 and 4 of the Split Kernel paper
     "CONTROL",  # Whether this machine's timings can show a slowdown
 ]
 

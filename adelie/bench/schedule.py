@@ -48,7 +48,8 @@ class Session:
 
     @property
     def client(self) -> bool:
-        return any(batch.plan.client for batch in self.batches)
+        """A server that counts instructions keeps a time of its own, and serves no client."""
+        return self.clock != "icount" and any(batch.plan.client for batch in self.batches)
 
     @property
     def experiment(self) -> str:

@@ -66,6 +66,18 @@ def _flare() -> list[Variant]:
     return [off, _like(off, "flare-on", "With FLARE", append="flare=on", baseline=off.name)]
 
 
+def _split(*bindings: tuple[str, str, str]) -> list[Variant]:
+    """Each binding is a name, a label and what experiments/split.py binds."""
+    plain = Variant(name="unsplit", label="Vanilla", kernel="unsplit")
+    split = _like(plain, "split-base", "Split-base", kernel="split", baseline=plain.name)
+    return [
+        plain,
+        split,
+        *(_like(split, name, label, options={"bind": what}) for name, label, what in bindings),
+        _like(split, "hardened", "Fully hardened", kernel="hardened"),
+    ]
+
+
 def expand(names: Sequence[str], periods_ms: Sequence[int]) -> list[Variant]:
     """The variants behind these names. One whose baseline is not among them has none."""
     catalogue = {
@@ -75,6 +87,14 @@ def expand(names: Sequence[str], periods_ms: Sequence[int]) -> list[Variant]:
         "layers": _layers(),
         "controls": _controls(),
         "flare": _flare(),
+        "split-counted": _split(
+            ("split-beside", "Split-base, another user bound", "stranger"),
+            ("split-hardened", "Split-hardened", "users"),
+        ),
+        "split-timed": _split(
+            ("split-hardened", "Split-hardened, UID", "users"),
+            ("split-network", "Split-hardened, UID and interface", "users interface"),
+        ),
         "rest": [AT_REST],
         "moving": [_moving(period) for period in sorted(periods_ms, reverse=True)],
         "stacks": [_like(_moving(1), "stacks", "Adelie, with stacks")],

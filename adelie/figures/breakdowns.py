@@ -31,6 +31,18 @@ def horizontal(panel: Axes, labels: list[str]) -> None:
     panel.grid(visible=True, axis="x")
 
 
+def with_table(figure: Figure, rows: list[list[str]]) -> Figure:
+    """The first row is the heading, and the first column names the rows."""
+    panel = figure.subplots()
+    panel.set_axis_off()
+    widths = [0.4, *[0.15] * (len(rows[0]) - 1)]
+    table = panel.table(rows, colWidths=widths, loc="center", edges="horizontal")
+    table.scale(1, 1.6)
+    for (row, column), cell in table.get_celld().items():
+        cell.set_text_props(ha="right" if column else "left", weight="normal" if row else "bold")
+    return figure
+
+
 def _subject(summary: Summary) -> str:
     if size := summary.plan.options.get("sample"):
         return f"Debian's kernel, and {size} of its modules drawn at random."
@@ -98,15 +110,7 @@ def module_categories(run: Run, summary: Summary) -> Figure:
     figure = captioned_figure(
         run, summary, "Modules by the kinds of gadget that they contain", remark, 2.4
     )
-    panel = figure.subplots()
-    panel.set_axis_off()
-    rows = category_rows(summary)
-    widths = [0.4, *[0.15] * len(summary.cells)]
-    table = panel.table(rows, colWidths=widths, loc="center", edges="horizontal")
-    table.scale(1, 1.6)
-    for (row, column), cell in table.get_celld().items():
-        cell.set_text_props(ha="right" if column else "left", weight="normal" if row else "bold")
-    return figure
+    return with_table(figure, category_rows(summary))
 
 
 def profile(run: Run, summary: Summary) -> Figure:

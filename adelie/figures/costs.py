@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Many costs of few variants, each as a change from the baseline's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -10,14 +10,16 @@ from adelie.figures import wording
 from adelie.figures.breakdowns import captioned_figure, horizontal
 from adelie.figures.layout import palette
 from adelie.figures.summary import Summary
-from adelie.results.schema import Run
+from adelie.results.schema import Metric, Run
+
+Shown = Callable[[Metric], bool]
 
 _LONGEST_ARM = 100
 
 
-def _bars(panel: Axes, run: Run, summary: Summary, axis_label: str) -> None:
+def _bars(panel: Axes, run: Run, summary: Summary, axis_label: str, shown: Shown) -> None:
     cells = [cell for cell in summary.cells if cell.comparisons]
-    metrics = [metric for metric in summary.series.metrics if metric.compare == "ratio"]
+    metrics = [m for m in summary.series.metrics if m.compare == "ratio" and shown(m)]
     for index, (cell, colour) in enumerate(zip(cells, palette()[1:], strict=False)):
         height, label = 0.8 / len(cells), cell.variant.label
         for row, estimate in enumerate(cell.comparisons[metric.name] for metric in metrics):
@@ -39,15 +41,23 @@ def _bars(panel: Axes, run: Run, summary: Summary, axis_label: str) -> None:
 
 
 def overheads(
-    run: Run, summaries: Sequence[Summary], title: str, axis_label: str, inches: float
+    run: Run,
+    summaries: Sequence[Summary],
+    title: str,
+    axis_label: str,
+    inches: float,
+    shown: Shown = lambda metric: True,
 ) -> Figure:
     """A panel for each clock."""
     remark = f"The tables' ratios and intervals, cut off {_LONGEST_ARM} points above the value."
     figure = captioned_figure(run, summaries[0], title, remark, inches)
     panels = figure.subplots(1, len(summaries), squeeze=False)[0]
     for panel, summary in zip(panels, summaries, strict=True):
-        _bars(panel, run, summary, axis_label)
-    handles, labels = panels[0].get_legend_handles_labels()
-    if len(handles) > 1:
-        figure.legend(handles, labels, loc="outside right center")
+        _bars(panel, run, summary, axis_label, shown)
+    legends = [panel.get_legend_handles_labels() for panel in panels]
+    if any(labels != legends[0][1] for _, labels in legends):
+        for panel in panels:
+            panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.07))
+    elif len(legends[0][1]) > 1:
+        figure.legend(*legends[0], loc="outside right center")
     return figure

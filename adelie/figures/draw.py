@@ -7,12 +7,14 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from adelie.figures import boots, breakdowns, cover
+from adelie.figures import boots, breakdowns, cover, split
 from adelie.figures.costs import overheads
 from adelie.figures.layout import build_figure
 from adelie.figures.summary import Summary
 from adelie.paths import data_dir
 from adelie.results.schema import Run
+
+_SEVERAL = {"boot": boots.figures, "cover": cover.figures, "split": split.figures}
 
 
 def _figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figure]]:
@@ -21,8 +23,8 @@ def _figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figu
         yield plan.figure, breakdowns.gadget_classes(run, summaries[0])
         yield "table2", breakdowns.module_categories(run, summaries[0])
         return
-    if plan.layout in ("boot", "cover"):
-        yield from (boots if plan.layout == "boot" else cover).figures(run, summaries)
+    if plan.layout in _SEVERAL:
+        yield from _SEVERAL[plan.layout](run, summaries)
         return
     if plan.layout == "costs":
         yield plan.figure, overheads(run, summaries, plan.title, "Added to the baseline's (%)", 6.5)

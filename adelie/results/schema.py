@@ -126,7 +126,7 @@ class Plan(Record):
     title: str
     figure: Name
     caption: str = ""
-    layout: Literal["bars", "boot", "census", "costs", "cover", "profile"] = "bars"
+    layout: Literal["bars", "boot", "census", "costs", "cover", "profile", "split"] = "bars"
     modules: list[Name] = []
     client: bool = False
     axes: list[Axis] = []
