@@ -23,7 +23,8 @@ BASE_EXITS = {
 """The base functions that the listed routines go on to. docs/split.md gives the reasons."""
 
 _THUNK, _STATIC_CALL, _GOTO_TABLE = "__x86_indirect_thunk_", "__SCT__", "jumptable"
-_REBOOT = "__hdn_machine_real_restart"  # Its far jump leaves the kernel.
+# The checked call itself, and two jumps that leave the kernel for good
+_INDIRECT = {"__split_call", "__hdn_machine_real_restart", "asm_acpi_mp_play_dead"}
 _DIRECT_CALL = 1 << 17  # An alternative's flag for a paravirtual call
 _SITE_IN_TWIN = 4
 _AUXILIARY_BYTES = 64
@@ -46,8 +47,6 @@ class Check:
     def __init__(self, image: Image) -> None:
         self.findings: list[str] = []
         self.twins = self.branches = 0
-        self.routines: dict[int, str] = {}
-        """Those of the list that its twins branch to"""
         self._image = image
         self._read_tables()
 
@@ -58,7 +57,8 @@ class Check:
             self.twins += not twin.name.endswith(".cold")
             self._check_code(twin.start, twin.size, twin.start)
         self._check_tables()
-        self._check_routines()
+        if self.twins:
+            self._check_routines(functions)
         # A module may hold nothing but data.
         if functions and not self.twins:
             self.findings.append("has no twins")
@@ -114,7 +114,7 @@ class Check:
     def _judge(self, branch: Branch, site: int) -> str | None:
         image, target = self._image, branch.target
         if target is None:
-            known = branch.address in self._paravirtual or _REBOOT in image.names.get(site, [])
+            known = branch.address in self._paravirtual or image.describe(site) in _INDIRECT
             return None if known else f"an unchecked indirect {branch.kind}"
         if in_twin(image, target):
             return None
@@ -130,7 +130,6 @@ class Check:
             return f"{branch.kind} to {name}, which the kernel will point at base code"
         if name.startswith(_THUNK) and not (branch.kind == "jump" and self._has_gotos(site)):
             return f"an unchecked indirect {branch.kind}"
-        self.routines[target] = name
         return None
 
     def _section(self, address: int) -> str:
@@ -174,21 +173,25 @@ class Check:
     def _onward(self, routine: Symbol) -> Iterator[Symbol]:
         """Where assembly goes on to, its alternatives included."""
         end = routine.start + routine.size
-        others = [
-            (at, size) for site, at, size, _ in self._alternatives if routine.start <= site < end
-        ]
+        others = [(at, n) for site, at, n, _ in self._alternatives if routine.start <= site < end]
         for start, size in [(routine.start, routine.size), *others]:
             for branch in code.branches(self._image, start, size):
-                if branch.target and (symbol := self._image.symbol_at(branch.target)):
+                symbol = self._image.symbol_at(branch.target or 0)
+                if branch.target is None or (symbol and symbol.name.startswith(_THUNK)):
+                    if routine.name not in _INDIRECT:
+                        self._report(branch.address, f"an unchecked indirect {branch.kind}")
+                elif symbol:
                     yield symbol
 
-    def _check_routines(self) -> None:
+    def _check_routines(self, functions: list[Symbol]) -> None:
+        """Any that is listed may be a module's to call, and any that is marked a pointer's."""
         image = self._image
-        # A trampoline is not run once its sites are patched.
-        starts = (
-            start for start, name in self.routines.items() if not name.startswith(_STATIC_CALL)
-        )
-        waiting = [symbol for start in starts if (symbol := image.symbol_at(start))]
+        waiting = [
+            symbol
+            for symbol in functions
+            if (_is_listed(symbol.name) or code.is_marked(image, symbol.start))
+            and not symbol.name.startswith((PREFIX, _STATIC_CALL, _THUNK))
+        ]
         seen = set(waiting)
         while waiting:
             routine = waiting.pop()

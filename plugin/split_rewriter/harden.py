@@ -16,6 +16,7 @@ _ALLOCATION = re.compile(r"subq\t\$(\d+)|addq\t\$-(\d+)|leaq\t-(\d+)\(%rsp\)")
 _ALLOCA = re.compile(r"subq\t(%r\w+)")
 _RELEASE = re.compile(r"addq\t\$\d+|subq\t\$-\d+|leaq\t\d+\(%rsp\)")
 _RESTORE = re.compile(r"leaq\t-?\d*\(%r(?!sp)\w+\)|movq\t(%r\w+|-?\d*\(%r\w+\))")
+_EPILOGUE = re.compile(rf"\t(?:pop|leave|(?:{_RELEASE.pattern}), %rsp)")
 _REALIGNMENT = re.compile(r"andq\t\$-(\d+)")
 _SPACE_BY_PUSH = "*pushdi2_prologue"  # With -dp, GCC names the pattern behind an instruction.
 _INDIRECT_IN_ASM = re.compile(
@@ -87,9 +88,10 @@ def _harden_instruction(line: str, gotos: bool) -> list[str] | None:
 
 
 def harden(function: Function, gotos: bool) -> Iterator[tuple[str, bool]]:
-    """The function's body, hardened. With `gotos`, its indirect jumps stay within it."""
+    """The function's body, hardened. With `gotos`, indirect jumps are local, bar tail calls."""
     yield from ((line, False) for line in _STACK_CHECK)
     prefix: list[str] = []
+    leaving = False
     for line, inline in function.body:
         if inline and _INDIRECT_IN_ASM.search(line):
             raise RefusalError(f"{function.name}, whose inline assembly has `{line.strip()}`")
@@ -97,7 +99,8 @@ def harden(function: Function, gotos: bool) -> Iterator[tuple[str, bool]]:
             yield line, inline
         elif line.split(None, 1)[:1] == ["cs"]:
             prefix = [line]  # It pads a branch to a thunk, and goes if that does.
-        elif hardened := _harden_instruction(line, gotos):
+        elif hardened := _harden_instruction(line, gotos and not leaving):
+            leaving = bool(_EPILOGUE.match(line))
             kept = prefix if "__x86_indirect_thunk_" in hardened[0] else []
             yield from ((new, False) for new in (*kept, *hardened))
             prefix = []

@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 #define STACK_BYTES	(64 << 10)
+#define ENTRIES		2
 #define READ_IN_I386	3
 
 #define must(condition)	do { if (!(condition)) err(1, "%s", #condition); } while (0)
@@ -124,25 +125,31 @@ static struct ring make_ring(unsigned int flags)
 	struct ring ring = { .params = { .flags = flags } };
 	int access = PROT_READ | PROT_WRITE;
 
-	must((ring.file = syscall(SYS_io_uring_setup, 1, &ring.params)) >= 0);
+	must((ring.file = syscall(SYS_io_uring_setup, ENTRIES, &ring.params)) >= 0);
 	ring.queues = mmap(NULL, 4096, access, MAP_SHARED, ring.file, IORING_OFF_SQ_RING);
 	ring.entries = mmap(NULL, 4096, access, MAP_SHARED, ring.file, IORING_OFF_SQES);
 	must(ring.queues != MAP_FAILED && ring.entries != MAP_FAILED);
 	return ring;
 }
 
-/* The only index in the submission queue is 0 from the start. */
+/* With IOSQE_IO_LINK the request is a NOP, and the real one follows it as task work. */
 static void submit(struct ring *ring, int opcode, int flags)
 {
 	unsigned int *tail = (unsigned int *)(ring->queues + ring->params.sq_off.tail);
+	unsigned int *indices = (unsigned int *)(ring->queues + ring->params.sq_off.array);
+	unsigned int count = flags & IOSQE_IO_LINK ? 2 : 1;
 
-	ring->entries[0] = (struct io_uring_sqe){
-		.opcode = opcode, .flags = flags, .fd = probe, .addr = (long)&byte, .len = 1,
-	};
-	__atomic_fetch_add(tail, 1, __ATOMIC_RELEASE);
-	must(syscall(SYS_io_uring_enter, ring->file, 1, 1,
+	for (unsigned int i = 0; i < count; i++) {
+		ring->entries[i] = (struct io_uring_sqe){
+			.opcode = i == count - 1 ? opcode : IORING_OP_NOP,
+			.flags = i ? 0 : flags, .fd = probe, .addr = (long)&byte, .len = 1,
+		};
+		indices[(*tail + i) % ENTRIES] = i;
+	}
+	__atomic_fetch_add(tail, count, __ATOMIC_RELEASE);
+	must(syscall(SYS_io_uring_enter, ring->file, count, count,
 		     IORING_ENTER_GETEVENTS | IORING_ENTER_SQ_WAKEUP, NULL, 0) >= 0);
-	++*(unsigned int *)(ring->queues + ring->params.cq_off.head);
+	*(unsigned int *)(ring->queues + ring->params.cq_off.head) += count;
 }
 
 /* Opened so, the file may be read by the polling thread itself. */
@@ -158,6 +165,7 @@ static void use_rings(int late)
 	}
 	submit(&plain, IORING_OP_READ, IOSQE_ASYNC);
 	submit(&polled, IORING_OP_READ, 0);
+	submit(&polled, IORING_OP_READ, IOSQE_IO_LINK);
 }
 
 int main(int argc, char **argv)

@@ -36,11 +36,11 @@ both() {
 }
 
 bugs() {
-	for command in 'leak 0' 'leak 1' 'leak 2' 'recurse 2500' 'recurse 6000' \
+	for command in 'leak 0' 'leak 1' 'leak 2' 'recurse 2500' 'recurse 6000' 'masked 2500' \
 		'allocate 12500' 'call 0' 'call 1' 'call 2' 'filter 0'; do
 		both "$command" "echo $command >$PROBE"
 	done
-	for command in 'recurse 0' 'allocate 40000' 'call 3' 'call 4' 'call 5' 'call 6'; do
+	for command in 'recurse 0' 'masked 0' 'allocate 40000' 'call 3' 'call 4' 'call 5' 'call 6'; do
 		scene "bound $command" "[ ! -e $UIDS ] || { $BIND }; echo $command >$PROBE"
 	done
 }
@@ -77,6 +77,8 @@ users() {
 	scene 'bad uids' "$TRY"' echo 7 8 >$UIDS
 		for text in "9 x" -1 4294967295 4294967296 1.5 0x10 "9\0 10" "$(seq 129)" "$(seq 2000)"
 		do try "$text" $UIDS; done; actor as 1000 sh -c "echo >$UIDS"; cat $UIDS'
+	scene 'uid lines' 'for lines in "9 x 10" "x 9"; do
+		for line in $lines; do echo $line; done >$UIDS 2>/dev/null; cat $UIDS; done'
 	scene 'uid edits' "$TRY"' try "\357\273\2775,6\r\n5\t4\r\n" $UIDS; echo 3 >>$UIDS; cat $UIDS
 		echo 1000 >$UIDS; actor as 1000 sleep 9 & sleep 0.3; echo >$UIDS
 		echo "$(cat $UIDS) $(cat /proc/$!/split_harden)"; kill $!; actor as 1000 actor show'

@@ -68,12 +68,16 @@ def test_an_exception_in_a_twin_is_handled_by_twins(scenes):
 
 
 def test_the_threads_of_io_uring_run_twins(scenes):
-    assert first_twins(scenes["bound ring"]) == ["ret_from_fork"] * 2
-    assert_base(scenes["unbound ring"], 2)
+    assert first_twins(scenes["bound ring"]) == ["ret_from_fork"] * 3
+    assert_base(scenes["unbound ring"], 3)
 
 
 def test_so_do_threads_that_are_older_than_the_binding(scenes):
-    assert first_twins(scenes["late ring"]) == ["io_wq_submit_work", "io_submit_sqes"]
+    assert first_twins(scenes["late ring"]) == [
+        "io_wq_submit_work",
+        "io_submit_sqes",
+        "io_handle_tw_list",
+    ]
 
 
 def test_a_module_that_a_bound_process_loads_starts_in_its_twin(scenes):
@@ -125,6 +129,10 @@ def test_bad_uids_are_refused_and_the_list_stays(scenes):
     refusals = ["Invalid argument"] * 7 + ["Argument list too long"] * 2 + ["Permission denied"]
     assert errors(scene.printed) == [*refusals, "7", "8"]
     assert '"x" is no UID' in scene.kernel
+
+
+def test_a_bad_line_undoes_the_lines_around_it(scenes):
+    assert scenes["uid lines"].printed == ["7", "8"] * 2
 
 
 def test_a_list_is_replaced_or_added_to_as_a_file_is_and_unlisting_unbinds_nobody(scenes):

@@ -16,6 +16,7 @@ EXHAUSTIONS = {
     "recurse 2500": "probe_recurse",
     "allocate 12500": "probe_allocate",
     "recurse 0": "probe_recurse",
+    "masked 0": "probe_recurse",
     "allocate 40000": "probe_allocate",
 }
 BAD_CALLS = ["call 2", "call 3", "call 4", "call 5", "call 6"]
@@ -52,6 +53,10 @@ def test_an_unbound_process_may_use_the_reserve(scenes, scene):
 
 def test_a_bound_process_may_use_the_rest(scenes):
     assert scenes["bound recurse 6000"].results[0] > 100
+
+
+def test_half_of_the_reserve_is_for_an_interrupt_to_start_in(scenes):
+    assert scenes["bound masked 2500"].results[0] > scenes["bound recurse 6000"].results[0]
 
 
 def test_unbound_recursion_runs_into_the_guard_page_and_takes_the_kernel_down(scenes):

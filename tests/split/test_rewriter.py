@@ -124,6 +124,18 @@ def test_a_table_of_labels_is_cloned(run):
     assert run(GOTO.format(attribute='__attribute__((section(".rodata..c_jump_table")))')) == [0, 1]
 
 
+def test_a_tail_call_beside_computed_gotos_leads_to_a_twin(run):
+    source = """
+    static noinline long target(void) { return in_twin(); }
+    long (*volatile stored)(void) = target;
+    """
+    source += GOTO.format(attribute='__attribute__((section(".rodata..c_jump_table")))')
+    assert run(source.replace("second: return in_twin()", "second: target(); return stored()")) == [
+        0,
+        1,
+    ]
+
+
 @pytest.mark.parametrize("flags", [(), ("-Os",)])
 @pytest.mark.parametrize("size", ["8", "16", "120", "128", "136", "1000", "5000", "variable"])
 def test_frames_of_any_size_are_cleared(run, size, flags):

@@ -78,6 +78,12 @@ noinline long probe_recurse(unsigned long leave)
 	return depth + 1;
 }
 
+long probe_recurse_masked(unsigned long leave)
+{
+	guard(irq)();
+	return probe_recurse(leave);
+}
+
 /* Code that is the start of no C function, as the middle of one would be */
 long stray_code(void);
 asm(".pushsection .text\n"

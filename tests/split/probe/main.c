@@ -29,6 +29,7 @@ static const struct {
 } commands[] = {
 	{ "leak", probe_leak },
 	{ "recurse", probe_recurse },
+	{ "masked", probe_recurse_masked },
 	{ "allocate", probe_allocate },
 	{ "call", probe_call },
 	{ "receive", probe_receive },

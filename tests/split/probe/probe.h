@@ -8,6 +8,7 @@
 /* bugs.c. Each returns what it found, if it returns. */
 long probe_leak(unsigned long kind);
 long probe_recurse(unsigned long leave);
+long probe_recurse_masked(unsigned long leave);
 long probe_allocate(unsigned long bytes);
 long probe_call(unsigned long kind);
 

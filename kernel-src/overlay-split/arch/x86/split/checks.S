@@ -9,6 +9,7 @@
 #include <asm/page_types.h>
 #include <asm/percpu.h>
 #include <asm/pgtable_types.h>
+#include <asm/processor-flags.h>
 #include <asm/split.h>
 
 .if THREAD_SIZE != 0x4000 || IRQ_STACK_SIZE != 0x4000 || CONFIG_FUNCTION_PADDING_BYTES != 16
@@ -71,6 +72,9 @@ EXPORT_SYMBOL(__split_call)
 /*
  * Return only if the stack has \size bytes left above its reserve. Clobbers
  * the flags alone. Exception stacks and the like are smaller, and pass.
+ *
+ * With interrupts off, half of the reserve may be used. An interrupt starts on
+ * the task's stack, and must not be stopped for the task's depth before its EOI.
  */
 .macro STACK_CHECK name, size
 SYM_FUNC_START(\name)
@@ -83,10 +87,17 @@ SYM_FUNC_START(\name)
 	subq	%rsp, %rax
 	cmpq	$IRQ_STACK_SIZE, %rax
 	ja	2f
-1:	movl	%esp, %eax
+1:	pushfq
+	popq	%rax
+	testl	$X86_EFLAGS_IF, %eax
+	movl	%esp, %eax
+	jnz	4f
 	andl	$THREAD_SIZE - 1, %eax
+	subq	$SPLIT_STACK_RESERVE / 2, %rax
+	jmp	5f
+4:	andl	$THREAD_SIZE - 1, %eax
 	subq	$SPLIT_STACK_RESERVE, %rax
-	jb	3f
+5:	jb	3f
 	cmpq	\size, %rax
 	jb	3f
 2:	popq	%rax
