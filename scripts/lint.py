@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from adelie import cache, process
-from adelie.build.monitor import cargo, open_crate
+from adelie.build.crate import cargo, open_crate
 from adelie.build.source import find_source
 from adelie.configfile import load_settings
 from adelie.errors import AdelieError
@@ -50,10 +50,14 @@ def lint_shell() -> bool:
     return subprocess.call([process.which("shellcheck"), "--external-sources", *scripts]) == 0
 
 
-def lint_rust() -> bool:
-    with open_crate() as crate:
+def _lint_crate(name: str) -> bool:
+    with open_crate(name) as crate:
         cargo(crate, "clippy", "--all-targets", "--", "--deny=warnings", failure="clippy objects.")
-    return subprocess.call([process.which("cargo"), "fmt", "--check"], cwd="monitor") == 0
+    return subprocess.call([process.which("cargo"), "fmt", "--check"], cwd=name) == 0
+
+
+def lint_rust() -> bool:
+    return _lint_crate("monitor") and _lint_crate("shuffler")
 
 
 def lint_licence() -> bool:

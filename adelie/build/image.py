@@ -35,13 +35,16 @@ def debian_sources(index_targets: str) -> list[str]:
     )
 
 
+def host_apt_targets() -> str:
+    fields = "$(ORIGIN)|$(CODENAME)|$(COMPONENT)|$(REPO_URI)"
+    return process.output("apt-get", "indextargets", "--format", fields, "Created-By: Packages")
+
+
 def _host_apt_arguments() -> list[str]:
     """The host's proxy and Debian mirrors. With no mirror, mmdebstrap uses Debian's default."""
-    fields = "$(ORIGIN)|$(CODENAME)|$(COMPONENT)|$(REPO_URI)"
-    targets = process.output("apt-get", "indextargets", "--format", fields, "Created-By: Packages")
     settings = process.output("apt-config", "dump").splitlines()
     proxies = [line for line in settings if re.match(r"(?i)Acquire::https?::Proxy", line)]
-    return [*(f"--aptopt={line}" for line in proxies), *debian_sources(targets)]
+    return [*(f"--aptopt={line}" for line in proxies), *debian_sources(host_apt_targets())]
 
 
 def bootstrap(packages: list[str], customize: File, tarball: Path) -> None:

@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from adelie.build.monitor import build_monitor, build_shuffle_table, cargo, open_crate
+from adelie.build.crate import cargo, open_crate
+from adelie.build.monitor import build_monitor, build_shuffle_table
 from adelie.gadgets.unpack import open_elf
 from adelie.testbed.loader import Loader, Method
 from adelie.testbed.microvm import run_microvm
@@ -32,7 +33,7 @@ def monitor(testbed, tmp_path, monkeypatch):
 
 
 def test_the_crate_passes_its_own_tests():
-    with open_crate() as crate:
+    with open_crate("monitor") as crate:
         cargo(crate, "test", failure="The monitor's tests fail.")
 
 
