@@ -31,7 +31,7 @@ check: setup
 	@$(SIDE_BY_SIDE) $(LINTERS) unit-tests
 
 unit-tests:
-	$(BIN)/pytest -q -m 'not vm and not browser and not slow'
+	$(BIN)/pytest -q -m 'not vm and not shuffled and not browser and not slow'
 
 # Building first shows progress, which pytest would swallow.
 test: lint
@@ -40,7 +40,7 @@ test: lint
 	$(BIN)/pytest -m 'not slow'
 
 test-all: lint
-	@scripts/setup chromium git procps $$(sed /^#/d tests/remote/packages.txt)
+	@scripts/setup chromium git procps tcl8.6-dev $$(sed /^#/d tests/remote/packages.txt)
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug fgkaslr fgkaslr-small
 	$(BIN)/adelie build unsplit split hardened split-small
 	$(BIN)/pytest

@@ -23,6 +23,7 @@ from adelie.doctor import run_doctor
 from adelie.errors import AdelieError, GuestError
 from adelie.progress import note
 from adelie.settings import Settings
+from adelie.shuffle import DEFAULT_PERIOD_MS, MAX_PERIOD_MS, Shuffling, run_shuffled
 from adelie.testbed.loader import Method
 from adelie.testbed.remote.vagrant import describe_pair
 from adelie.testbed.session import Session, run_command, run_shell
@@ -272,6 +273,33 @@ def twins(
     """Check that no branch leads from Split Kernel's hardened code to its base code."""
     files = files or linked_files(build_kernel(read_recipe(kernel, _settings(context))).folder)
     raise typer.Exit(0 if run_twins(files) else EXIT_EXPOSED)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def shuffle(
+    command: Annotated[list[str], typer.Argument(metavar="-- PROGRAM [ARG]...")],
+    period: Annotated[
+        int, typer.Option(metavar="MS", min=0, max=MAX_PERIOD_MS, help="0 shuffles only once.")
+    ] = DEFAULT_PERIOD_MS,
+    stats: Annotated[
+        bool, typer.Option("--stats", help="Have each process say what shuffling cost it.")
+    ] = False,
+    backtrace: Annotated[
+        bool, typer.Option("--backtrace", help="After a crash, print addresses for addr2line.")
+    ] = False,
+    libraries: Annotated[
+        list[Path] | None,
+        typer.Option("--with", metavar="LIBRARY", exists=True, help="Let it dlopen this file."),
+    ] = None,
+    unencrypted: Annotated[
+        bool, typer.Option("--unencrypted", help="Leave return addresses plain, to compare.")
+    ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Analyse and list its files, and run nothing.")
+    ] = False,
+) -> None:
+    """Run a program on this host while its functions keep moving."""
+    run_shuffled(Shuffling(period, stats, backtrace, libraries or [], unencrypted), command, check)
 
 
 @app.command()

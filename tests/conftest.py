@@ -24,8 +24,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture(autouse=True)
 def private_cache(request, monkeypatch, tmp_path_factory):
-    """Only tests that boot guests share the user's cache. The others get an empty one."""
-    if not request.node.get_closest_marker("vm"):
+    """Only tests that need our builds share the user's cache. The others get an empty one."""
+    if not any(map(request.node.get_closest_marker, ["vm", "shuffled"])):
         monkeypatch.setenv("ADELIE_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The ways into and out of the runtime's C code. This is shuffled too, so each
+ * function starts by encrypting its return address, and a `ret` decrypts it.
+ */
+#include <asm/unistd.h>
+
+#include "abi.h"
+
+.macro BEGIN name
+	.globl \name
+	.hidden \name
+	.type \name, @function
+\name:	.cfi_startproc
+.endm
+
+.macro END name
+	.cfi_endproc
+	.size \name, . - \name
+.endm
+
+/* Zero the stack below \top. Changes rax, rcx and rdi. */
+.macro SCRUB top
+	leaq	-SCRUB_BYTES(\top), %rdi
+	movl	$SCRUB_BYTES / 8, %ecx
+	xorl	%eax, %eax
+	rep stosq
+.endm
+
+/* Call on_NAME() with a struct registers. C code uses no vector register. */
+.macro HOOK name, scrub=1
+BEGIN hook_\name
+	pushq	%rbp
+	.cfi_adjust_cfa_offset 8
+	.cfi_offset %rbp, -16
+	movq	%rsp, %rbp
+	.cfi_def_cfa_register %rbp
+	.irp register, r11, rcx, rax, r9, r8, r10, rdx, rsi, rdi
+	pushq	%\register
+	.endr
+	movq	%rsp, %rdi
+	andq	$-16, %rsp
+	call	on_\name
+	.if \scrub
+	SCRUB	%rsp
+	.endif
+	leaq	-72(%rbp), %rsp
+	.irp register, rdi, rsi, rdx, r10, r8, r9, rax, rcx, r11
+	popq	%\register
+	.endr
+	popq	%rbp
+	.cfi_def_cfa %rsp, 8
+	.cfi_same_value %rbp
+	ret
+END hook_\name
+.endm
+
+	.text
+HOOK syscall, scrub=0
+HOOK after_clone
+HOOK original
+HOOK setjmp
+HOOK reveal
+HOOK conceal
+HOOK refuse
+
+BEGIN _start
+	.cfi_undefined %rip
+	movq	%rsp, %rdi
+	call	start
+END _start
+
+BEGIN enter_generation
+	wrgsbase %rdi
+	movq	%rsi, %rsp
+	jmp	*%gs:SLOT_START
+END enter_generation
+
+BEGIN hook_start
+	.cfi_undefined %rip
+	movq	%rsp, %rdi
+	call	on_start
+END hook_start
+
+BEGIN enter_program
+	.cfi_undefined %rip
+	movq	%rsi, %rsp
+	movq	%rdi, %r8
+	/* Set-up left addresses of code all over the stack. */
+	leaq	-16384(%rsp), %rdi
+	movl	$16384 / 8, %ecx
+	xorl	%eax, %eax
+	rep stosq
+	xorl	%edx, %edx	/* There is no function for atexit(). */
+	jmp	*%r8
+END enter_program
+
+BEGIN just_return
+	ret
+END just_return
+
+BEGIN park6
+	movq	%rdi, %rax
+	movq	%rsi, %rdi
+	movq	%rdx, %rsi
+	movq	%rcx, %rdx
+	movq	%r8, %r10
+	movq	%r9, %r8
+	movq	8(%rsp), %r9
+	jmp	*%gs:SLOT_GATE_PARK
+END park6
+
+/* The frames below this one stay in the old code, and end before the gate leads to the new. */
+BEGIN move_self
+	movq	%rsp, THREAD_SLOT(%rdi)
+	movq	%rbp, THREAD_BP(%rdi)
+	subq	$8, %rsp
+	.cfi_adjust_cfa_offset 8
+	call	move_stack
+	addq	$8, %rsp
+	.cfi_adjust_cfa_offset -8
+	SCRUB	%rsp
+	jmp	*%gs:SLOT_GATE_RESUME
+END move_self
+
+BEGIN return_from_signal
+	movq	%rdi, %rdx
+	SCRUB	%rsi
+	movq	%rdx, %rsp
+	movl	$__NR_rt_sigreturn, %eax
+	syscall
+	ud2
+END return_from_signal
+
+BEGIN leave_thread
+	xchgq	%rdi, %rsi
+	jmp	*%gs:SLOT_GATE_EXIT
+END leave_thread
+
+/* Start the shuffling thread. */
+BEGIN spawn
+	movq	%rcx, %r8
+	movq	%rdx, %r10
+	movl	$__NR_clone, %eax
+	syscall
+	xorl	%ecx, %ecx
+	testq	%rax, %rax
+	jz	spawned
+	ret
+END spawn
+
+BEGIN spawned
+	.cfi_undefined %rip
+	call	run_shuffler
+	ud2
+END spawned
+
+/* One for each function of the vDSO, which knows nothing of encryption */
+.irp index, 0, 1, 2, 3, 4
+BEGIN call_vdso\index
+	subq	$8, %rsp
+	.cfi_adjust_cfa_offset 8
+	call	*%gs:SLOT_VDSO + 8 * \index
+	addq	$8, %rsp
+	.cfi_adjust_cfa_offset -8
+	ret
+END call_vdso\index
+.endr
+
+	.section .note.GNU-stack, "", @progbits

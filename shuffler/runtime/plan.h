@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A plan, as src/plan.rs writes it: the header, each table in turn, and then
+ * the units' code. Original addresses count from the start of the file's image.
+ */
+#ifndef PLAN_H
+#define PLAN_H
+
+#include <stdint.h>
+
+#define PLAN_MAGIC	0x66756873
+#define ENTRY_XOR_BYTES	8
+
+struct plan {
+	uint32_t magic, span, units, fixups, rows, entries;
+};
+
+/* In the order of their addresses. One more at the end closes the last. */
+struct unit {
+	uint32_t original, code, first_fixup, first_row;
+};
+
+#define FIXUP_KEY	UINT32_MAX
+#define FIXUP_DATA	(UINT32_MAX - 1)
+
+/* Four bytes that take the key, or the distance to data or to a place in a unit */
+struct fixup {
+	uint32_t at, unit, offset;
+};
+
+enum { BASE_UNKNOWN, BASE_SP, BASE_BP, BASE_STORED, BASE_OUTERMOST };
+enum { ROW_RETURN_SITE = 1, ROW_PINNED = 2 };
+
+/* How to unwind a unit's code from @offset on; see src/unwind.rs. */
+struct row {
+	uint32_t offset, original;
+	int32_t frame;
+	int16_t saved_bp;
+	uint8_t base, flags;
+};
+
+/* Where an indirect branch may lead. It may be a call if this is a unit's start. */
+struct entry {
+	uint32_t original, unit, offset;
+};
+
+#endif

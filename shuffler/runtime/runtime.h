@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The runtime is shuffled like the program. It has no relocations, so no
+ * variable may start out as a pointer.
+ */
+#ifndef RUNTIME_H
+#define RUNTIME_H
+
+#include <linux/signal.h>
+#include <asm/sigcontext.h>
+#include <asm/ucontext.h>
+
+#include "abi.h"
+#include "plan.h"
+#include "sys.h"
+
+#pragma GCC visibility push(hidden)
+
+#define MAX_OBJECTS	128
+#define MAX_THREADS	8192
+#define MOVE_SIGNAL	64
+#define BIT(signal)	(1UL << ((signal) - 1))
+
+/*
+ * The files' images lie in the arena, where nothing is executable, and the
+ * code runs in the window below it. All is in reach of 32-bit distances.
+ */
+#define ARENA_BYTES	(1UL << 30)
+#define TABLE_REACH	(-JUMP_TABLE / 8)
+#define WINDOW_BYTES	(1UL << 30)
+
+struct object {
+	const char *path;
+	u64 device, inode, base;
+	const struct plan *plan;
+	const struct unit *units;
+	const struct fixup *fixups;
+	const struct row *rows;
+	const struct entry *entries;
+	const char *code;
+	u32 first_unit;		/* among those of all objects */
+};
+
+/* A place in the code, wherever it runs */
+struct place {
+	const struct object *object;
+	u32 unit, offset;
+};
+
+/* One layout of all code. Two take turns. */
+struct generation {
+	u64 gs, key, code, size;
+	u32 *offsets;		/* by unit */
+	u32 *order;		/* the units, by offset */
+};
+
+struct thread {
+	u32 state, tid;
+	u64 gs;
+	/* While it is parked: its innermost return address, and rbp */
+	u64 *slot, bp;
+	struct generation *generation;
+
+	u64 clone_flags, clone_mask;
+	struct thread *child;
+	bool in_vfork;		/* A child is using this thread's memory and control block. */
+	u64 **revealed;
+	u32 revealed_count;
+	struct cut {
+		u64 *slot, value;
+	} cut;
+	struct ucontext context;
+};
+
+/* What a hook's entry saves. The hook's return address follows. */
+struct registers {
+	u64 arguments[6], rax, rcx, r11, bp, return_address;
+};
+
+static inline struct thread *this_thread(void)
+{
+	struct thread *thread;
+
+	__asm__ volatile("movq %%fs:%c1, %0" : "=r" (thread) : "i" (TCB_THREAD));
+	return thread;
+}
+
+/* start.c */
+extern struct settings {
+	char **launcher;	/* the command that shuffles another program, up to "--" */
+	u64 period_ns;
+	bool stats, backtrace, unencrypted;
+} settings;
+
+/* objects.c */
+enum { RUNTIME, PROGRAM, LOADER };
+extern struct object objects[MAX_OBJECTS];
+extern u32 object_count, unit_count;
+extern u64 arena;
+u64 map_image(const char *path, u64 base, int code_protection);
+void add_object(const char *plan, const char *path);
+const struct object *object_of_file(int descriptor);
+const struct row *row_at(struct place place);
+bool find_return_site(u64 original, struct place *place);
+
+static inline bool in_arena(u64 address)
+{
+	return address - arena < ARENA_BYTES;
+}
+
+/* generation.c */
+extern struct generation *newest;
+extern u64 gate, code_bytes;
+void set_up_generations(void);
+struct generation *make_generation(void);
+struct generation *generation_of(u64 gs);
+void erase_generation(struct generation *generation);
+u64 address_of(const struct generation *generation, struct place place);
+bool locate(const struct generation *generation, u64 address, struct place *place);
+u64 jump_target(const struct generation *generation, u64 original);
+void alias_entry(struct generation *generation, u64 original, u64 of);
+void allow_jump(struct generation *generation, u64 original, struct place place);
+void write_allowed_jumps(struct generation *generation);
+
+/* vdso.c */
+u64 copy_vdso(u64 real, u64 place);
+void write_vdso_entries(struct generation *generation);
+
+/* stack.c */
+bool move_stack(struct thread *thread);
+void print_backtrace(u64 *slot, u64 bp);
+
+/* shuffler.c */
+void set_up_threads(void);
+struct thread *claim_thread(void);
+void forget_other_threads(void);
+void start_shuffler(void);
+void stop_shuffler(void);
+void check_shuffler(void);
+
+/* stats.c */
+enum phase { PHASE_LAYOUT, PHASE_CODE, PHASE_TABLES, PHASE_STACKS, PHASE_ERASE, PHASES };
+u64 stats_clock(void);
+void reset_stats(void);
+void restart_charging(void);
+void charge(enum phase phase);
+void count_pause(u64 since);
+void print_stats(void);
+
+/* processes.c */
+void before_clone(struct registers *registers, u64 flags, u64 tls);
+long without_shuffler(struct registers *registers);
+long execute(const char *path, char **argv, char **envp);
+void exit_thread(long status);
+
+/* syscalls.c */
+long wait_in(long number, long a, long b, long c, long d, long e, long f);
+
+/* signals.c */
+void set_up_signals(void);
+long set_action(u64 signal, const struct sigaction *action, struct sigaction *old);
+u64 set_mask(u64 mask);
+
+/* entry.S. To park is to make a system call while the stack may be moved. */
+long park6(long number, long a, long b, long c, long d, long e, long f);
+#define park(name, ...) SIX(park6, __NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+void move_self(struct thread *thread);
+long spawn(u64 flags, void *stack, u32 *tid, void *tcb);
+_Noreturn void leave_thread(struct thread *thread, long status);
+_Noreturn void return_from_signal(struct ucontext *copy, void *frame);
+_Noreturn void enter_generation(u64 gs, u64 *stack);
+_Noreturn void enter_program(u64 entry, u64 *stack);
+void hook_syscall(void), hook_after_clone(void), hook_original(void), hook_setjmp(void);
+void hook_reveal(void), hook_conceal(void), hook_refuse(void), just_return(void);
+void hook_start(void);
+void call_vdso0(void), call_vdso1(void), call_vdso2(void), call_vdso3(void), call_vdso4(void);
+
+/* gate.S */
+extern const char gate_park[], gate_syscall[], gate_resume[], gate_signal[], gate_restorer[];
+extern const char gate_exit[], gate_end[];
+#define GATE(label) (gate + (label - gate_park))
+
+/* What the assembly calls */
+void on_signal(int signal, siginfo_t *info, struct ucontext *context);
+void on_syscall(struct registers *registers), on_after_clone(struct registers *registers);
+void on_original(struct registers *registers), on_setjmp(struct registers *registers);
+void on_reveal(struct registers *registers), on_conceal(struct registers *registers);
+void on_refuse(struct registers *registers), on_start(u64 *stack);
+void run_shuffler(void), start(u64 *stack);
+
+#endif

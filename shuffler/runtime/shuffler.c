@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The shuffling thread. Each period it makes a generation, has every thread move
+ * there, and erases the old one. No thread waits for another meanwhile.
+ */
+#include <asm/prctl.h>
+#include <linux/futex.h>
+#include <linux/prctl.h>
+#include <linux/sched.h>
+#include <linux/time.h>
+
+#include "runtime.h"
+
+#define STACK_BYTES	(64 << 10)
+#define RETRY_NS	20000
+#define PATIENCE	50000	/* retries, so a second or more */
+#define SECOND		1000000000
+
+static struct thread *threads, self;
+static u32 thread_count, tid, stopping;
+static u64 deadline, process;
+static char *stack;
+/* Odd while the shuffling thread has to be alive */
+static u32 epoch;
+
+/* One thread at a time may call this. */
+struct thread *claim_thread(void)
+{
+	for (u32 i = 0; i < MAX_THREADS; i++) {
+		if (i == thread_count) {
+			threads[i].state = STARTING;
+			__atomic_store_n(&thread_count, i + 1, __ATOMIC_SEQ_CST);
+			return &threads[i];
+		}
+		if (__sync_bool_compare_and_swap(&threads[i].state, FREE, STARTING))
+			return &threads[i];
+	}
+	return NULL;
+}
+
+/* The process starts with the calling thread alone, and shuffles as soon as it can. */
+void forget_other_threads(void)
+{
+	for (u32 i = 0; i < thread_count; i++)
+		threads[i].state = &threads[i] == this_thread() ? 0 : FREE;
+	process = this_thread()->tid = sys(getpid, 0);
+	deadline = read_clock(CLOCK_MONOTONIC);
+	reset_stats();
+}
+
+void set_up_threads(void)
+{
+	/* Until the C library has set up its own */
+	static u64 tcb[TCB_THREAD / 8 + 1];
+	struct thread *first;
+
+	threads = allocate(MAX_THREADS * sizeof(*threads));
+	stack = allocate(STACK_BYTES);
+	first = claim_thread();
+	first->generation = newest;
+	first->gs = newest->gs;
+	tcb[TCB_THREAD / 8] = (u64)first;
+	sys(arch_prctl, ARCH_SET_FS, tcb);
+	forget_other_threads();
+	deadline += settings.period_ns;
+}
+
+/* True if the thread was already out of the old generation, or is not in use. */
+static bool nudge(struct thread *thread)
+{
+	u32 state = __atomic_load_n(&thread->state, __ATOMIC_ACQUIRE);
+
+	/* A thread that has been asked may have moved its stack, but not yet itself. */
+	if (state & (ASKED | STARTING))
+		return false;
+	if (state == FREE || thread->generation == newest)
+		return true;
+
+	if (__sync_bool_compare_and_swap(&thread->state, PARKED, PARKED | BORROWED)) {
+		move_stack(thread);
+		__atomic_fetch_and(&thread->state, ~BORROWED, __ATOMIC_RELEASE);
+	} else if (__sync_bool_compare_and_swap(&thread->state, 0, ASKED)) {
+		long error = sys(tgkill, process, thread->tid, MOVE_SIGNAL);
+
+		if (error && error != -ESRCH)
+			die("a thread cannot be signalled, with error %d. Raise `ulimit -i`.", -error);
+	}
+	return false;
+}
+
+/*
+ * A whole pass has to find nothing to do. A thread that starts another has it
+ * listed as STARTING before it can move itself.
+ */
+static bool nudge_all(void)
+{
+	bool done = true;
+
+	for (u32 i = 0; i < __atomic_load_n(&thread_count, __ATOMIC_SEQ_CST); i++)
+		done &= nudge(&threads[i]);
+	return done;
+}
+
+static void shuffle(void)
+{
+	static u32 complained;
+	const struct timespec pause = { .tv_nsec = RETRY_NS };
+	struct generation *old = newest;
+
+	__atomic_store_n(&newest, make_generation(), __ATOMIC_SEQ_CST);
+	move_self(&self);
+	if (self.generation != newest)
+		die("the shuffling thread cannot move itself.");
+
+	for (u32 tries = 0; !nudge_all(); tries++) {
+		if (tries)
+			sys(nanosleep, &pause);
+		if (tries == PATIENCE && !complained++)
+			say("shuffling is held up: a thread has stayed where it cannot be moved.");
+	}
+	charge(PHASE_STACKS);
+	erase_generation(old);
+	charge(PHASE_ERASE);
+}
+
+void run_shuffler(void)
+{
+	restart_charging();
+	sys(prctl, PR_SET_NAME, "shuffler");
+	/* A shuffle that is due comes first, or a program that keeps forking would get none. */
+	for (bool stop = false; !stop; stop = __atomic_load_n(&stopping, __ATOMIC_ACQUIRE)) {
+		struct timespec until = { deadline / SECOND, deadline % SECOND };
+		u64 now = read_clock(CLOCK_MONOTONIC);
+
+		if (now < deadline) {
+			sys(futex, &stopping, FUTEX_WAIT_BITSET_PRIVATE, 0, &until, 0, ~0U);
+			continue;
+		}
+		deadline += settings.period_ns;
+		if (deadline < now)
+			deadline = now + settings.period_ns;
+		shuffle();
+	}
+	sys(exit, 0);
+}
+
+/*
+ * It blocks every signal, so a fault of its own ends the process, as SIGKILL
+ * does. The caller is in the newest generation, and stays there until it is asked.
+ */
+void start_shuffler(void)
+{
+	static u64 tcb[TCB_THREAD / 8 + 1];
+	u64 mask;
+	long result;
+
+	if (!settings.period_ns)
+		return;
+	self.generation = newest;
+	self.gs = newest->gs;
+	tcb[TCB_THREAD / 8] = (u64)&self;
+	stopping = 0;
+
+	mask = set_mask(~0UL);
+	result = spawn(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+		       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
+		       stack + STACK_BYTES, &tid, tcb);
+	set_mask(mask);
+	if (result < 0)
+		die("the shuffling thread cannot start, with error %d. Raise `ulimit -u`.", -result);
+	__atomic_fetch_add(&epoch, 1, __ATOMIC_SEQ_CST);
+}
+
+/* Between two shuffles. Then there is one generation, and every thread is in it. */
+void stop_shuffler(void)
+{
+	u32 running;
+
+	check_shuffler();
+	__atomic_fetch_add(&epoch, epoch % 2, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&stopping, 1, __ATOMIC_RELEASE);
+	sys(futex, &stopping, FUTEX_WAKE_PRIVATE, 1);
+	while ((running = __atomic_load_n(&tid, __ATOMIC_ACQUIRE)))
+		park(futex, &tid, FUTEX_WAIT, running);
+}
+
+/* A seccomp filter or a debugger can end one thread alone. The kernel then clears its ID. */
+void check_shuffler(void)
+{
+	u32 before = __atomic_load_n(&epoch, __ATOMIC_SEQ_CST);
+
+	if (before % 2 && !__atomic_load_n(&tid, __ATOMIC_SEQ_CST) &&
+	    before == __atomic_load_n(&epoch, __ATOMIC_SEQ_CST))
+		die("the shuffling thread has died. Allow its system calls in the sandbox.");
+}

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Find a stack's code addresses, and translate them.
+ *
+ * An address says by its top bit whether it is encrypted. It is not just after
+ * a call and just before a return, nor once it has been revealed: made the
+ * original address, for libgcc's unwinder to read.
+ */
+#include "runtime.h"
+
+#define MAX_REVEALED	(1 << 20)
+#define FRAMES_PRINTED	32
+
+struct walk {
+	const struct generation *generation;
+	u64 *slot, bp;
+	bool interrupted;	/* The slot is in a signal frame, and this is the stack pointer. */
+	u64 sp;
+
+	/* What the slot holds. In the gate there is no row. */
+	u64 address;
+	struct place place;
+	const struct row *row;
+};
+
+static bool is_encrypted(u64 value)
+{
+	return (int64_t)value < 0;
+}
+
+static u64 original_of(const struct walk *walk)
+{
+	return walk->place.object->base + walk->row->original + walk->place.offset - walk->row->offset;
+}
+
+static bool read_slot(struct walk *walk)
+{
+	u64 value = *walk->slot;
+
+	walk->address = is_encrypted(value) ? value ^ walk->generation->key : value;
+	walk->row = NULL;
+	if (walk->address - gate < PAGE)
+		return true;
+	if (!locate(walk->generation, walk->address, &walk->place))
+		return false;
+	walk->row = row_at(walk->place);
+	/* This would catch unwind data that is wrong. */
+	return walk->interrupted ||
+	       ((walk->row->flags & ROW_RETURN_SITE) && walk->row->offset == walk->place.offset);
+}
+
+/* Go on to the next slot, which the row has to know how to find. */
+static void step(struct walk *walk)
+{
+	u64 sp = walk->interrupted ? walk->sp : (u64)(walk->slot + 1), end;
+	const struct row *row = walk->row;
+
+	if (walk->address == GATE(gate_restorer)) {
+		struct sigcontext *saved = &((struct ucontext *)sp)->uc_mcontext;
+
+		*walk = (struct walk){ walk->generation, (u64 *)&saved->rip, saved->rbp, true, saved->rsp };
+		return;
+	}
+
+	if (!row) {
+		end = sp + 8;
+	} else if (row->base == BASE_STORED) {
+		end = *(u64 *)(walk->bp + row->frame);
+		walk->bp = *(u64 *)walk->bp;
+	} else {
+		end = (row->base == BASE_SP ? sp : walk->bp) + row->frame;
+	}
+	if (row && row->saved_bp)
+		walk->bp = *(u64 *)(end + row->saved_bp);
+	walk->slot = (u64 *)end - 1;
+	walk->interrupted = false;
+}
+
+static bool is_last(const struct walk *walk)
+{
+	return walk->row && (walk->row->base == BASE_OUTERMOST || walk->row->base == BASE_UNKNOWN);
+}
+
+static bool can_move(struct walk walk)
+{
+	for (; read_slot(&walk); step(&walk)) {
+		if (walk.row && walk.row->base == BASE_OUTERMOST)
+			return true;
+		if (is_last(&walk) || (walk.row && (walk.row->flags & ROW_PINNED)))
+			break;
+	}
+	return false;
+}
+
+/* Into the newest generation. Where that cannot be done, the stack is left as it is. */
+bool move_stack(struct thread *thread)
+{
+	struct walk walk = { thread->generation, thread->slot, thread->bp };
+	struct generation *to = newest;
+
+	if (thread->generation == to)
+		return true;
+	if (!can_move(walk))
+		return false;
+
+	for (; read_slot(&walk); step(&walk)) {
+		u64 address = walk.row ? address_of(to, walk.place) : walk.address;
+
+		*walk.slot = is_encrypted(*walk.slot) ? address ^ to->key : address;
+		if (is_last(&walk))
+			break;
+	}
+	write_allowed_jumps(to);
+	thread->gs = to->gs;
+	thread->generation = to;
+	return true;
+}
+
+void print_backtrace(u64 *slot, u64 bp)
+{
+	struct walk walk = { this_thread()->generation, slot, bp };
+
+	for (int i = 0; i < FRAMES_PRINTED && read_slot(&walk); step(&walk)) {
+		const struct object *object = walk.place.object;
+
+		/* A return address is one past its call. */
+		if (walk.row && object != &objects[RUNTIME])
+			say("  #%d %s 0x%x", (u64)i++, object->path,
+			    original_of(&walk) - object->base - !walk.interrupted);
+		if (is_last(&walk))
+			break;
+	}
+}
+
+/* The hooks below are called from pinned code, so their thread stays in its generation. */
+
+static bool make_original(struct walk *walk, struct registers *registers)
+{
+	*walk = (struct walk){ this_thread()->generation, &registers->return_address + 1 };
+	if (!read_slot(walk) || !walk->row)
+		return false;
+	*walk->slot = original_of(walk);
+	return true;
+}
+
+/* The program has read its return address, and pushed it. */
+void on_original(struct registers *registers)
+{
+	struct walk walk;
+
+	make_original(&walk, registers);
+}
+
+void on_setjmp(struct registers *registers)
+{
+	struct walk walk;
+
+	if (make_original(&walk, registers))
+		allow_jump(this_thread()->generation, *walk.slot, walk.place);
+}
+
+/* This stops at a signal frame, and at what has been revealed already. */
+void on_reveal(struct registers *registers)
+{
+	struct thread *thread = this_thread();
+	struct walk walk = { thread->generation, &registers->return_address, registers->bp };
+
+	if (!thread->revealed)
+		thread->revealed = allocate(MAX_REVEALED * sizeof(*thread->revealed));
+	read_slot(&walk);
+	for (step(&walk); read_slot(&walk); step(&walk)) {
+		if (!walk.row || walk.place.object == &objects[RUNTIME]) {
+			/* To the unwinder, the stack ends here. */
+			thread->cut = (struct cut){ walk.slot, *walk.slot };
+			*walk.slot = 0;
+			break;
+		}
+		if (thread->revealed_count == MAX_REVEALED)
+			die("the program unwinds a stack of more than %d frames.", (u64)MAX_REVEALED);
+		thread->revealed[thread->revealed_count++] = walk.slot;
+		*walk.slot = original_of(&walk);
+		if (is_last(&walk))
+			break;
+	}
+}
+
+/* The unwinder is about to return, or to jump to a landing pad. Frames below are gone. */
+void on_conceal(struct registers *registers)
+{
+	struct thread *thread = this_thread();
+	struct place place;
+
+	for (u32 i = 0; i < thread->revealed_count; i++) {
+		u64 *slot = thread->revealed[i];
+
+		if (slot > &registers->return_address + RED_ZONE / 8 && find_return_site(*slot, &place))
+			*slot = address_of(thread->generation, place) ^ thread->generation->key;
+	}
+	if (thread->cut.slot)
+		*thread->cut.slot = thread->cut.value;
+	thread->revealed_count = 0;
+	thread->cut.slot = NULL;
+}
+
+void on_refuse(struct registers *registers)
+{
+	say("the program switches stacks or changes a return address, which cannot be shuffled. It is at:");
+	print_backtrace(&registers->return_address, registers->bp);
+	sys(exit_group, REFUSED);
+}

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Start-up takes three steps. The copy that the kernel loaded maps another into
+ * the arena. That one loads the program, and makes the first generation. From
+ * there, both lose their right to execute, and the program starts.
+ */
+#include <asm/hwcap2.h>
+#include <linux/auxvec.h>
+#include <linux/elf.h>
+#include <linux/prctl.h>
+
+#include "runtime.h"
+
+#define VARIABLE	"ADELIE_SHUFFLE="
+#define MAX_SETTINGS	(256 << 10)
+#define MAX_STRINGS	(4 * MAX_OBJECTS)
+/* Low enough that eight times an address can be added to GS */
+#define ARENA_LOWEST	(1UL << 34)
+#define ARENA_RANGE	((1UL << 42) - ARENA_LOWEST)
+
+enum { LAUNCHER, MODE, CACHE, PERIOD_MS, FLAGS };
+
+extern const char __ehdr_start[], __etext[], _end[];
+
+struct settings settings;
+static u64 first_copy, entry;
+
+/* The launcher's variable is the last. The auxiliary vector moves down into its place. */
+static u64 *take_variable(u64 *stack, int *file)
+{
+	u64 *word = stack + stack[0] + 2, *vector;
+	char *variable;
+
+	while (*word)
+		word++;
+	vector = word;
+	variable = (char *)word[-1];
+	if (!variable || strlen(variable) < sizeof(VARIABLE))
+		die("this runtime is for `adelie shuffle` to start.");
+	*file = parse_number(variable + sizeof(VARIABLE) - 1);
+	memset(variable, 0, strlen(variable));
+
+	word[-1] = 0;
+	do {
+		word[0] = word[1];
+		word[1] = word[2];
+		word += 2;
+	} while (word[-2] != AT_NULL);
+	return vector;
+}
+
+static u64 *auxiliary(u64 *vector, u64 type)
+{
+	static u64 absent;
+
+	while (*vector != type && *vector != AT_NULL)
+		vector += 2;
+	return *vector == type ? vector + 1 : &absent;
+}
+
+/* The launcher's command up to "--", and then each object's plan and path */
+static void read_settings(int file)
+{
+	static char *strings[MAX_STRINGS];
+	char *text = allocate(MAX_SETTINGS), *end = text + sys(pread64, file, text, MAX_SETTINGS - 1);
+	size_t count = 0;
+
+	sys(close, file);
+	do {
+		strings[count++] = text;
+		text += strlen(text) + 1;
+	} while (text < end && count < MAX_STRINGS - 1 && !equal(strings[count - 1], "--"));
+	while (text < end) {
+		char *path = text + strlen(text) + 1;
+
+		add_object(text, path);
+		text = path + strlen(path) + 1;
+	}
+
+	settings.launcher = strings;
+	settings.period_ns = parse_number(strings[PERIOD_MS]) * 1000000;
+	for (const char *flag = strings[FLAGS]; *flag; flag++) {
+		settings.stats |= *flag == 's';
+		settings.backtrace |= *flag == 'b';
+		settings.unencrypted |= *flag == 'u';
+	}
+}
+
+/* The program comes last, since only its code has to be within the tables' reach. */
+static void place_objects(u64 *vdso)
+{
+	u64 next = arena + ROUND_UP(objects[RUNTIME].plan->span, PAGE);
+
+	objects[RUNTIME].base = arena;
+	if (*vdso) {
+		u64 size = copy_vdso(*vdso, next);
+
+		*vdso = next;
+		next += size;
+	}
+	for (u32 i = object_count - 1; i >= PROGRAM; i--) {
+		objects[i].base = ROUND_UP(next, PAGE) + (1 + random_below(64)) * PAGE;
+		next = objects[i].base + objects[i].plan->span;
+	}
+	if (!in_arena(next))
+		die("the program and its libraries take more than 1 GiB of addresses.");
+}
+
+static u64 entry_of(const struct object *object)
+{
+	return object->base + ((Elf64_Ehdr *)object->base)->e_entry;
+}
+
+static void load_program(u64 *vector)
+{
+	const struct object *program = &objects[PROGRAM], *loader = &objects[LOADER];
+	const char *name = program->path;
+
+	*auxiliary(vector, AT_PHDR) = map_image(program->path, program->base, PROT_READ);
+	*auxiliary(vector, AT_PHNUM) = ((Elf64_Ehdr *)program->base)->e_phnum;
+	*auxiliary(vector, AT_ENTRY) = entry = entry_of(program);
+	*auxiliary(vector, AT_EXECFN) = (u64)program->path;
+	if (object_count > LOADER) {
+		map_image(loader->path, loader->base, PROT_READ);
+		*auxiliary(vector, AT_BASE) = loader->base;
+		entry = entry_of(loader);
+	}
+
+	for (const char *letter = name; *letter; letter++)
+		name = *letter == '/' ? letter + 1 : name;
+	sys(prctl, PR_SET_NAME, name);
+}
+
+static void forbid_execution(u64 copy)
+{
+	sys(mprotect, copy, ROUND_UP(__etext - __ehdr_start, PAGE), PROT_READ);
+}
+
+void on_start(u64 *stack)
+{
+	forbid_execution(first_copy);
+	forbid_execution(arena);
+	set_up_signals();
+	start_shuffler();
+	enter_program(entry, stack);
+}
+
+static void start_in_arena(u64 *stack, u64 loaded_at)
+{
+	int file;
+	u64 *vector = take_variable(stack, &file);
+
+	if (!(*auxiliary(vector, AT_HWCAP2) & HWCAP2_FSGSBASE))
+		die("this machine does not let programs set GS. That takes Linux 5.9, and a CPU with FSGSBASE.");
+	first_copy = loaded_at;
+	arena = (u64)__ehdr_start;
+	read_settings(file);
+	place_objects(auxiliary(vector, AT_SYSINFO_EHDR));
+	load_program(vector);
+	set_up_generations();
+	newest = make_generation();
+	set_up_threads();
+	enter_generation(newest->gs, stack);
+}
+
+void start(u64 *stack)
+{
+	u64 self = (u64)__ehdr_start;
+	u64 copy = (u64)map_randomly(ARENA_LOWEST, ARENA_RANGE, HUGE_PAGE, _end - __ehdr_start);
+	void (*go_on)(u64 *, u64) = (void *)start_in_arena + (copy - self);
+
+	map_image("/proc/self/exe", copy, PROT_READ | PROT_EXEC);
+	go_on(stack, self);
+}

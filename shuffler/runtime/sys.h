@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a program with no C library needs */
+#ifndef SYS_H
+#define SYS_H
+
+#include <asm/unistd.h>
+#include <linux/errno.h>
+#include <linux/mman.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef uint32_t u32;
+typedef uint64_t u64;
+
+#define PAGE		4096UL
+#define HUGE_PAGE	(2UL << 20)
+#define ROUND_UP(n, to)	(((n) + (to) - 1) & -(u64)(to))
+#define FAILED(result)	((u64)(result) > -PAGE)
+#define REFUSED		126
+
+static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
+{
+	register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+
+	/* The instruction leaves its own address in rcx. */
+	__asm__ volatile("syscall; xorl %%ecx, %%ecx" : "+a" (number)
+			 : "D" (a), "S" (b), "d" (c), "r" (r10), "r" (r8), "r" (r9)
+			 : "rcx", "r11", "memory");
+	return number;
+}
+
+#define SIX(call, number, a, b, c, d, e, f, ...) \
+	call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define sys(name, ...) SIX(sys6, __NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+
+void *memcpy(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+size_t strlen(const char *text);
+bool equal(const char *a, const char *b);
+u64 parse_number(const char *text);
+
+/* One line on standard error. The format has %s, and %d and %x for a u64. */
+void say(const char *format, ...);
+#define die(...) do { say(__VA_ARGS__); sys(exit_group, REFUSED); __builtin_trap(); } while (0)
+
+void *allocate(size_t size);
+void fill_randomly(void *bytes, size_t size);
+u64 random_below(u64 limit);
+/* Readable and writable pages, at a random multiple of @alignment */
+void *map_randomly(u64 lowest, u64 range, u64 alignment, size_t size);
+u64 read_clock(int clock);
+
+#endif

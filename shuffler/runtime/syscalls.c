@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Every system call of the program comes here. Most are made as they are. */
+#include <asm/prctl.h>
+#include <linux/personality.h>
+#include <linux/prctl.h>
+#include <linux/sched.h>
+#include <linux/shm.h>
+
+#include "runtime.h"
+
+/* glibc cancels a thread by unwinding it from this signal's handler. */
+#define CANCEL_SIGNAL 32
+
+long wait_in(long number, long a, long b, long c, long d, long e, long f)
+{
+	if (this_thread()->in_vfork)
+		return sys6(number, a, b, c, d, e, f);
+	return park6(number, a, b, c, d, e, f);
+}
+
+static long refuse(const char *what)
+{
+	say("refused %s.", what);
+	return -EPERM;
+}
+
+static long refuse_library(long file)
+{
+	char link[32] = "/proc/self/fd/", *end = link + strlen(link), path[256] = "a library";
+
+	for (long scale = 1000000000; scale; scale /= 10) {
+		if (file >= scale || scale == 1)
+			*end++ = '0' + file / scale % 10;
+	}
+	end = path + sys(readlink, link, path, sizeof(path) - 1);
+	if (end > path)
+		*end = 0;
+	say("refused to load %s, which was not analysed. Name it with --with.", path);
+	return -EPERM;
+}
+
+static long refuse_execution(void)
+{
+	return refuse("executable memory: code that is made at run time cannot be shuffled");
+}
+
+/* The loader marks its mappings. It gets a library's code only to read, at the place kept for it. */
+static long map(u64 *a)
+{
+	const struct object *library;
+
+	if ((a[3] & (MAP_DENYWRITE | MAP_ANONYMOUS)) != MAP_DENYWRITE)
+		return a[2] & PROT_EXEC ? refuse_execution() : 0;
+
+	library = object_of_file(a[4]);
+	if (!library)
+		return refuse_library(a[4]);
+	if (!(a[3] & MAP_FIXED)) {
+		a[0] = library->base;
+		a[3] |= MAP_FIXED_NOREPLACE;
+	} else if (a[0] - library->base >= library->plan->span) {
+		die("%s is aligned to more than a page. Link it with -z max-page-size=4096.",
+		    library->path);
+	}
+	a[2] &= ~PROT_EXEC;
+	return 0;
+}
+
+static bool confines_thread(u64 number, u64 option)
+{
+	switch (number) {
+	case __NR_setuid: case __NR_setreuid: case __NR_setresuid:
+	case __NR_setgid: case __NR_setregid: case __NR_setresgid:
+	case __NR_setgroups: case __NR_capset: case __NR_unshare: case __NR_setns:
+	case __NR_seccomp: case __NR_landlock_restrict_self:
+		return true;
+	}
+	return number == __NR_prctl &&
+	       (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS || option == PR_CAPBSET_DROP);
+}
+
+static long read_own_link(char *buffer, size_t size)
+{
+	size_t length = strlen(objects[PROGRAM].path);
+
+	length = length < size ? length : size;
+	memcpy(buffer, objects[PROGRAM].path, length);
+	return length;
+}
+
+static bool is_own_link(u64 path)
+{
+	return path && equal((char *)path, "/proc/self/exe");
+}
+
+/* @a is a copy of the arguments, since the program expects its registers to be kept. */
+static long make_call(struct registers *registers, u64 *a)
+{
+	long error = 0;
+	u64 mask;
+
+	switch (registers->rax) {
+	case __NR_mmap:
+		error = map(a);
+		break;
+	case __NR_mprotect:
+	case __NR_pkey_mprotect:
+		error = a[2] & PROT_EXEC ? refuse_execution() : 0;
+		break;
+	case __NR_shmat:
+		error = a[2] & SHM_EXEC ? refuse_execution() : 0;
+		break;
+	case __NR_personality:
+		error = (u32)a[0] != ~0U && (a[0] & READ_IMPLIES_EXEC) ? refuse_execution() : 0;
+		break;
+	case __NR_rt_sigaction:
+		return set_action(a[0], (void *)a[1], (void *)a[2]);
+	case __NR_rt_sigprocmask:
+		if (a[1]) {
+			mask = *(u64 *)a[1] & ~BIT(MOVE_SIGNAL);
+			a[1] = (u64)&mask;
+		}
+		break;
+	case __NR_tgkill:
+		if (a[2] == CANCEL_SIGNAL)
+			die("the program cancels a waiting thread, which cannot be shuffled.");
+		break;
+	case __NR_arch_prctl:
+		if (a[0] == ARCH_SET_FS)
+			*(struct thread **)(a[1] + TCB_THREAD) = this_thread();
+		else if (a[0] != ARCH_GET_FS && a[0] != ARCH_GET_CPUID)
+			return -EINVAL;		/* GS and shadow stacks among them */
+		break;
+	case __NR_readlink:
+		if (is_own_link(a[0]))
+			return read_own_link((char *)a[1], a[2]);
+		break;
+	case __NR_readlinkat:
+		if (is_own_link(a[1]))
+			return read_own_link((char *)a[2], a[3]);
+		break;
+	case __NR_execve:
+		return execute((char *)a[0], (char **)a[1], (char **)a[2]);
+	case __NR_execveat:
+		say("the program that execveat() starts runs unprotected.");
+		break;
+	case __NR_exit:
+		if (!this_thread()->in_vfork)
+			exit_thread(a[0]);
+		break;
+	case __NR_close:	/* Some programs close standard error as they end. */
+	case __NR_exit_group:
+		if (!this_thread()->in_vfork && (registers->rax == __NR_exit_group || a[0] == 2))
+			print_stats();
+		break;
+	}
+	if (!this_thread()->in_vfork) {
+		check_shuffler();
+		if (confines_thread(registers->rax, a[0]))
+			return without_shuffler(registers);
+	}
+	return error ?: wait_in(registers->rax, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+void on_syscall(struct registers *registers)
+{
+	const u64 *given = registers->arguments;
+	u64 a[] = { given[0], given[1], given[2], given[3], given[4], given[5] };
+
+	registers->rcx = 0;
+	switch (registers->rax) {
+	case __NR_fork:
+		return before_clone(registers, 0, 0);
+	case __NR_vfork:
+		return before_clone(registers, CLONE_VM | CLONE_VFORK, 0);
+	case __NR_clone:
+		return before_clone(registers, a[0], a[4]);
+	case __NR_clone3:
+		/* glibc falls back to clone. */
+		registers->rax = -ENOSYS;
+		return;
+	}
+	registers->rax = make_call(registers, a);
+}

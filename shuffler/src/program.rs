@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only
+//! The files that a program runs from.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use crate::elf;
+use crate::refusal::{Refusal, Result};
+
+const MAX_FILE_BYTES: u64 = 1 << 30;
+const SET_ID_BITS: u32 = 0o6000;
+
+fn path_of(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let status = fs::metadata(path)?;
+    if !status.is_file() || status.len() > MAX_FILE_BYTES {
+        return Err(Refusal::new("is not a file of at most 1 GiB", "Name a program."));
+    }
+    Ok(fs::read(path)?)
+}
+
+/// If this is a script, its interpreter and that one's argument, as the kernel would read them
+pub fn shebang(path: &Path) -> Result<Option<Vec<OsString>>> {
+    let bytes = read(path)?;
+    let Some(rest) = bytes.strip_prefix(b"#!") else { return Ok(None) };
+    let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii();
+    let words = line.splitn(2, |&byte| byte == b' ' || byte == b'\t');
+    Ok(Some(words.map(|word| OsStr::from_bytes(word.trim_ascii()).into()).collect()))
+}
+
+/// The program inherits SIGCHLD as it was: ignored perhaps, and not pending because of us.
+fn output_of(command: &mut Command) -> std::io::Result<Output> {
+    // SAFETY: the launcher has no handlers. To set the default action discards the signal.
+    let set = |action| unsafe { libc::signal(libc::SIGCHLD, action) };
+    let inherited = set(libc::SIG_DFL);
+    let output = command.stdin(Stdio::null()).output();
+    set(inherited);
+    output
+}
+
+/// The loader lists what it would load, and runs none of it.
+fn libraries(loader: &Path, file: &Path) -> Result<Vec<PathBuf>> {
+    let listed = output_of(Command::new(loader).arg("--list").arg(file))?;
+    if !listed.status.success() {
+        let cause = format!("cannot be loaded: {}", String::from_utf8_lossy(&listed.stderr).trim());
+        return Err(Refusal::new(cause, "Install what it needs."));
+    }
+    let paths = listed.stdout.split(|&byte| byte == b'\n').filter_map(|line| {
+        let line = &line[..line.windows(4).rposition(|part| part == b" (0x")?];
+        let arrow = line.windows(4).position(|part| part == b" => ");
+        let path = line[arrow.map_or(0, |at| at + 4)..].trim_ascii_start();
+        path.contains(&b'/').then(|| path_of(path))
+    });
+    Ok(paths.collect())
+}
+
+/// The program, then its loader if it has one, then its libraries and those `with` it
+pub fn files(program: &Path, with: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let loader = (|| {
+        if fs::metadata(program)?.mode() & SET_ID_BITS != 0 {
+            return Err(Refusal::new("is set-user-ID or set-group-ID", "Run a copy that is not."));
+        }
+        Ok(elf::interpreter(&elf::parse(&read(program)?)?)?.map(path_of))
+    })();
+    let mut found = vec![program.to_owned()];
+    if let Some(loader) = loader.map_err(|refusal| refusal.about(program))? {
+        found.push(loader.clone());
+        for file in [&program.to_owned()].into_iter().chain(with) {
+            let real = fs::canonicalize(file).map_err(|error| Refusal::from(error).about(file))?;
+            found.extend(libraries(&loader, &real).map_err(|refusal| refusal.about(file))?);
+            found.push(real);
+        }
+    }
+    let mut distinct = Vec::new();
+    for file in found {
+        let real = fs::canonicalize(&file).map_err(|error| Refusal::from(error).about(&file))?;
+        if !distinct.contains(&real) {
+            distinct.push(real);
+        }
+    }
+    Ok(distinct)
+}
