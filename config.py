@@ -20,6 +20,7 @@ TESTS_TO_RUN = [
     "BOOT",  # Figures 3 to 6 and 9 of the in-monitor KASLR paper
     "SYSCALLS",  # Its Figure 10
     "SPLIT",  # Table 2 and Figures 3 and 4 of the Split Kernel paper
+    "SHUFFLER",  # Figures 5 to 11 of the Shuffler paper
     "CONTROL",  # Whether this machine's timings can show a slowdown
 ]
 

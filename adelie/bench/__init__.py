@@ -128,7 +128,8 @@ def run_bench(
 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="adelie-bench-")))
         runner = Runner(run, testbed, scratch)
-        disk_bytes = disk_needed(runner.kernels, settings) + runner.disk_bytes()
+        disk_bytes = runner.disk_bytes()
+        disk_bytes += disk_needed(runner.kernels, settings) if runner.kernels else 0
         progress.note(runner.summary(disk_bytes))
         cache.require_space(disk_bytes, "this run")
         runner.build()

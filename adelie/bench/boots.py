@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Boot the server for a run, and refuse a boot that cannot be compared with the earlier ones."""
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from adelie import progress
+from adelie import process, progress
 from adelie.bench.schedule import Session
 from adelie.errors import AdelieError
 from adelie.experiments.variants import VANILLA
 from adelie.results.schema import Boot
 from adelie.testbed import Testbed
+from adelie.testbed.accelerator import cpu_model
 from adelie.testbed.loader import Method
 
 THUNKS_OFF = "spec_rstack_overflow=off retbleed=off"
@@ -132,6 +135,30 @@ def _check_retpolines(boot: Boot, session: Session) -> None:
                 f"reports this about Spectre v2: {reported}.",
                 "Leave CONFIG_MITIGATION_RETPOLINE on, or leave this test out.",
             )
+
+
+def describe_host(earlier: Sequence[Boot]) -> Boot:
+    """What stands for a boot where there is no guest."""
+    system, cpu = os.uname(), cpu_model(Path("/proc/cpuinfo").read_text())
+    flaws = sorted(Path("/sys/devices/system/cpu/vulnerabilities").glob("*"))
+    boot = Boot(
+        kernel="host",
+        kernel_release=system.release,
+        kernel_build=system.version,
+        source_version=f"{system.release} (the host's)",
+        config_hash="",
+        compiler=process.output("gcc", "--version").partition("\n")[0],
+        clock="host",
+        accelerator="native",
+        qemu_version="",
+        host_cpu=cpu,
+        guest_cpu=cpu,
+        cpus=len(os.sched_getaffinity(0)),
+        command_line="",
+        mitigations={flaw.name: flaw.read_text().strip() for flaw in flaws},
+    )
+    check_comparable(boot, earlier)
+    return boot
 
 
 def boot_for(testbed: Testbed, session: Session, earlier: Sequence[Boot]) -> Boot:

@@ -2,12 +2,15 @@
 """Take the samples that a run lacks, and store the run after each one."""
 
 import itertools
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from adelie import cache, progress
-from adelie.bench.boots import boot_for
+from adelie.bench.boots import boot_for, describe_host
 from adelie.bench.schedule import Batch, Session, schedule
 from adelie.errors import CommandError, GuestError
 from adelie.experiments import create_experiment
@@ -46,7 +49,8 @@ class Runner:
             for plan in run.plans
             if plan.name in lacking
         }
-        self.kernels = list(dict.fromkeys([VANILLA.kernel, *(s.kernel for s in self._sessions)]))
+        self._boots = [session.kernel for session in self._sessions if session.clock != "host"]
+        self.kernels = list(dict.fromkeys([VANILLA.kernel, *self._boots])) if self._boots else []
 
     def disk_bytes(self) -> int:
         """Beyond the kernels and the image."""
@@ -54,16 +58,18 @@ class Runner:
 
     def summary(self, disk_bytes: int) -> str:
         samples = sum(len(batch.points) for s in self._sessions for batch in s.batches)
+        where = f"in {len(self._boots)} boots" if self._boots else "on this host"
         return (
-            f"{', '.join(self._experiments)} at {self._run.size} sizes: {samples} samples in "
-            f"{len(self._sessions)} boots, about {progress.format_duration(self._seconds())} "
-            f"under emulation once everything is built, and {disk_bytes / cache.GIB:.1f} GiB "
-            "more disk."
+            f"{', '.join(self._experiments)} at {self._run.size} sizes: {samples} samples {where}, "
+            f"about {progress.format_duration(self._seconds())} "
+            f"{'under emulation ' * bool(self._boots)}once everything is built, "
+            f"and {disk_bytes / cache.GIB:.1f} GiB more disk."
         )
 
     def build(self) -> None:
-        self._testbed.prepare(self.kernels)
-        self._meter_program = build_meter(self._scratch)
+        if self.kernels:
+            self._testbed.prepare(self.kernels)
+            self._meter_program = build_meter(self._scratch)
         for experiment in self._experiments.values():
             experiment.build(self.kernels)
 
@@ -71,12 +77,12 @@ class Runner:
         seconds = self._seconds()
         with progress.task("Measuring", seconds, seconds=seconds) as task:
             for session in self._sessions:
-                self._run_session(session, folder, task)
+                run = self._run_on_host if session.clock == "host" else self._run_session
+                run(session, folder, task)
 
     def _seconds(self) -> float:
-        return sum(
-            _BOOT_SECONDS
-            + self._experiments[session.experiment].set_up_seconds()
+        return _BOOT_SECONDS * len(self._boots) + sum(
+            self._experiments[session.experiment].set_up_seconds()
             + sum(self._sample_seconds(b, point) for b in session.batches for point in b.points)
             for session in self._sessions
         )
@@ -103,11 +109,34 @@ class Runner:
                 with moving(server, modules, batch.variant.period_ms, batch.variant.stacks):
                     for point in points:
                         task.describe(str(batch.key(point)))
-                        self._sample(batch, point, meter, folder)
+                        self._sample(batch, point, partial(self._take, meter=meter), folder)
                         task.advance(self._sample_seconds(batch, point))
         self._testbed.check_kernel_log()
 
-    def _sample(self, batch: Batch, point: Point, meter: Meter, folder: Path) -> None:
+    def _run_on_host(self, session: Session, folder: Path, task: progress.Task) -> None:
+        self._run.boots.append(describe_host(self._run.boots))
+        experiment = self._experiments[session.experiment]
+        task.describe(f"setting {session.experiment} up")
+        experiment.set_up(session.kernel, session.clock)
+        task.advance(experiment.set_up_seconds())
+
+        for batch in session.batches:
+            experiment.select(batch.variant)
+            for point in batch.points:
+                task.describe(str(batch.key(point)))
+                self._sample(batch, point, self._take_on_host, folder)
+                task.advance(self._sample_seconds(batch, point))
+
+    def _take_on_host(self, batch: Batch, point: Point) -> _Outcome:
+        experiment, start = self._experiments[batch.plan.name], time.monotonic()
+        values = experiment.measure(batch.series.clock, point, started=lambda: None)
+        wanted = {metric.name: values[metric.name] for metric in batch.series.metrics}
+        breakdown = experiment.break_down(batch.series.clock, batch.variant, point)
+        return _Outcome(time.monotonic() - start, {}, wanted, breakdown)
+
+    def _sample(
+        self, batch: Batch, point: Point, take: Callable[[Batch, Point], _Outcome], folder: Path
+    ) -> None:
         def record(outcome: _Outcome, error: str | None = None) -> None:
             sample = Sample(
                 experiment=batch.plan.name,
@@ -129,7 +158,7 @@ class Runner:
                 progress.note(f"Failed: {sample.key}: {error}")
 
         try:
-            outcome = self._take(batch, point, meter)
+            outcome = take(batch, point)
         except SampleError as error:
             record(_Outcome(), str(error))
         except CommandError as error:

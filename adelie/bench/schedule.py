@@ -105,4 +105,6 @@ def _lacking(plan: Plan, missing: Set[SampleKey], share_boots: bool) -> list[Ses
 def schedule(run: Run) -> list[Session]:
     """What the run still lacks, in the order in which to take it."""
     missing = run.missing()
-    return [s for plan in run.plans for s in _lacking(plan, missing, run.size == "quick")]
+    sessions = [s for plan in run.plans for s in _lacking(plan, missing, run.size == "quick")]
+    # An idle guest still takes CPU, so the host is measured before there is one.
+    return sorted(sessions, key=lambda session: session.clock != "host")

@@ -78,6 +78,17 @@ def _split(*bindings: tuple[str, str, str]) -> list[Variant]:
     ]
 
 
+def _shuffling() -> list[Variant]:
+    native = Variant(name="native", label="Native", kernel="host")
+    once = _like(native, "once", "Shuffled once", baseline=native.name, options={"period": 0})
+    return [
+        native,
+        _like(once, "unencrypted", "Once, unencrypted", options={"period": 0, "unencrypted": 1}),
+        once,
+        *(_like(once, f"{ms}ms", f"{ms} ms", options={"period": ms}) for ms in (200, 100, 50, 5)),
+    ]
+
+
 def expand(names: Sequence[str], periods_ms: Sequence[int]) -> list[Variant]:
     """The variants behind these names. One whose baseline is not among them has none."""
     catalogue = {
@@ -95,6 +106,7 @@ def expand(names: Sequence[str], periods_ms: Sequence[int]) -> list[Variant]:
             ("split-hardened", "Split-hardened, UID", "users"),
             ("split-network", "Split-hardened, UID and interface", "users interface"),
         ),
+        "shuffling": _shuffling(),
         "rest": [AT_REST],
         "moving": [_moving(period) for period in sorted(periods_ms, reverse=True)],
         "stacks": [_like(_moving(1), "stacks", "Adelie, with stacks")],

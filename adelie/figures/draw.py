@@ -7,14 +7,19 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from adelie.figures import boots, breakdowns, cover, split
+from adelie.figures import boots, breakdowns, cover, shuffler, split
 from adelie.figures.costs import overheads
 from adelie.figures.layout import build_figure
 from adelie.figures.summary import Summary
 from adelie.paths import data_dir
 from adelie.results.schema import Run
 
-_SEVERAL = {"boot": boots.figures, "cover": cover.figures, "split": split.figures}
+_SEVERAL = {
+    "boot": boots.figures,
+    "cover": cover.figures,
+    "shuffler": shuffler.figures,
+    "split": split.figures,
+}
 
 
 def _figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figure]]:

@@ -73,7 +73,7 @@ def conditions(run: Run, series: Series) -> str:
     boot = next(boot for boot in run.boots if boot.clock == series.clock)
     if series.exact:
         return "exact counts, not timings"
-    if series.clock == "native":
+    if series.clock in ("native", "host"):
         return "measured natively on the host"
     if series.clock == "icount":
         text = "instructions counted by the emulator, not time"

@@ -19,11 +19,16 @@ CATEGORIES = "Table 2"
 """The whole in a census's breakdown that counts modules. The others count gadgets."""
 PHASES = "Phases (ms)"
 """The whole in a boot's breakdown."""
+SHUFFLE_PHASES = "Time (ms)"
+MEMORY = "Memory (MiB)"
+"""The wholes in SHUFFLER's breakdown are these, each after a program's name and a comma."""
 KNOWN_FIELDS_ONLY = object()
 """A validation context for hand-written input, where an unknown field is a misspelling."""
 
-Clock = Literal["wall", "icount", "local", "native"]
-"""The server's time; its instructions; a guest's time in QEMU on the host; the host's own time."""
+Clock = Literal["wall", "icount", "local", "native", "host"]
+"""The server's time; its instructions; a guest's time in QEMU on the host; the host's own time,
+beside a server; the same with no guest at all."""
+Layout = Literal["bars", "boot", "census", "costs", "cover", "profile", "shuffler", "split"]
 Size = Literal["quick", "full"]
 Value = int | float | str
 Point = dict[str, Value]
@@ -126,7 +131,7 @@ class Plan(Record):
     title: str
     figure: Name
     caption: str = ""
-    layout: Literal["bars", "boot", "census", "costs", "cover", "profile", "split"] = "bars"
+    layout: Layout = "bars"
     modules: list[Name] = []
     client: bool = False
     axes: list[Axis] = []
