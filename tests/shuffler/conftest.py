@@ -1,0 +1,40 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import functools
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from adelie.experiments.native import command_for
+from adelie.shuffle import Shuffling
+
+PROGRAMS = Path(__file__).with_name("programs")
+LINKING = {"static": ["-static-pie", "-Wl,-q"], "dynamic": ["-static-libgcc", "-static-libstdc++"]}
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """compiled("threads.c", "dynamic") is the path of that program."""
+
+    @functools.cache
+    def build(name, linking="static"):
+        program = tmp_path_factory.mktemp(linking) / Path(name).stem
+        compiler = "g++" if name.endswith(".cc") else "gcc"
+        command = [compiler, "-O2", *LINKING[linking], "-o", program, PROGRAMS / name]
+        subprocess.run(command, check=True)
+        return program
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def run():
+    """run(program, "argument", period_ms=5) shuffles it. With no such keyword, it is native."""
+
+    def start(*argv, cwd=None, timeout=300, **how):
+        command = command_for(argv, Shuffling(**how) if how else None)
+        done = subprocess.run(command, cwd=cwd, timeout=timeout, input=b"", capture_output=True)
+        done.stdout, done.stderr = done.stdout.decode("latin-1"), done.stderr.decode("latin-1")
+        return done
+
+    return start

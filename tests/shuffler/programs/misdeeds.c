@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What the runtime has to refuse or report. The first argument chooses. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#define IS(what) (!strcmp(argv[1], what))
+
+static char page[4096] __attribute__((aligned(4096)));
+
+static void *wait_long(void *unused)
+{
+	return (void *)(long)sleep(20);
+}
+
+__attribute__((noipa)) static int innermost(volatile int *pointer)
+{
+	return *pointer;
+}
+
+__attribute__((noipa)) static int outer(void)
+{
+	return innermost(NULL) + 1;
+}
+
+/* Only the shuffling thread asks for random bytes from here on. */
+static int kill_on_getrandom(void)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getrandom, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, filter }))
+		return 1;
+	for (int i = 0; i < 100; i++)
+		usleep(10000);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
+	ucontext_t context;
+	pthread_t thread;
+
+	if (IS("mmap"))
+		return mmap(NULL, 4096, PROT_WRITE | PROT_EXEC, anonymous, -1, 0) == MAP_FAILED;
+	if (IS("mprotect"))
+		return !!mprotect(page, sizeof(page), PROT_READ | PROT_EXEC);
+	if (IS("dlopen")) {
+		void *library = dlopen(argv[2], RTLD_LAZY);
+
+		return library ? ((int (*)(void))dlsym(library, "answer"))() : 1;
+	}
+	if (IS("context")) {
+		static volatile int rounds;
+
+		getcontext(&context);
+		return rounds++ ? 0 : setcontext(&context);
+	}
+	if (IS("cancel")) {
+		pthread_create(&thread, NULL, wait_long, NULL);
+		usleep(300000);
+		return pthread_cancel(thread) || pthread_join(thread, NULL);
+	}
+	if (IS("exec"))
+		return execvp(argv[2], argv + 2) ? errno : 0;
+	if (IS("crash"))
+		return outer() + 1;
+	return IS("seccomp") ? kill_on_getrandom() : 2;
+}

@@ -1,0 +1,148 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Shuffled programs do what they do natively."""
+
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+
+from adelie.build.userland import build_program
+from adelie.experiments import nginx
+from adelie.experiments.native import parse_stats
+from adelie.experiments.shuffler import build_transactions, rounds_of, transactions
+from adelie.paths import data_dir
+from adelie.shuffle import Shuffling
+
+pytestmark = pytest.mark.shuffled
+slow = pytest.mark.slow
+
+FAST = {"period_ms": 5, "stats": True}
+
+
+def shuffles(done):
+    """The most that any of its processes had. Some end before their first."""
+    return max(stats["shuffles"] for stats in parse_stats(done.stderr, Shuffling(0), "it"))
+
+
+def assert_as_native(run, *argv, **options):
+    native, shuffled = run(*argv), run(*argv, **FAST | options)
+    assert (native.returncode, bool(native.stdout)) == (0, True)
+    assert (shuffled.returncode, shuffled.stdout) == (0, native.stdout), shuffled.stderr
+    assert all(line.startswith("adelie: pid=") for line in shuffled.stderr.splitlines())
+    return shuffled
+
+
+@pytest.mark.parametrize("linking", ["static", "dynamic"])
+@pytest.mark.parametrize(
+    "name", ["children.c", "exceptions.cc", "signals.c", "threads.c", "waits.c"]
+)
+def test_our_own_programs(run, compiled, name, linking):
+    assert shuffles(assert_as_native(run, compiled(name, linking))) >= 2
+
+
+def test_threads_exit_through_their_clean_ups(run, compiled):
+    assert shuffles(assert_as_native(run, compiled("exits.cc"))) >= 2
+
+
+@pytest.mark.parametrize("name", ["exceptions.cc", "signals.c", "children.c"])
+@pytest.mark.parametrize("how", [{"period_ms": 0}, {"unencrypted": True}], ids=["once", "plain"])
+def test_the_modes_for_comparison(run, compiled, name, how):
+    assert (shuffles(assert_as_native(run, compiled(name), **how)) == 0) == ("period_ms" in how)
+
+
+@pytest.mark.parametrize("program", ["bzip2", "bzip2-dynamic"])
+@pytest.mark.parametrize("sample", [1, 2, 3])
+def test_bzip2_passes_the_tests_of_its_makefile(run, program, sample):
+    folder = build_program("bzip2")
+    plain, packed = folder / f"sample{sample}.ref", folder / f"sample{sample}.bz2"
+    for option, given, expected in [(f"-{sample}", plain, packed), ("-d", packed, plain)]:
+        done = run(folder / program, "--stdout", option, *[given] * 30, **FAST)
+        assert (done.returncode, done.stdout) == (0, 30 * expected.read_bytes().decode("latin-1"))
+
+
+def test_dynamic_lua_with_its_libraries(run):
+    script = data_dir("benchmark") / "shuffler/rounds.lua"
+    assert shuffles(assert_as_native(run, build_program("lua") / "lua-dynamic", script, 2)) >= 2
+
+
+@slow
+@pytest.mark.parametrize("name", ["sqlite", "lua", "bzip2", "duktape"])
+def test_the_experiments_programs(run, name, tmp_path):
+    assert shuffles(assert_as_native(run, *rounds_of(name, tmp_path)(10))) >= 20
+
+
+@slow
+def test_threaded_sqlite(run, tmp_path):
+    assert shuffles(assert_as_native(run, *transactions(build_transactions(tmp_path), 8, 5))) >= 20
+
+
+@slow
+def test_sqlites_own_suite(run, tmp_path):
+    folder, results = build_program("testfixture"), []
+    for name, how in {"native": {}, "shuffled": FAST}.items():
+        (tmp_path / name).mkdir()
+        suite = folder / "testfixture", folder / "test/veryquick.test"
+        done = run(*suite, "--verbose=0", cwd=tmp_path / name, timeout=3600, **how)
+        (summary,) = re.findall(r"^(\d+) errors out of (\d+) tests", done.stdout, re.M)
+        results.append((summary, re.findall(r"^!Failures on these tests:.*", done.stdout, re.M)))
+        print(name, *results[-1])
+    assert results[0] == results[1]
+    assert int(summary[1]) > 100_000
+    assert shuffles(done) > 1000
+
+
+@slow
+def test_nginx_serves_ten_minutes_with_no_failed_request():
+    cpus = sorted(os.sched_getaffinity(0))
+    load = nginx.Load(workers=4, server_cpus=cpus, client_cpus=cpus, connections=32, seconds=600)
+    served = nginx.serve(build_program("nginx") / "nginx", Shuffling(**FAST), load)
+    print(served)
+    assert served.requests > 100_000
+    assert [stats["shuffles"] > 10_000 for stats in served.stats] == [True] * 5
+
+
+def inherit_oddities():
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGCHLD])
+
+
+@pytest.mark.parametrize("linking", ["static", "dynamic"])
+@pytest.mark.parametrize("prepare", [inherit_oddities, lambda: os.close(0)], ids=["odd", "closed"])
+def test_what_a_process_inherits_passes_through(adelie_command, compiled, run, linking, prepare):
+    program = compiled("echoes.c", linking)
+    run(program, period_ms=5)  # The first build says what it does.
+    kept = {
+        name: os.environ[name]
+        for name in ("HOME", "XDG_CACHE_HOME", "ADELIE_CACHE")
+        if name in os.environ
+    }
+    environment = kept | {"PATH": f"{program.parent}:/usr/bin", "ODD": b"a=b\n\xff", "EMPTY": ""}
+    argv = ["echoes", "", "--", "--period", "-h", "two words", b"\xff\xfe", "$HOME*"]
+    options = {"env": environment, "input": b"\0in\xff", "capture_output": True, "timeout": 120}
+    native, shuffled = (
+        subprocess.run([*before, *argv], preexec_fn=prepare, **options)
+        for before in ([], [*adelie_command, "shuffle", "--"])
+    )
+    assert shuffled.stdout.splitlines() == native.stdout.splitlines()
+    assert (shuffled.returncode, shuffled.stderr) == (37, b"to standard error\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGPIPE])
+def test_a_signal_ends_it_as_it_would(adelie_command, compiled, number):
+    command = [*adelie_command, "shuffle", "--period", "5", compiled("subject.c")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        assert int(child.stdout.readline().split()[0]) == child.pid
+        child.send_signal(number)
+        assert child.wait(60) == -number
+
+
+def test_a_script_has_its_interpreter_shuffled(run, compiled, tmp_path):
+    script = tmp_path / "script"
+    script.write_text(f"#! {compiled('echoes.c')} one argument \n")
+    script.chmod(0o755)
+    native, shuffled = run(script, "x"), run(script, "x", **FAST)
+    assert shuffled.stdout.splitlines()[:4] == native.stdout.splitlines()[:4]
+    assert shuffled.returncode == 37
