@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adelie.experiments import dd, exposure, kernbench, modsize, scale, sysbench
+from adelie.experiments import dd, exposure, kernbench, modsize, nginx, scale, sysbench
 from adelie.experiments.ab import Report, parse_report
 from adelie.experiments.base import SampleError
 from adelie.experiments.ioctl import parse_instructions, parse_throughput
@@ -31,6 +31,7 @@ PARSERS = {
     "watch.txt": exposure.parse_lives,
     "proc-modules.txt": lambda output: exposure.parse_homes(output, ["filler_099", "jbd2"]),
     "meter.txt": lambda output: parse_reading(output, ["e1000e", "e1000"]),
+    "wrk.txt": nginx.parse_load,
 }
 
 

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""SHUFFLER gives a number only for a run that was right, and that kept moving."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from adelie.bench import new_run
+from adelie.bench.runner import Runner
+from adelie.experiments.base import SampleError
+from adelie.experiments.native import parse_stats
+from adelie.experiments.nginx import parse_load
+from adelie.experiments.shuffler import Work
+from adelie.shuffle import Shuffling
+
+DATA = Path(__file__).parents[1] / "bench/data"
+STATS, LOAD = ((DATA / name).read_text() for name in ("shuffle-stats.txt", "wrk.txt"))
+
+
+def test_each_process_has_its_statistics():
+    first, *others = parse_stats(STATS, Shuffling(5), "nginx")
+    assert (first["shuffles"], first["code_us"], first["erase_us"]) == (392, 166978, 8985)
+    assert [stats["pid"] for stats in others] == [21771, 21768]
+
+
+def test_statistics_that_are_cut_give_only_whole_lines():
+    whole = parse_stats(STATS, Shuffling(5), "nginx")
+    first_end = STATS.index("\n", STATS.index("pid=")) + 1
+    for length in range(first_end):
+        with pytest.raises(SampleError, match="missing or cut"):
+            parse_stats(STATS[:length], Shuffling(5), "nginx")
+    for length in range(first_end, len(STATS)):
+        assert parse_stats(STATS[:length], Shuffling(5), "nginx") in (whole[:1], whole[:2])
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [STATS.replace("shuffles=392", "shuffles=0"), f"adelie: shuffling is held up\n{STATS}"],
+)
+def test_a_process_that_stood_still_fails_the_sample(errors):
+    with pytest.raises(SampleError, match="did not keep moving"):
+        parse_stats(errors, Shuffling(5), "nginx")
+
+
+def test_one_failed_request_fails_the_sample():
+    assert parse_load(LOAD) == (46054, pytest.approx(22935.81, abs=0.01))
+    with pytest.raises(SampleError, match="1 requests to nginx failed"):
+        parse_load(LOAD.replace("failed 0", "failed 1"))
+
+
+@given(st.text())
+def test_noise_has_no_statistics(noise):
+    with pytest.raises(SampleError):
+        parse_stats(noise, Shuffling(5), "nginx")
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("echo 1; echo 2", "did not give its native output"),
+        ("echo 1; echo 1; echo why >&2; exit 3", "ended with 3 .*: why"),
+        ("exec sleep 60", "ended with -9"),
+    ],
+)
+def test_a_program_that_goes_wrong_fails_the_sample(script, reason):
+    with pytest.raises(SampleError, match=reason):
+        Work(["sh", "-c", script], count=2, output=b"1\n", timeout=2).run(None)
+
+
+@pytest.mark.shuffled
+@pytest.mark.slow
+def test_it_runs_with_no_guest(settings, tmp_path):
+    run = new_run(settings, ["SHUFFLER"], None)
+    (plan,) = run.plans
+    (series,) = plan.series
+    plan.options |= {"seconds": 1, "server_seconds": 1}
+    series.repeats, series.variants = 1, [series.variants[0], series.variants[-1]]
+    runner = Runner(run, None, tmp_path)
+    runner.build()
+    runner.measure(tmp_path)
+    native, shuffled = (sample.values for sample in run.samples)
+    assert min(shuffled.values()) > 0
+    assert native["cpu"] == native["shuffle"] == 0
+    assert shuffled["memory"] > native["memory"]
