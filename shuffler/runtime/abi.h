@@ -23,7 +23,8 @@
 #define SLOT_GATE_PARK		144
 #define SLOT_GATE_RESUME	152
 #define SLOT_GATE_EXIT		160
-#define SLOT_VDSO		168
+#define SLOT_CATCH_UP		168
+#define SLOT_VDSO		176
 #define VDSO_FUNCTIONS		5
 
 /* A word of the C library's thread control block that it does not use */
@@ -34,6 +35,7 @@
 #define THREAD_GS		8
 #define THREAD_SLOT		16
 #define THREAD_BP		24
+#define THREAD_VDSO_SP		32
 
 /*
  * A thread's state is 0 while it runs. The shuffling thread changes 0 to

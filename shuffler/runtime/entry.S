@@ -60,6 +60,7 @@ HOOK syscall, scrub=0
 HOOK after_clone
 HOOK original
 HOOK setjmp
+HOOK catch_up
 HOOK reveal
 HOOK conceal
 HOOK refuse
@@ -155,14 +156,26 @@ BEGIN spawned
 	ud2
 END spawned
 
-/* One for each function of the vDSO, which knows nothing of encryption */
+/* One for each function of the vDSO, which has no encryption and no rows to unwind it by */
 .irp index, 0, 1, 2, 3, 4
 BEGIN call_vdso\index
-	subq	$8, %rsp
+	pushq	%rbp
 	.cfi_adjust_cfa_offset 8
+	.cfi_offset %rbp, -16
+	movq	%fs:TCB_THREAD, %rbp
+	.rept 2		/* The second aligns the stack. */
+	pushq	THREAD_VDSO_SP(%rbp)
+	.cfi_adjust_cfa_offset 8
+	.endr
+	movq	%rsp, THREAD_VDSO_SP(%rbp)
 	call	*%gs:SLOT_VDSO + 8 * \index
-	addq	$8, %rsp
+	.rept 2
+	popq	THREAD_VDSO_SP(%rbp)
 	.cfi_adjust_cfa_offset -8
+	.endr
+	popq	%rbp
+	.cfi_adjust_cfa_offset -8
+	.cfi_same_value %rbp
 	ret
 END call_vdso\index
 .endr

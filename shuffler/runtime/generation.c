@@ -174,6 +174,7 @@ static void write_slots(const struct generation *generation)
 	slots[SLOT_AFTER_CLONE / 8] = *call_entry(generation, (u64)hook_after_clone);
 	slots[SLOT_ORIGINAL / 8] = *call_entry(generation, (u64)hook_original);
 	slots[SLOT_SETJMP / 8] = *call_entry(generation, (u64)hook_setjmp);
+	slots[SLOT_CATCH_UP / 8] = *call_entry(generation, (u64)hook_catch_up);
 	slots[SLOT_REVEAL / 8] = *call_entry(generation, (u64)hook_reveal);
 	slots[SLOT_CONCEAL / 8] = *call_entry(generation, (u64)hook_conceal);
 	slots[SLOT_REFUSE / 8] = *call_entry(generation, (u64)hook_refuse);

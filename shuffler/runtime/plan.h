@@ -12,7 +12,7 @@
 #define ENTRY_XOR_BYTES	8
 
 struct plan {
-	uint32_t magic, span, units, fixups, rows, entries;
+	uint32_t magic, span, alignment, units, fixups, rows, entries;
 };
 
 /* In the order of their addresses. One more at the end closes the last. */

@@ -1,14 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* New threads, processes and programs, and changes that every thread has to share */
-#include <linux/fcntl.h>
+/* New threads and processes, and changes that every thread has to share */
 #include <linux/futex.h>
 #include <linux/sched.h>
 
 #include "runtime.h"
-
-#define X_OK		1
-#define ELF_MAGIC	0x464c457f
-#define SHEBANG		0x2123
 
 static u32 lock, running_threads = 1;
 
@@ -115,55 +110,6 @@ long without_shuffler(struct registers *registers)
 	release_lock();
 	set_mask(mask);
 	return result;
-}
-
-static size_t count_words(char **words)
-{
-	size_t count = 0;
-
-	while (words && words[count])
-		count++;
-	return count;
-}
-
-/* What the kernel would answer. Programs search their PATH, or start a shell, by these errors. */
-static long check_executable(const char *path)
-{
-	long file, error = sys(access, path, X_OK);
-	u32 magic = 0;
-
-	if (error)
-		return error;
-	file = sys(open, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (file < 0)
-		return 0;
-	error = sys(pread64, file, &magic, sizeof(magic));
-	sys(close, file);
-	if (error < 0)
-		return -EACCES;
-	return magic == ELF_MAGIC || (uint16_t)magic == SHEBANG ? 0 : -ENOEXEC;
-}
-
-long execute(const char *path, char **argv, char **envp)
-{
-	size_t ours = count_words(settings.launcher), theirs = count_words(argv);
-	char *words[ours + theirs + 3];
-	long error = check_executable(path);
-
-	if (error)
-		return error;
-	if (equal(path, "/proc/self/exe"))
-		path = objects[PROGRAM].path;
-
-	memcpy(words, settings.launcher, ours * sizeof(*words));
-	words[ours] = (char *)path;
-	words[ours + 1] = "";
-	memcpy(words + ours + 1, argv, theirs * sizeof(*words));
-	words[ours + 1 + (theirs ?: 1)] = NULL;
-	error = wait_in(__NR_execve, (long)words[0], (long)words, (long)envp, 0, 0, 0);
-
-	say("running %s unprotected: %s failed with error %d.", path, words[0], -error);
-	return wait_in(__NR_execve, (long)path, (long)argv, (long)envp, 0, 0, 0);
 }
 
 /* The shuffling thread must not keep the process alive. */

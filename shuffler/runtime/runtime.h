@@ -59,6 +59,7 @@ struct thread {
 	u64 gs;
 	/* While it is parked: its innermost return address, and rbp */
 	u64 *slot, bp;
+	u64 vdso_sp;		/* as it was before the innermost call into the vDSO */
 	struct generation *generation;
 
 	u64 clone_flags, clone_mask;
@@ -70,6 +71,9 @@ struct thread {
 		u64 *slot, value;
 	} cut;
 	struct ucontext context;
+	stack_t signal_stack, own_stack;	/* as the program set it, and as we did */
+	char **words;		/* for exec */
+	size_t words_size;
 };
 
 /* What a hook's entry saves. The hook's return address follows. */
@@ -125,6 +129,7 @@ void write_allowed_jumps(struct generation *generation);
 /* vdso.c */
 u64 copy_vdso(u64 real, u64 place);
 void write_vdso_entries(struct generation *generation);
+bool in_vdso(u64 address);
 
 /* stack.c */
 bool move_stack(struct thread *thread);
@@ -150,8 +155,12 @@ void print_stats(void);
 /* processes.c */
 void before_clone(struct registers *registers, u64 flags, u64 tls);
 long without_shuffler(struct registers *registers);
-long execute(const char *path, char **argv, char **envp);
 void exit_thread(long status);
+
+/* programs.c */
+bool is_own_link(u64 path);
+long read_own_link(char *buffer, size_t size);
+long execute(const char *path, char **argv, char **envp);
 
 /* syscalls.c */
 long wait_in(long number, long a, long b, long c, long d, long e, long f);
@@ -159,6 +168,7 @@ long wait_in(long number, long a, long b, long c, long d, long e, long f);
 /* signals.c */
 void set_up_signals(void);
 long set_action(u64 signal, const struct sigaction *action, struct sigaction *old);
+long set_signal_stack(const stack_t *stack, stack_t *old);
 u64 set_mask(u64 mask);
 
 /* entry.S. To park is to make a system call while the stack may be moved. */
@@ -172,7 +182,7 @@ _Noreturn void enter_generation(u64 gs, u64 *stack);
 _Noreturn void enter_program(u64 entry, u64 *stack);
 void hook_syscall(void), hook_after_clone(void), hook_original(void), hook_setjmp(void);
 void hook_reveal(void), hook_conceal(void), hook_refuse(void), just_return(void);
-void hook_start(void);
+void hook_catch_up(void), hook_start(void);
 void call_vdso0(void), call_vdso1(void), call_vdso2(void), call_vdso3(void), call_vdso4(void);
 
 /* gate.S */
@@ -186,6 +196,6 @@ void on_syscall(struct registers *registers), on_after_clone(struct registers *r
 void on_original(struct registers *registers), on_setjmp(struct registers *registers);
 void on_reveal(struct registers *registers), on_conceal(struct registers *registers);
 void on_refuse(struct registers *registers), on_start(u64 *stack);
-void run_shuffler(void), start(u64 *stack);
+void on_catch_up(struct registers *registers), run_shuffler(void), start(u64 *stack);
 
 #endif

@@ -13,7 +13,7 @@
 
 #define STACK_BYTES	(64 << 10)
 #define RETRY_NS	20000
-#define PATIENCE	50000	/* retries, so a second or more */
+#define BRIEF_NS	4000000
 #define SECOND		1000000000
 
 static struct thread *threads, self;
@@ -22,6 +22,13 @@ static u64 deadline, process;
 static char *stack;
 /* Odd while the shuffling thread has to be alive */
 static u32 epoch;
+
+/* The generation before the newest, until no thread is left in it */
+static struct leaving {
+	struct generation *generation;
+	u64 since;
+	bool reported;
+} leaving;
 
 /* One thread at a time may call this. */
 struct thread *claim_thread(void)
@@ -65,6 +72,27 @@ void set_up_threads(void)
 	deadline += settings.period_ns;
 }
 
+/* If it is running */
+static void ask(struct thread *thread)
+{
+	long error;
+
+	if (!__sync_bool_compare_and_swap(&thread->state, 0, ASKED))
+		return;
+	error = sys(tgkill, process, thread->tid, MOVE_SIGNAL);
+	if (error && error != -ESRCH)
+		die("a thread cannot be signalled, with error %d. Raise `ulimit -i`.", -error);
+}
+
+/* A thread cannot move while it unwinds, and it may do little else. So it moves before. */
+void on_catch_up(struct registers *registers)
+{
+	struct thread *thread = this_thread();
+
+	if (thread->generation != newest && !thread->in_vfork)
+		ask(thread);
+}
+
 /* True if the thread was already out of the old generation, or is not in use. */
 static bool nudge(struct thread *thread)
 {
@@ -73,17 +101,17 @@ static bool nudge(struct thread *thread)
 	/* A thread that has been asked may have moved its stack, but not yet itself. */
 	if (state & (ASKED | STARTING))
 		return false;
-	if (state == FREE || thread->generation == newest)
+	if (state == FREE)
 		return true;
+	/* It may have asked itself since. */
+	if (__atomic_load_n(&thread->generation, __ATOMIC_ACQUIRE) == newest)
+		return !(__atomic_load_n(&thread->state, __ATOMIC_ACQUIRE) & ASKED);
 
 	if (__sync_bool_compare_and_swap(&thread->state, PARKED, PARKED | BORROWED)) {
 		move_stack(thread);
 		__atomic_fetch_and(&thread->state, ~BORROWED, __ATOMIC_RELEASE);
-	} else if (__sync_bool_compare_and_swap(&thread->state, 0, ASKED)) {
-		long error = sys(tgkill, process, thread->tid, MOVE_SIGNAL);
-
-		if (error && error != -ESRCH)
-			die("a thread cannot be signalled, with error %d. Raise `ulimit -i`.", -error);
+	} else {
+		ask(thread);
 	}
 	return false;
 }
@@ -101,34 +129,52 @@ static bool nudge_all(void)
 	return done;
 }
 
-static void shuffle(void)
+/*
+ * Whoever stops this thread may be the one that cannot move. So a shuffle that
+ * drags on is left unfinished, and the next shuffling thread takes it up.
+ */
+static void finish_shuffle(void)
 {
-	static u32 complained;
-	const struct timespec pause = { .tv_nsec = RETRY_NS };
-	struct generation *old = newest;
-
-	__atomic_store_n(&newest, make_generation(), __ATOMIC_SEQ_CST);
 	move_self(&self);
 	if (self.generation != newest)
 		die("the shuffling thread cannot move itself.");
 
-	for (u32 tries = 0; !nudge_all(); tries++) {
-		if (tries)
-			sys(nanosleep, &pause);
-		if (tries == PATIENCE && !complained++)
+	for (bool first = true; !nudge_all(); first = false) {
+		u64 waited = read_clock(CLOCK_MONOTONIC) - leaving.since;
+		struct timespec pause = { .tv_nsec = waited < SECOND / 4 ? RETRY_NS : 50 * RETRY_NS };
+
+		if (waited > SECOND && !leaving.reported) {
 			say("shuffling is held up: a thread has stayed where it cannot be moved.");
+			leaving.reported = true;
+		}
+		if (waited > BRIEF_NS && __atomic_load_n(&stopping, __ATOMIC_ACQUIRE))
+			return;
+		if (!first)
+			sys(nanosleep, &pause);
 	}
 	charge(PHASE_STACKS);
-	erase_generation(old);
+	erase_generation(leaving.generation);
+	leaving.generation = NULL;
 	charge(PHASE_ERASE);
+}
+
+static void shuffle(void)
+{
+	leaving = (struct leaving){ newest };
+	__atomic_store_n(&newest, make_generation(), __ATOMIC_SEQ_CST);
+	leaving.since = read_clock(CLOCK_MONOTONIC);
+	finish_shuffle();
 }
 
 void run_shuffler(void)
 {
 	restart_charging();
 	sys(prctl, PR_SET_NAME, "shuffler");
+	if (leaving.generation)
+		finish_shuffle();
 	/* A shuffle that is due comes first, or a program that keeps forking would get none. */
-	for (bool stop = false; !stop; stop = __atomic_load_n(&stopping, __ATOMIC_ACQUIRE)) {
+	for (bool stop = leaving.generation; !stop;
+	     stop = __atomic_load_n(&stopping, __ATOMIC_ACQUIRE)) {
 		struct timespec until = { deadline / SECOND, deadline % SECOND };
 		u64 now = read_clock(CLOCK_MONOTONIC);
 
@@ -146,7 +192,7 @@ void run_shuffler(void)
 
 /*
  * It blocks every signal, so a fault of its own ends the process, as SIGKILL
- * does. The caller is in the newest generation, and stays there until it is asked.
+ * does. It starts in the caller's generation.
  */
 void start_shuffler(void)
 {
@@ -156,22 +202,24 @@ void start_shuffler(void)
 
 	if (!settings.period_ns)
 		return;
-	self.generation = newest;
-	self.gs = newest->gs;
 	tcb[TCB_THREAD / 8] = (u64)&self;
 	stopping = 0;
 
 	mask = set_mask(~0UL);
+	self.generation = this_thread()->generation;
+	self.gs = self.generation->gs;
 	result = spawn(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
 		       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
 		       stack + STACK_BYTES, &tid, tcb);
 	set_mask(mask);
 	if (result < 0)
-		die("the shuffling thread cannot start, with error %d. Raise `ulimit -u`.", -result);
+		die("the shuffling thread cannot start, with error %d. %s", -result,
+		    result == -EINVAL ? "Enter the PID namespace before `adelie shuffle`." :
+					"Raise `ulimit -u`.");
+	self.tid = result;
 	__atomic_fetch_add(&epoch, 1, __ATOMIC_SEQ_CST);
 }
 
-/* Between two shuffles. Then there is one generation, and every thread is in it. */
 void stop_shuffler(void)
 {
 	u32 running;
@@ -182,6 +230,9 @@ void stop_shuffler(void)
 	sys(futex, &stopping, FUTEX_WAKE_PRIVATE, 1);
 	while ((running = __atomic_load_n(&tid, __ATOMIC_ACQUIRE)))
 		park(futex, &tid, FUTEX_WAIT, running);
+	/* It counts as a thread for a little longer, which would make unshare() fail. */
+	while (self.tid && !sys(tgkill, process, self.tid, 0))
+		park(sched_yield, 0);
 }
 
 /* A seccomp filter or a debugger can end one thread alone. The kernel then clears its ID. */

@@ -3,6 +3,7 @@
 #include "runtime.h"
 
 #define CRASHES (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGFPE) | BIT(SIGABRT))
+#define MOVE_STACK_BYTES (64 << 10)
 
 static struct sigaction actions[MOVE_SIGNAL];
 
@@ -28,7 +29,7 @@ static struct sigaction through_gate(struct sigaction action)
 {
 	action.sa_handler = (__sighandler_t)GATE(gate_signal);
 	action.sa_restorer = (__sigrestore_t)GATE(gate_restorer);
-	action.sa_flags |= SA_RESTORER;
+	action.sa_flags |= SA_RESTORER | SA_SIGINFO;
 	action.sa_mask |= BIT(MOVE_SIGNAL);
 	return action;
 }
@@ -54,9 +55,48 @@ long set_action(u64 signal, const struct sigaction *action, struct sigaction *ol
 	return error;
 }
 
+/* An outgrown stack stays mapped, since the thread may be on it. */
+static stack_t own_signal_stack(struct thread *thread, stack_t wanted)
+{
+	size_t size = ROUND_UP(wanted.ss_size + MOVE_STACK_BYTES, MOVE_STACK_BYTES);
+
+	if (size > thread->own_stack.ss_size) {
+		thread->own_stack = (stack_t){ allocate(size), 0, size };
+		sys(mprotect, thread->own_stack.ss_sp, PAGE, PROT_NONE);
+	}
+	thread->own_stack.ss_flags = wanted.ss_flags;
+	return thread->own_stack;
+}
+
+/*
+ * A thread with a signal stack is moved there, so that it can still recover from an
+ * overflow. The program's may be small, shared or freed, so the kernel gets one of ours.
+ */
+long set_signal_stack(const stack_t *stack, stack_t *old)
+{
+	struct thread *thread = this_thread();
+	stack_t wanted = stack ? *stack : (stack_t){}, given = wanted, before = {};
+	long error;
+
+	if (wanted.ss_size >= MINSIGSTKSZ && !(wanted.ss_flags & SS_DISABLE))
+		given = own_signal_stack(thread, wanted);
+	error = sys(sigaltstack, stack ? &given : NULL, &before);
+	if (error)
+		return error;
+	if (before.ss_sp) {
+		before.ss_sp = thread->signal_stack.ss_sp;
+		before.ss_size = thread->signal_stack.ss_size;
+	}
+	if (old)
+		*old = before;
+	if (stack && !thread->in_vfork)
+		thread->signal_stack = wanted;
+	return 0;
+}
+
 void set_up_signals(void)
 {
-	struct sigaction action = through_gate((struct sigaction){ .sa_flags = SA_RESTART });
+	struct sigaction action = through_gate((struct sigaction){ .sa_flags = SA_RESTART | SA_ONSTACK });
 
 	action.sa_mask = ~0UL;
 	sys(rt_sigaction, MOVE_SIGNAL, &action, NULL, sizeof(sigset_t));
@@ -102,6 +142,35 @@ static void crash(int signal, struct ucontext *context)
 	sys(tgkill, sys(getpid, 0), sys(gettid, 0), signal);
 }
 
+/* A name for the encrypted place of an interruption, which stays the same as the code moves */
+static u64 place_of(const struct ucontext *context)
+{
+	const struct generation *generation = this_thread()->generation;
+	struct place place;
+
+	if (!locate(generation, context->uc_mcontext.rip ^ generation->key, &place))
+		return 0;
+	return (u64)(place.object->first_unit + place.unit + 1) << 32 | place.offset;
+}
+
+static void run_handler(int signal, siginfo_t *info, struct ucontext *context)
+{
+	void (*handler)(int, siginfo_t *, void *) = (void *)actions[signal].sa_handler;
+	struct thread *thread = this_thread();
+	/* Another handler would let the thread move, and the key change. */
+	u64 mask = set_mask(~0UL), vdso_sp = thread->vdso_sp, place;
+
+	context->uc_mcontext.rip ^= thread->generation->key;
+	place = place_of(context);
+	set_mask(mask & ~BIT(MOVE_SIGNAL));
+	handler(signal, info, context);
+	set_mask(~0UL);
+
+	thread->vdso_sp = vdso_sp;
+	if (!in_arena(context->uc_mcontext.rip) && place_of(context) != place)
+		die("a signal handler computes where to resume, which cannot be shuffled.");
+}
+
 void on_signal(int signal, siginfo_t *info, struct ucontext *context)
 {
 	struct thread *thread = this_thread();
@@ -116,14 +185,7 @@ void on_signal(int signal, siginfo_t *info, struct ucontext *context)
 			__atomic_fetch_and(&thread->state, ~ASKED, __ATOMIC_RELEASE);
 		}
 	} else if (has_handler(&actions[signal])) {
-		void (*handler)(int, siginfo_t *, void *) = (void *)actions[signal].sa_handler;
-		/* Another handler would let the thread move, and the key change. */
-		u64 mask = set_mask(~0UL);
-
-		context->uc_mcontext.rip ^= thread->generation->key;
-		set_mask(mask & ~BIT(MOVE_SIGNAL));
-		handler(signal, info, context);
-		set_mask(~0UL);
+		run_handler(signal, info, context);
 	} else {
 		crash(signal, context);
 	}

@@ -10,14 +10,15 @@
 
 #define MAX_REVEALED	(1 << 20)
 #define FRAMES_PRINTED	32
+#define VDSO_STACK	1024	/* more than it uses */
 
 struct walk {
 	const struct generation *generation;
 	u64 *slot, bp;
 	bool interrupted;	/* The slot is in a signal frame, and this is the stack pointer. */
-	u64 sp;
+	u64 sp, vdso_sp;
 
-	/* What the slot holds. In the gate there is no row. */
+	/* What the slot holds. In the gate and the vDSO there is no row. */
 	u64 address;
 	struct place place;
 	const struct row *row;
@@ -41,6 +42,9 @@ static bool read_slot(struct walk *walk)
 	walk->row = NULL;
 	if (walk->address - gate < PAGE)
 		return true;
+	/* Only the innermost call is on record. */
+	if (in_vdso(walk->address))
+		return walk->interrupted && walk->vdso_sp - walk->sp < VDSO_STACK;
 	if (!locate(walk->generation, walk->address, &walk->place))
 		return false;
 	walk->row = row_at(walk->place);
@@ -58,12 +62,15 @@ static void step(struct walk *walk)
 	if (walk->address == GATE(gate_restorer)) {
 		struct sigcontext *saved = &((struct ucontext *)sp)->uc_mcontext;
 
-		*walk = (struct walk){ walk->generation, (u64 *)&saved->rip, saved->rbp, true, saved->rsp };
+		walk->slot = (u64 *)&saved->rip;
+		walk->bp = saved->rbp;
+		walk->sp = saved->rsp;
+		walk->interrupted = true;
 		return;
 	}
 
 	if (!row) {
-		end = sp + 8;
+		end = in_vdso(walk->address) ? walk->vdso_sp : sp + 8;
 	} else if (row->base == BASE_STORED) {
 		end = *(u64 *)(walk->bp + row->frame);
 		walk->bp = *(u64 *)walk->bp;
@@ -95,7 +102,7 @@ static bool can_move(struct walk walk)
 /* Into the newest generation. Where that cannot be done, the stack is left as it is. */
 bool move_stack(struct thread *thread)
 {
-	struct walk walk = { thread->generation, thread->slot, thread->bp };
+	struct walk walk = { thread->generation, thread->slot, thread->bp, .vdso_sp = thread->vdso_sp };
 	struct generation *to = newest;
 
 	if (thread->generation == to)
@@ -118,7 +125,7 @@ bool move_stack(struct thread *thread)
 
 void print_backtrace(u64 *slot, u64 bp)
 {
-	struct walk walk = { this_thread()->generation, slot, bp };
+	struct walk walk = { this_thread()->generation, slot, bp, .vdso_sp = this_thread()->vdso_sp };
 
 	for (int i = 0; i < FRAMES_PRINTED && read_slot(&walk); step(&walk)) {
 		const struct object *object = walk.place.object;

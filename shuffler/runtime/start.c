@@ -99,7 +99,8 @@ static void place_objects(u64 *vdso)
 		next += size;
 	}
 	for (u32 i = object_count - 1; i >= PROGRAM; i--) {
-		objects[i].base = ROUND_UP(next, PAGE) + (1 + random_below(64)) * PAGE;
+		next += (1 + random_below(64)) * PAGE;
+		objects[i].base = ROUND_UP(next, i == PROGRAM ? objects[i].plan->alignment : PAGE);
 		next = objects[i].base + objects[i].plan->span;
 	}
 	if (!in_arena(next))

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Every system call of the program comes here. Most are made as they are. */
 #include <asm/prctl.h>
+#include <linux/fcntl.h>
 #include <linux/personality.h>
 #include <linux/prctl.h>
 #include <linux/sched.h>
@@ -79,18 +80,10 @@ static bool confines_thread(u64 number, u64 option)
 	       (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS || option == PR_CAPBSET_DROP);
 }
 
-static long read_own_link(char *buffer, size_t size)
+static void follow_own_link(u64 *path, bool follows)
 {
-	size_t length = strlen(objects[PROGRAM].path);
-
-	length = length < size ? length : size;
-	memcpy(buffer, objects[PROGRAM].path, length);
-	return length;
-}
-
-static bool is_own_link(u64 path)
-{
-	return path && equal((char *)path, "/proc/self/exe");
+	if (follows && is_own_link(*path))
+		*path = (u64)objects[PROGRAM].path;
 }
 
 /* @a is a copy of the arguments, since the program expects its registers to be kept. */
@@ -115,6 +108,8 @@ static long make_call(struct registers *registers, u64 *a)
 		break;
 	case __NR_rt_sigaction:
 		return set_action(a[0], (void *)a[1], (void *)a[2]);
+	case __NR_sigaltstack:
+		return set_signal_stack((void *)a[0], (void *)a[1]);
 	case __NR_rt_sigprocmask:
 		if (a[1]) {
 			mask = *(u64 *)a[1] & ~BIT(MOVE_SIGNAL);
@@ -138,6 +133,23 @@ static long make_call(struct registers *registers, u64 *a)
 	case __NR_readlinkat:
 		if (is_own_link(a[1]))
 			return read_own_link((char *)a[2], a[3]);
+		break;
+	case __NR_open:
+	case __NR_stat:
+		follow_own_link(&a[0], true);
+		break;
+	case __NR_openat:
+		follow_own_link(&a[1], !(a[2] & O_NOFOLLOW));
+		break;
+	case __NR_newfstatat:
+		follow_own_link(&a[1], !(a[3] & AT_SYMLINK_NOFOLLOW));
+		break;
+	case __NR_statx:
+		follow_own_link(&a[1], !(a[2] & AT_SYMLINK_NOFOLLOW));
+		break;
+	case __NR_unshare:
+		if (settings.period_ns && (a[0] & CLONE_NEWPID))
+			return refuse("a new PID namespace, after which no shuffling thread could start");
 		break;
 	case __NR_execve:
 		return execute((char *)a[0], (char **)a[1], (char **)a[2]);

@@ -10,7 +10,7 @@
 static const char names[VDSO_FUNCTIONS][24] = {
 	"clock_gettime", "gettimeofday", "time", "getcpu", "clock_getres",
 };
-static u64 real_image, copied_image, offsets[VDSO_FUNCTIONS];
+static u64 real_image, copied_image, image_size, offsets[VDSO_FUNCTIONS];
 
 /* A function that we have no wrapper for is hidden, and the C library makes the system call. */
 static void read_symbols(Elf64_Sym *symbol, const Elf64_Sym *end, const char *strings)
@@ -48,7 +48,13 @@ u64 copy_vdso(u64 real, u64 place)
 	sys(mprotect, copy, size, PROT_READ);
 	real_image = real;
 	copied_image = place;
+	image_size = size;
 	return size;
+}
+
+bool in_vdso(u64 address)
+{
+	return address - real_image < image_size;
 }
 
 void write_vdso_entries(struct generation *generation)

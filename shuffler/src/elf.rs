@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{
-    LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind, elf,
+    LittleEndian as LE, Object, ObjectSection, ObjectSymbol, RelocationFlags, SectionKind,
+    SymbolKind, elf,
 };
 
 use crate::refusal::{Refusal, Result};
 
 pub type File<'a> = ElfFile64<'a, LE>;
 
+const PAGE: u64 = 4096;
 const MAX_ADDRESS: u64 = 768 << 20;
 const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
 
@@ -128,6 +130,11 @@ impl<'a> Elf<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
         let file = parse(bytes)?;
         let (span, functions) = (span(&file)?, functions(&file)?);
+        // Their calls expect r11 to be kept.
+        let descriptor = RelocationFlags::Elf { r_type: elf::R_X86_64_TLSDESC };
+        if file.dynamic_relocations().into_iter().flatten().any(|r| r.1.flags() == descriptor) {
+            return Err(Refusal::new("uses TLS descriptors", "Build it with -mtls-dialect=gnu."));
+        }
         let (mut code, mut data) = (Vec::new(), Vec::new());
         for section in file.sections().filter(|section| section.address() != 0) {
             let area = Area { start: narrow(section.address())?, bytes: section.data()? };
@@ -141,6 +148,12 @@ impl<'a> Elf<'a> {
             return Err(Refusal::damaged("its sections overlap"));
         }
         Ok(Self { file, code, data, functions, span })
+    }
+
+    pub fn alignment(&self) -> Result<u32> {
+        let loads = self.file.elf_program_headers().iter().filter(|h| h.p_type(LE) == elf::PT_LOAD);
+        let wanted = loads.map(|header| header.p_align(LE)).filter(|n| n.is_power_of_two());
+        narrow(wanted.fold(PAGE, u64::max))
     }
 
     /// The loaded bytes that are not code, from this address to the end of their section

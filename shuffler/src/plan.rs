@@ -82,6 +82,7 @@ pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
     }
 
     let mut header = Table::default();
-    header.push([MAGIC, elf.span, units.count - 1, fixups.count, rows.count, entries.count]);
+    header.push([MAGIC, elf.span, elf.alignment()?]);
+    header.push([units.count - 1, fixups.count, rows.count, entries.count]);
     Ok([header.bytes, units.bytes, fixups.bytes, rows.bytes, entries.bytes, text].concat())
 }

@@ -12,8 +12,8 @@ pub const R11: u8 = 11;
 const RED_ZONE: i32 = 128;
 const GS: u8 = 0x65;
 const NOP: u8 = 0x90;
-/// movl $0, -8(%rsp), since a return leaves the plain address behind
-const SCRUB: [u8; 8] = [0xc7, 0x44, 0x24, 0xf8, 0, 0, 0, 0];
+/// movl %esp, -8(%rsp), since a return leaves the plain address behind. A zero takes twice the bytes.
+const SCRUB: [u8; 4] = [0x89, 0x64, 0x24, 0xf8];
 const JUMP_TABLE: i32 = i32::MIN;
 
 /// The runtime's functions, by their place behind GS. As in runtime/abi.h.
@@ -26,6 +26,7 @@ pub enum Hook {
     Reveal = 96,
     Conceal = 104,
     Refuse = 112,
+    CatchUp = 168,
 }
 
 /// What the runtime writes into four bytes. Addresses are original ones.

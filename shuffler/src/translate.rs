@@ -83,6 +83,7 @@ impl Pass<'_> {
             self.out.offsets.push(self.out.here());
             match self.role {
                 Role::Unwinder if index == range.start => {
+                    self.out.hook(Hook::CatchUp, start, AT_ENTRY, 0);
                     self.out.hook(Hook::Reveal, start, AT_ENTRY, PINNED);
                 }
                 Role::Refused if index == range.start => {
@@ -172,7 +173,7 @@ impl Pass<'_> {
         let after_jump = self.out.here();
         self.out.mark(decoded.start(), self.frame, PINNED);
         self.out.put(decoded.bytes);
-        self.out.hook(Hook::AfterClone, decoded.end(), self.frame, PINNED);
+        self.out.hook(Hook::AfterClone, decoded.end(), self.frame, self.flags);
         self.out.bytes[after_jump as usize - 1] = (self.out.here() - after_jump) as u8;
     }
 

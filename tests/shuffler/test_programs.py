@@ -42,6 +42,18 @@ def test_our_own_programs(run, compiled, name, linking):
     assert shuffles(assert_as_native(run, compiled(name, linking))) >= 2
 
 
+@pytest.mark.parametrize(
+    "case", ["respawn", "stuck", "overflow", "signal-stack", "own-file", "arguments"]
+)
+def test_the_runtime_keeps_out_of_the_way(run, compiled, monkeypatch, tmp_path, case):
+    monkeypatch.chdir(tmp_path)
+    assert_as_native(run, compiled("corners.c"), case, period_ms=1)
+
+
+def test_shuffling_goes_on_under_a_handler_that_interrupted_the_vdso(run, compiled):
+    assert shuffles(assert_as_native(run, compiled("corners.c"), "clock")) >= 20
+
+
 def test_threads_exit_through_their_clean_ups(run, compiled):
     assert shuffles(assert_as_native(run, compiled("exits.cc"))) >= 2
 

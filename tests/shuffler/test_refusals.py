@@ -47,10 +47,14 @@ def test_a_program_that_cannot_be_analysed(run, tmp_path, code, flags, cause):
     assert_refused(run(program, period_ms=5), f"a program .*{cause}")
 
 
-def test_a_stripped_library_is_named(run, tmp_path):
-    library = gcc(tmp_path / "libbare.so", "int answer(void) { return 42; }", "-shared", "-s")
+@pytest.mark.parametrize(
+    ("flag", "cause"), [("-s", "is stripped"), ("-mtls-dialect=gnu2", "uses TLS descriptors")]
+)
+def test_a_library_at_fault_is_named(run, tmp_path, flag, cause):
+    source = "__thread int n; int answer(void) { return n; }"
+    library = gcc(tmp_path / "libbare.so", source, "-shared", "-fPIC", flag)
     program = gcc(tmp_path / "program", "int main() { return answer(); }", "-xnone", library)
-    assert_refused(run(program, period_ms=5), "libbare.so is stripped")
+    assert_refused(run(program, period_ms=5), f"libbare.so {cause}")
 
 
 @pytest.mark.parametrize(
@@ -100,6 +104,8 @@ def test_the_analysis_never_crashes_on_random_damage(tmp_path):
         ("mprotect", 1, "refused executable memory"),
         ("context", EXIT_REFUSED, "switches stacks"),
         ("cancel", EXIT_REFUSED, "cancels a waiting thread"),
+        ("skip", EXIT_REFUSED, "computes where to resume"),
+        ("stall", 0, "shuffling is held up"),
         ("seccomp", EXIT_REFUSED, "the shuffling thread has died"),
     ],
 )
@@ -130,8 +136,11 @@ def test_a_child_that_cannot_be_shuffled_says_so(run, compiled, tmp_path):
 
 def test_exec_fails_as_it_would(run, compiled, tmp_path):
     (tmp_path / "bare").write_text("exit 9\n")  # execvp gives this to a shell.
-    (tmp_path / "bare").chmod(0o755)
-    for name, status in [("absent", errno.ENOENT), (".", errno.EACCES), ("bare", 9)]:
+    (tmp_path / "orphan").write_text("#!/absent -x\n")
+    for name in ("bare", "orphan"):
+        (tmp_path / name).chmod(0o755)
+    statuses = {"absent": errno.ENOENT, "orphan": errno.ENOENT, ".": errno.EACCES, "bare": 9}
+    for name, status in statuses.items():
         assert (
             run(compiled("misdeeds.c"), "exec", tmp_path / name, period_ms=5).returncode == status
         )

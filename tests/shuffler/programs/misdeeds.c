@@ -6,6 +6,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -31,6 +32,11 @@ __attribute__((noipa)) static int innermost(volatile int *pointer)
 __attribute__((noipa)) static int outer(void)
 {
 	return innermost(NULL) + 1;
+}
+
+static void skip(int signal, siginfo_t *info, void *context)
+{
+	((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] += 2;
 }
 
 /* Only the shuffling thread asks for random bytes from here on. */
@@ -76,6 +82,17 @@ int main(int argc, char **argv)
 		pthread_create(&thread, NULL, wait_long, NULL);
 		usleep(300000);
 		return pthread_cancel(thread) || pthread_join(thread, NULL);
+	}
+	if (IS("skip")) {
+		sigaction(SIGILL, &(struct sigaction){ .sa_sigaction = skip, .sa_flags = SA_SIGINFO }, NULL);
+		__asm__ volatile("ud2");
+		return 0;
+	}
+	if (IS("stall")) {
+		/* The parent cannot move meanwhile. */
+		if (!vfork())
+			_exit(sleep(2));
+		return 0;
 	}
 	if (IS("exec"))
 		return execvp(argv[2], argv + 2) ? errno : 0;
