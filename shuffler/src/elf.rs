@@ -9,6 +9,7 @@ use object::{
     SymbolKind, elf,
 };
 
+use crate::libgcc;
 use crate::refusal::{Refusal, Result};
 
 pub type File<'a> = ElfFile64<'a, LE>;
@@ -96,9 +97,11 @@ fn span(file: &File) -> Result<u32> {
     Ok(end)
 }
 
-fn functions_of(file: &File) -> Result<BTreeMap<u32, Function>> {
+pub fn functions_of<'a>(
+    symbols: impl Iterator<Item = impl ObjectSymbol<'a>>,
+) -> Result<BTreeMap<u32, Function>> {
     let mut functions = BTreeMap::<u32, Function>::new();
-    for symbol in file.symbols().filter(|symbol| !symbol.is_undefined()) {
+    for symbol in symbols.filter(|symbol| !symbol.is_undefined()) {
         let name = String::from_utf8_lossy(symbol.name_bytes()?);
         // Entry points that are written in assembly may have no type.
         if symbol.kind() == SymbolKind::Text || name == "_start" || name == "_dl_start_user" {
@@ -112,13 +115,14 @@ fn functions_of(file: &File) -> Result<BTreeMap<u32, Function>> {
 
 fn functions(file: &File) -> Result<BTreeMap<u32, Function>> {
     if file.symbol_table().is_some() {
-        return functions_of(file);
+        return functions_of(file.symbols());
     }
     let id: String =
         file.build_id()?.unwrap_or_default().iter().map(|b| format!("{b:02x}")).collect();
     let path = id.split_at_checked(2).map(|(a, b)| format!("{DEBUG_FILES}/{a}/{b}.debug"));
     match path.and_then(|path| std::fs::read(path).ok()) {
-        Some(bytes) => functions_of(&File::parse(&*bytes)?),
+        Some(bytes) => functions_of(File::parse(&*bytes)?.symbols()),
+        None if libgcc::is_libgcc(file) => libgcc::functions(file),
         None => Err(Refusal::new(
             "is stripped of its symbols",
             "Use a build that is not stripped, or install its debug package, such as libc6-dbg.",

@@ -11,6 +11,7 @@
 mod cache;
 mod decode;
 mod elf;
+mod libgcc;
 mod plan;
 mod program;
 mod refusal;

@@ -8,8 +8,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use crate::elf;
 use crate::refusal::{Refusal, Result};
+use crate::{elf, libgcc};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const SET_ID_BITS: u32 = 0o6000;
@@ -76,6 +76,10 @@ pub fn files(program: &Path, with: &[PathBuf]) -> Result<Vec<PathBuf>> {
             let real = fs::canonicalize(file).map_err(|error| Refusal::from(error).about(file))?;
             found.extend(libraries(&loader, &real).map_err(|refusal| refusal.about(file))?);
             found.push(real);
+        }
+        if !found.iter().any(|file| file.ends_with(libgcc::NAME)) {
+            let libc = found.iter().find(|file| file.ends_with("libc.so.6"));
+            found.extend(libc.map(|libc| libc.with_file_name(libgcc::NAME)).filter(|f| f.exists()));
         }
     }
     let mut distinct = Vec::new();

@@ -9,10 +9,11 @@ use gimli::{
 };
 use object::{Object, ObjectSection};
 
-use crate::elf::{Elf, narrow};
+use crate::elf::{Elf, File, narrow};
 use crate::refusal::{Refusal, Result};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
+type Fde<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 
 const OMITTED: u8 = 0xff;
 const ULEB128: u8 = 0x01;
@@ -95,29 +96,48 @@ fn landing_pads(elf: &Elf, function: u32, table: u32, pads: &mut Vec<u32>) -> Re
     Ok(())
 }
 
+pub fn function_starts(file: &File) -> Result<Vec<u32>> {
+    let mut starts = Vec::new();
+    each_function(file, |_, _, function| {
+        starts.push(narrow(function.initial_address())?);
+        Ok(())
+    })?;
+    Ok(starts)
+}
+
+fn each_function<'a>(
+    file: &File<'a>,
+    mut visit: impl FnMut(&EhFrame<Slice<'a>>, &BaseAddresses, Fde<'a>) -> Result<()>,
+) -> Result<()> {
+    let Some(found) = file.section_by_name(".eh_frame") else { return Ok(()) };
+    let section = EhFrame::new(found.data()?, LittleEndian);
+    let bases = BaseAddresses::default().set_eh_frame(found.address());
+    let mut entries = section.entries(&bases);
+    while let Some(entry) = entries.next()? {
+        if let CieOrFde::Fde(partial) = entry {
+            visit(&section, &bases, partial.parse(EhFrame::cie_from_offset)?)?;
+        }
+    }
+    Ok(())
+}
+
 impl Unwind {
     pub fn read(elf: &Elf) -> Result<Self> {
-        let mut unwind = Self::default();
-        let Some(found) = elf.file.section_by_name(".eh_frame") else { return Ok(unwind) };
-        let section = EhFrame::new(found.data()?, LittleEndian);
-        let bases = BaseAddresses::default().set_eh_frame(found.address());
-        let (mut entries, mut context) = (section.entries(&bases), UnwindContext::new());
-
-        while let Some(entry) = entries.next()? {
-            let CieOrFde::Fde(partial) = entry else { continue };
-            let function = partial.parse(EhFrame::cie_from_offset)?;
+        let (mut unwind, mut context) = (Self::default(), UnwindContext::new());
+        each_function(&elf.file, |section, bases, function| {
             if let Some(Pointer::Direct(table)) = function.lsda() {
                 let start = narrow(function.initial_address())?;
                 landing_pads(elf, start, narrow(table)?, &mut unwind.landing_pads)?;
             }
-            let mut rows = function.rows(&section, &bases, &mut context)?;
+            let mut rows = function.rows(section, bases, &mut context)?;
             while let Some(row) = rows.next_row()? {
                 let (start, end) = (narrow(row.start_address())?, narrow(row.end_address())?);
                 if start < end {
-                    unwind.rows.insert(start, (end, reduce(&section, row).unwrap_or_default()));
+                    unwind.rows.insert(start, (end, reduce(section, row).unwrap_or_default()));
                 }
             }
-        }
+            Ok(())
+        })?;
         Ok(unwind)
     }
 

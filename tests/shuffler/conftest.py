@@ -9,7 +9,7 @@ from adelie.experiments.native import command_for
 from adelie.shuffle import Shuffling
 
 PROGRAMS = Path(__file__).with_name("programs")
-LINKING = {"static": ["-static-pie", "-Wl,-q"], "dynamic": ["-static-libgcc", "-static-libstdc++"]}
+LINKING = {"static": ["-static-pie", "-Wl,-q"], "dynamic": ["-static-libstdc++"]}
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +31,8 @@ def compiled(tmp_path_factory):
 def run():
     """run(program, "argument", period_ms=5) shuffles it. With no such keyword, it is native."""
 
-    def start(*argv, cwd=None, timeout=300, **how):
-        command = command_for(argv, Shuffling(**how) if how else None)
+    def start(*argv, cwd=None, timeout=300, under=(), **how):
+        command = [*under, *command_for(argv, Shuffling(**how) if how else None)]
         done = subprocess.run(command, cwd=cwd, timeout=timeout, input=b"", capture_output=True)
         done.stdout, done.stderr = done.stdout.decode("latin-1"), done.stderr.decode("latin-1")
         return done

@@ -36,7 +36,7 @@ def assert_as_native(run, *argv, **options):
 
 @pytest.mark.parametrize("linking", ["static", "dynamic"])
 @pytest.mark.parametrize(
-    "name", ["children.c", "exceptions.cc", "signals.c", "threads.c", "waits.c"]
+    "name", ["children.c", "exceptions.cc", "exits.cc", "signals.c", "threads.c", "waits.c"]
 )
 def test_our_own_programs(run, compiled, name, linking):
     assert shuffles(assert_as_native(run, compiled(name, linking))) >= 2
@@ -52,10 +52,6 @@ def test_the_runtime_keeps_out_of_the_way(run, compiled, monkeypatch, tmp_path, 
 
 def test_shuffling_goes_on_under_a_handler_that_interrupted_the_vdso(run, compiled):
     assert shuffles(assert_as_native(run, compiled("corners.c"), "clock")) >= 20
-
-
-def test_threads_exit_through_their_clean_ups(run, compiled):
-    assert shuffles(assert_as_native(run, compiled("exits.cc"))) >= 2
 
 
 @pytest.mark.parametrize("name", ["exceptions.cc", "signals.c", "children.c"])
@@ -93,16 +89,20 @@ def test_threaded_sqlite(run, tmp_path):
 @slow
 def test_sqlites_own_suite(run, tmp_path):
     folder, results = build_program("testfixture"), []
-    for name, how in {"native": {}, "shuffled": FAST}.items():
+    # It stops if it can read a file that has no permissions.
+    under = [] if os.getuid() else ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+    # Statistics would count as errors of the processes that it starts.
+    for name, how in {"native": {}, "shuffled": {"period_ms": 5}}.items():
         (tmp_path / name).mkdir()
         suite = folder / "testfixture", folder / "test/veryquick.test"
-        done = run(*suite, "--verbose=0", cwd=tmp_path / name, timeout=3600, **how)
-        (summary,) = re.findall(r"^(\d+) errors out of (\d+) tests", done.stdout, re.M)
+        done = run(*suite, "--verbose=0", cwd=tmp_path / name, timeout=3600, under=under, **how)
+        summary = re.findall(r"^(\d+) errors out of (\d+) tests", done.stdout, re.M)[-1:]
+        assert summary, done.stdout[-1000:] + done.stderr[-1000:]
         results.append((summary, re.findall(r"^!Failures on these tests:.*", done.stdout, re.M)))
         print(name, *results[-1])
     assert results[0] == results[1]
-    assert int(summary[1]) > 100_000
-    assert shuffles(done) > 1000
+    assert int(summary[0][1]) > 100_000
+    assert "adelie: " not in done.stderr
 
 
 @slow

@@ -162,6 +162,7 @@ def test_the_command_names_its_files_and_its_mistakes(adelie, compiled, tmp_path
         "echoes",
         "ld-linux-x86-64.so.2",
         "libc.so.6",
+        "libgcc_s.so.1",
     ]
     for name, status, cause in [
         ("no-such-program", EXIT_NOT_FOUND, "There is no program"),
