@@ -287,6 +287,9 @@ def shuffle(
     backtrace: Annotated[
         bool, typer.Option("--backtrace", help="After a crash, print addresses for addr2line.")
     ] = False,
+    log: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Add its messages here, not to stderr.")
+    ] = None,
     libraries: Annotated[
         list[Path] | None,
         typer.Option("--with", metavar="LIBRARY", exists=True, help="Let it dlopen this file."),
@@ -299,7 +302,8 @@ def shuffle(
     ] = False,
 ) -> None:
     """Run a program on this host while its functions keep moving."""
-    run_shuffled(Shuffling(period, stats, backtrace, libraries or [], unencrypted), command, check)
+    shuffling = Shuffling(period, stats, backtrace, libraries or [], unencrypted, log)
+    run_shuffled(shuffling, command, check)
 
 
 @app.command()

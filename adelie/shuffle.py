@@ -28,6 +28,7 @@ class Shuffling:
     backtrace: bool = False
     libraries: Sequence[Path] = ()
     unencrypted: bool = False
+    log: Path | None = None
 
     def prefix(self, file: str | Path, check: bool = False) -> list[str]:
         """What goes before a program's argv; see shuffler/src/main.rs."""
@@ -38,6 +39,7 @@ class Shuffling:
             str(cache_dir() / "shuffle-plans"),
             str(self.period_ms),
             flags,
+            str(self.log.absolute()) if self.log else "",
             *(str(library.absolute()) for library in self.libraries),
             "--",
             str(file),
@@ -55,6 +57,15 @@ def _find(name: str) -> str:
     sys.exit(EXIT_NOT_FOUND)
 
 
+def _create(log: Path) -> None:
+    try:
+        log.open("ab").close()
+    except OSError as error:
+        cause = f"Cannot write to the log {log}: {error.strerror}."
+        note(f"adelie: {AdelieError(cause, 'Give --log a file that you can write to.')}")
+        sys.exit(EXIT_REFUSED)
+
+
 def _inherited_environment() -> dict[bytes, bytes]:
     """Python may have added a locale to os.environ."""
     entries = (
@@ -65,6 +76,8 @@ def _inherited_environment() -> dict[bytes, bytes]:
 
 def run_shuffled(shuffling: Shuffling, command: Sequence[str], check: bool) -> NoReturn:
     words = [*shuffling.prefix(_find(command[0]), check), *command]
+    if shuffling.log:
+        _create(shuffling.log)
     environment = _inherited_environment()
     # Python ignores these two as it starts, and keeps no record of how they were.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -18,7 +18,7 @@
 #define ARENA_LOWEST	(1UL << 34)
 #define ARENA_RANGE	((1UL << 42) - ARENA_LOWEST)
 
-enum { LAUNCHER, MODE, CACHE, PERIOD_MS, FLAGS };
+enum { LAUNCHER, MODE, CACHE, PERIOD_MS, FLAGS, LOG };
 
 extern const char __ehdr_start[], __etext[], _end[];
 
@@ -77,6 +77,7 @@ static void read_settings(int file)
 		text = path + strlen(path) + 1;
 	}
 
+	log_path = strings[LOG];
 	settings.launcher = strings;
 	settings.period_ns = parse_number(strings[PERIOD_MS]) * 1000000;
 	for (const char *flag = strings[FLAGS]; *flag; flag++) {

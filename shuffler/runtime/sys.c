@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/fcntl.h>
 #include <linux/time.h>
 #include <stdarg.h>
 
 #include "sys.h"
 
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
+const char *log_path;
 
 void *memcpy(void *to, const void *from, size_t size)
 {
@@ -56,6 +59,21 @@ static const char *digits(u64 number, unsigned int base, char *end)
 	return end;
 }
 
+/* The program may close any descriptor, so the log is opened for each line. */
+static bool append_to_log(const char *line, size_t length)
+{
+	long file, written;
+
+	if (!log_path || !*log_path)
+		return false;
+	file = sys(open, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	if (file < 0)
+		return false;
+	written = sys(write, file, line, length);
+	sys(close, file);
+	return written == (long)length;
+}
+
 void say(const char *format, ...)
 {
 	char line[512] = "adelie: ", scratch[24];
@@ -76,7 +94,8 @@ void say(const char *format, ...)
 	}
 	va_end(arguments);
 	line[length++] = '\n';
-	sys(write, 2, line, length);
+	if (!append_to_log(line, length))
+		sys(write, 2, line, length);
 }
 
 void *allocate(size_t size)

@@ -40,7 +40,8 @@ size_t strlen(const char *text);
 bool equal(const char *a, const char *b);
 u64 parse_number(const char *text);
 
-/* One line on standard error. The format has %s, and %d and %x for a u64. */
+extern const char *log_path;
+/* One line in the log, or else on standard error. The format has %s, and %d and %x for a u64. */
 void say(const char *format, ...);
 #define die(...) do { say(__VA_ARGS__); sys(exit_group, REFUSED); __builtin_trap(); } while (0)
 

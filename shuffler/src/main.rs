@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-//! adelie-shuffle check|first|next CACHE PERIOD FLAGS [LIBRARY…] -- FILE ARGV…
+//! adelie-shuffle check|first|next CACHE PERIOD FLAGS LOG [LIBRARY…] -- FILE ARGV…
 //!
 //! Analyse a program, and become the runtime that runs it. `adelie shuffle` starts the first, and
 //! the runtime each one that the program executes next. `check` only lists the files analysed.
-//! FLAGS has the letters of runtime/start.c.
+//! FLAGS has the letters of runtime/start.c. An empty LOG stands for standard error.
 
 // Rust's own start-up would ignore SIGPIPE and reopen closed streams, and the program inherit that.
 #![no_main]
@@ -23,6 +23,7 @@ mod unwind;
 
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString, c_char, c_int};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -32,7 +33,8 @@ use refusal::{Refusal, Result};
 use translate::Options;
 
 const REFUSED: c_int = 126;
-const SETTINGS: usize = 4;
+const LOG: usize = 4;
+const SETTINGS: usize = 5;
 
 unsafe extern "C" {
     static environ: *const *const c_char;
@@ -65,7 +67,7 @@ fn start_runtime(runtime: &Path, strings: &[&OsStr], argv: &[OsString]) -> io::R
         return Err(io::Error::last_os_error());
     }
     // SAFETY: nothing else owns the descriptor.
-    let mut file = unsafe { std::fs::File::from_raw_fd(descriptor) };
+    let mut file = unsafe { File::from_raw_fd(descriptor) };
     let bytes: Vec<_> = strings.iter().flat_map(|text| [text.as_bytes(), b"\0"]).collect();
     file.write_all(&bytes.concat())?;
     execute(runtime, argv, Some(format!("ADELIE_SHUFFLE={descriptor}")))
@@ -103,6 +105,15 @@ fn shuffle(options: &[OsString], file: &Path, argv: &[OsString]) -> Result<Infal
     start_runtime(&runtime, &strings, &argv).map_err(|error| Refusal::from(error).about(&runtime))
 }
 
+/// Like the runtime's say(). The program may have closed standard error, which is no reason to stop.
+fn say(log: &OsStr, message: &str) {
+    let line = format!("adelie: {message}.\n");
+    let file = File::options().append(true).open(log);
+    if file.and_then(|mut file| file.write_all(line.as_bytes())).is_err() {
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn main() -> c_int {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -118,9 +129,9 @@ extern "C" fn main() -> c_int {
         eprintln!("adelie: {}.\nNext: {}", refusal.cause, refusal.next_step);
     } else {
         // A program cannot do without the shell and the tools that it starts.
-        eprintln!("adelie: running {} unprotected: {}.", file.display(), refusal.cause);
+        say(&options[LOG], &format!("running {} unprotected: {}", file.display(), refusal.cause));
         let Err(error) = execute(Path::new(file), argv, None);
-        eprintln!("adelie: {}: {error}.", file.display());
+        say(&options[LOG], &format!("{}: {error}", file.display()));
     }
     REFUSED
 }

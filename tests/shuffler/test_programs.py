@@ -91,8 +91,10 @@ def test_sqlites_own_suite(run, tmp_path):
     folder, results = build_program("testfixture"), []
     # It stops if it can read a file that has no permissions.
     under = [] if os.getuid() else ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
-    # Statistics would count as errors of the processes that it starts.
-    for name, how in {"native": {}, "shuffled": {"period_ms": 5}}.items():
+    # To Tcl, a child that writes to standard error has failed.
+    log = tmp_path / "log"
+    log.touch()
+    for name, how in {"native": {}, "shuffled": FAST | {"log": log}}.items():
         (tmp_path / name).mkdir()
         suite = folder / "testfixture", folder / "test/veryquick.test"
         done = run(*suite, "--verbose=0", cwd=tmp_path / name, timeout=3600, under=under, **how)
@@ -102,7 +104,8 @@ def test_sqlites_own_suite(run, tmp_path):
         print(name, *results[-1])
     assert results[0] == results[1]
     assert int(summary[0][1]) > 100_000
-    assert "adelie: " not in done.stderr
+    assert parse_stats(log.read_text(), Shuffling(0), "it")[-1]["shuffles"] > 1000
+    assert "testfixture unprotected" not in log.read_text()
 
 
 @slow

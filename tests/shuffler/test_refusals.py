@@ -134,6 +134,27 @@ def test_a_child_that_cannot_be_shuffled_says_so(run, compiled, tmp_path):
     assert re.fullmatch(r"adelie: running .*child unprotected: .* is stripped.*\n", done.stderr)
 
 
+def test_a_log_takes_the_messages_of_the_program_and_its_children(adelie, compiled, tmp_path):
+    child, log = gcc(tmp_path / "child", MAIN % "", "-s"), tmp_path / "the log"
+    for misdeed in (["exec", child], ["dlopen", gcc(tmp_path / "x.so", "", "-shared")]):
+        command = ["--log", log.name, "--", compiled("misdeeds.c", "dynamic"), *misdeed]
+        assert "adelie" not in adelie("shuffle", *command, cwd=tmp_path).stderr
+    first, second = log.read_text().splitlines()
+    assert first.startswith(f"adelie: running {child} unprotected")
+    assert second.startswith("adelie: refused to load")
+
+
+def test_no_message_is_lost_for_want_of_a_log(adelie, run, compiled, tmp_path):
+    log, program = tmp_path / "absent/log", compiled("misdeeds.c", "dynamic")
+    refused = adelie("shuffle", "--log", log, "--", program)
+    assert refused.returncode == EXIT_REFUSED
+    assert f"Cannot write to the log {log}: No such file" in refused.stderr
+
+    child, library = gcc(tmp_path / "child", MAIN % "", "-s"), gcc(tmp_path / "x.so", "", "-shared")
+    assert "unprotected" in run(program, "exec", child, log=log).stderr
+    assert "refused to load" in run(program, "dlopen", library, log=log).stderr
+
+
 def test_exec_fails_as_it_would(run, compiled, tmp_path):
     (tmp_path / "bare").write_text("exit 9\n")  # execvp gives this to a shell.
     (tmp_path / "orphan").write_text("#!/absent -x\n")
