@@ -6,6 +6,7 @@
 /*
  * GS holds a page of slots. The call table has its entry for the original
  * address A at GS + 8 * A, and the jump table JUMP_TABLE bytes from there.
+ * The cases of an object's switches are at GS plus its base.
  */
 #define JUMP_TABLE		(-0x80000000L)
 
@@ -26,6 +27,12 @@
 #define SLOT_CATCH_UP		168
 #define SLOT_VDSO		176
 #define VDSO_FUNCTIONS		5
+/*
+ * Recent callers of setjmp, by the low byte of their encrypted return address.
+ * Each has the low half of that, and above it the original's offset in the arena.
+ */
+#define SLOT_CALLERS		2048
+#define CALLERS			256
 
 /* A word of the C library's thread control block that it does not use */
 #define TCB_THREAD		0x38

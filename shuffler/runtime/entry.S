@@ -59,11 +59,32 @@ END hook_\name
 HOOK syscall, scrub=0
 HOOK after_clone
 HOOK original
-HOOK setjmp
+HOOK new_setjmp
 HOOK catch_up
 HOOK reveal
 HOOK conceal
 HOOK refuse
+
+/* Interpreters call setjmp for each protected call, mostly from a few places. */
+BEGIN hook_setjmp
+	pushq	%rax
+	.cfi_adjust_cfa_offset 8
+	movzbl	16(%rsp), %eax
+	movq	%gs:SLOT_CALLERS(, %rax, 8), %rax
+	cmpl	16(%rsp), %eax
+	jne	1f
+	shrq	$32, %rax
+	jz	1f
+	addq	arena(%rip), %rax
+	movq	%rax, 16(%rsp)
+	popq	%rax
+	.cfi_adjust_cfa_offset -8
+	ret
+	.cfi_adjust_cfa_offset 8
+1:	popq	%rax
+	.cfi_adjust_cfa_offset -8
+	jmp	hook_new_setjmp
+END hook_setjmp
 
 BEGIN _start
 	.cfi_undefined %rip

@@ -31,6 +31,11 @@ static u64 *jump_entry(const struct generation *generation, u64 original)
 	return call_entry(generation, original) + JUMP_TABLE / 8;
 }
 
+static u64 *cases_at(const struct generation *generation, u64 base)
+{
+	return (u64 *)(generation->gs + base);
+}
+
 static void map_table(u64 *start, size_t size)
 {
 	if (FAILED(sys(mmap, start, size, PROT_READ | PROT_WRITE,
@@ -58,6 +63,7 @@ void set_up_generations(void)
 		each->gs = (u64)map_randomly(GS_LOWEST, GS_RANGE, PAGE, PAGE);
 		map_table(call_entry(each, arena), 8 * reach);
 		map_table(jump_entry(each, arena), 8 * reach);
+		map_table(cases_at(each, arena), last->base - arena + 8 * last->plan->cases);
 		each->offsets = allocate(unit_count * sizeof(u32));
 		each->order = allocate(unit_count * sizeof(u32));
 	}
@@ -143,10 +149,12 @@ static void write_code(const struct generation *generation, const struct object 
 
 		copy_unit(code, object->code + unit->code, unit[1].code - unit->code);
 		for (; fixup < end; fixup++) {
-			u32 value = fixup->unit >= FIXUP_DATA ? to_data : offsets[fixup->unit];
+			u32 value = fixup->unit >= FIXUP_ADDRESS ? to_data : offsets[fixup->unit];
 
 			value += fixup->offset - (start + fixup->at + 4);
 			value = fixup->unit == FIXUP_KEY ? key : value;
+			if (fixup->unit == FIXUP_ADDRESS)
+				value = object->base + fixup->offset;
 			__builtin_memcpy(code + fixup->at, &value, 4);
 		}
 	}
@@ -163,6 +171,18 @@ static void write_entries(const struct generation *generation, const struct obje
 		*jump_entry(generation, object->base + entry->original) = address;
 		if (entry->offset == xor_bytes)
 			*call_entry(generation, object->base + entry->original) = address - xor_bytes;
+	}
+}
+
+static void write_cases(const struct generation *generation, const struct object *object)
+{
+	u64 *table = cases_at(generation, object->base);
+
+	for (u32 i = 0; i < object->plan->cases; i++) {
+		struct place place = { object, object->cases[i].unit, object->cases[i].offset };
+
+		if (place.unit != NO_UNIT)
+			table[i] = address_of(generation, place);
 	}
 }
 
@@ -184,6 +204,7 @@ static void write_slots(const struct generation *generation)
 	slots[SLOT_GATE_PARK / 8] = GATE(gate_park);
 	slots[SLOT_GATE_RESUME / 8] = GATE(gate_resume);
 	slots[SLOT_GATE_EXIT / 8] = GATE(gate_exit);
+	memset(slots + SLOT_CALLERS / 8, 0, CALLERS * sizeof(*slots));
 }
 
 /* No thread may be left in the generation before the newest. */
@@ -200,8 +221,10 @@ struct generation *make_generation(void)
 		die("new code cannot be made executable. Allow that in the sandbox.");
 	charge(PHASE_CODE);
 
-	for (u32 i = 0; i < object_count; i++)
+	for (u32 i = 0; i < object_count; i++) {
 		write_entries(generation, &objects[i]);
+		write_cases(generation, &objects[i]);
+	}
 	write_slots(generation);
 	write_vdso_entries(generation);
 	charge(PHASE_TABLES);

@@ -82,7 +82,8 @@ void add_object(const char *plan_path, const char *path)
 	object->fixups = (void *)(object->units + plan->units + 1);
 	object->rows = (void *)(object->fixups + plan->fixups);
 	object->entries = (void *)(object->rows + plan->rows);
-	object->code = (void *)(object->entries + plan->entries);
+	object->cases = (void *)(object->entries + plan->entries);
+	object->code = (void *)(object->cases + plan->cases);
 	if (plan->magic != PLAN_MAGIC || object->code > end ||
 	    object->code + object->units[plan->units].code != end)
 		die("%s, the analysis of %s, is damaged. Remove it.", plan_path, path);

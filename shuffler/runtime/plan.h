@@ -12,7 +12,7 @@
 #define ENTRY_XOR_BYTES	8
 
 struct plan {
-	uint32_t magic, span, alignment, units, fixups, rows, entries;
+	uint32_t magic, span, alignment, units, fixups, rows, entries, cases;
 };
 
 /* In the order of their addresses. One more at the end closes the last. */
@@ -22,8 +22,9 @@ struct unit {
 
 #define FIXUP_KEY	UINT32_MAX
 #define FIXUP_DATA	(UINT32_MAX - 1)
+#define FIXUP_ADDRESS	(UINT32_MAX - 2)
 
-/* Four bytes that take the key, or the distance to data or to a place in a unit */
+/* Four bytes that take the key, an original address, or the distance to data or to a place in a unit */
 struct fixup {
 	uint32_t at, unit, offset;
 };
@@ -42,6 +43,13 @@ struct row {
 /* Where an indirect branch may lead. It may be a call if this is a unit's start. */
 struct entry {
 	uint32_t original, unit, offset;
+};
+
+#define NO_UNIT		UINT32_MAX
+
+/* Of a switch statement; see src/switch.rs. */
+struct switch_case {
+	uint32_t unit, offset;
 };
 
 #endif

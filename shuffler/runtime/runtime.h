@@ -37,6 +37,7 @@ struct object {
 	const struct fixup *fixups;
 	const struct row *rows;
 	const struct entry *entries;
+	const struct switch_case *cases;
 	const char *code;
 	u32 first_unit;		/* among those of all objects */
 };
@@ -193,7 +194,7 @@ extern const char gate_exit[], gate_end[];
 /* What the assembly calls */
 void on_signal(int signal, siginfo_t *info, struct ucontext *context);
 void on_syscall(struct registers *registers), on_after_clone(struct registers *registers);
-void on_original(struct registers *registers), on_setjmp(struct registers *registers);
+void on_original(struct registers *registers), on_new_setjmp(struct registers *registers);
 void on_reveal(struct registers *registers), on_conceal(struct registers *registers);
 void on_refuse(struct registers *registers), on_start(u64 *stack);
 void on_catch_up(struct registers *registers), run_shuffler(void), start(u64 *stack);

@@ -158,12 +158,18 @@ void on_original(struct registers *registers)
 	make_original(&walk, registers);
 }
 
-void on_setjmp(struct registers *registers)
+void on_new_setjmp(struct registers *registers)
 {
+	struct generation *generation = this_thread()->generation;
+	u64 *callers = (u64 *)(generation->gs + SLOT_CALLERS);
+	u32 encrypted = (&registers->return_address)[1];
 	struct walk walk;
 
-	if (make_original(&walk, registers))
-		allow_jump(this_thread()->generation, *walk.slot, walk.place);
+	if (!make_original(&walk, registers))
+		return;
+	allow_jump(generation, *walk.slot, walk.place);
+	__atomic_store_n(&callers[encrypted % CALLERS], (*walk.slot - arena) << 32 | encrypted,
+			 __ATOMIC_RELEASE);
 }
 
 /* This stops at a signal frame, and at what has been revealed already. */

@@ -99,6 +99,12 @@ impl<'a> Code<'a> {
         self.instructions.binary_search_by_key(&address, Decoded::start).ok()
     }
 
+    /// Padding counts, and so does the end of a function.
+    pub fn is_boundary(&self, address: u32) -> bool {
+        self.index_of(address).is_some()
+            || self.instructions.binary_search_by_key(&address, Decoded::end).is_ok()
+    }
+
     /// The unit and the instruction that start to run at this address
     pub fn find(&self, address: u32) -> Option<(usize, usize)> {
         let index = self.index_of(address)?;

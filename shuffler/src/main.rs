@@ -16,6 +16,7 @@ mod plan;
 mod program;
 mod refusal;
 mod role;
+mod switch;
 mod targets;
 mod template;
 mod translate;

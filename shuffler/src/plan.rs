@@ -4,6 +4,7 @@
 use crate::decode::Code;
 use crate::elf::Elf;
 use crate::refusal::{Refusal, Result};
+use crate::switch::Switches;
 use crate::targets::Targets;
 use crate::template::{Fixup, Template};
 use crate::translate::{Options, Translator};
@@ -12,6 +13,8 @@ use crate::unwind::Unwind;
 const MAGIC: u32 = u32::from_le_bytes(*b"shuf");
 const KEY: u32 = u32::MAX;
 const DATA: u32 = u32::MAX - 1;
+const ADDRESS: u32 = u32::MAX - 2;
+const NO_UNIT: u32 = u32::MAX;
 const ALIGNMENT: usize = 16;
 
 #[derive(Default)]
@@ -36,13 +39,14 @@ fn resolve(code: &Code, templates: &[Template], address: u32) -> Option<[u32; 2]
 pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
     let elf = Elf::read(bytes)?;
     let (code, unwind) = (Code::read(&elf)?, Unwind::read(&elf)?);
-    let targets = Targets::find(&elf, &code);
+    let (targets, switches) = (&Targets::find(&elf, &code), &Switches::find(&elf, &code));
     let translator =
-        Translator { elf: &elf, code: &code, unwind: &unwind, targets: &targets, options };
+        Translator { elf: &elf, code: &code, unwind: &unwind, targets, switches, options };
     let templates: Vec<Template> =
         (0..code.units.len()).map(|unit| translator.translate(unit)).collect::<Result<_>>()?;
 
-    let [mut units, mut fixups, mut rows, mut entries] = [(); 4].map(|()| Table::default());
+    let [mut units, mut fixups, mut rows, mut entries, mut cases] =
+        [(); 5].map(|()| Table::default());
     let mut text = Vec::new();
     for (unit, template) in templates.iter().enumerate() {
         units.push([code.start_of(unit), text.len() as u32, fixups.count, rows.count]);
@@ -56,6 +60,7 @@ pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
             let [to_unit, offset] = match fixup {
                 Fixup::Key => [KEY, 0],
                 Fixup::Data(address) => [DATA, address],
+                Fixup::Address(address) => [ADDRESS, address],
                 // A weak function that is absent. To go there faults, as it would without us.
                 Fixup::Call(0) | Fixup::Jump(0) => [DATA, 0],
                 Fixup::Call(to) => [code.find(to).ok_or_else(|| lost(to))?.0 as u32, 0],
@@ -81,8 +86,13 @@ pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
         }
     }
 
+    for &case in &switches.cases {
+        cases.push(resolve(&code, &templates, case).unwrap_or([NO_UNIT, 0]));
+    }
+
     let mut header = Table::default();
     header.push([MAGIC, elf.span, elf.alignment()?]);
-    header.push([units.count - 1, fixups.count, rows.count, entries.count]);
-    Ok([header.bytes, units.bytes, fixups.bytes, rows.bytes, entries.bytes, text].concat())
+    header.push([units.count - 1, fixups.count, rows.count, entries.count, cases.count]);
+    let tables = [header, units, fixups, rows, entries, cases].map(|table| table.bytes);
+    Ok([tables.concat(), text].concat())
 }

@@ -24,6 +24,13 @@ fn is_label(code: &Code, address: u32) -> bool {
     code.find(address).is_some_and(|(unit, index)| code.units[unit].start != index)
 }
 
+/// All of a table, and perhaps more. A case that cannot happen may lead past its function's end.
+pub fn cases_of(elf: &Elf, code: &Code, table: u32, origin: u32) -> Vec<u32> {
+    let entries = elf.data_from(table).as_chunks().0.iter();
+    let cases = entries.map(|entry| origin.wrapping_add(u32::from_le_bytes(*entry)));
+    cases.take_while(|&case| code.is_boundary(case)).collect()
+}
+
 impl Targets {
     pub fn find(elf: &Elf, code: &Code) -> Self {
         let mut targets = Self::default();
@@ -56,9 +63,7 @@ impl Targets {
         // A table holds distances from itself, or, as in vfprintf, from a label.
         for &table in &tables {
             for &origin in labels.iter().chain([&table]) {
-                let entries = elf.data_from(table).as_chunks().0.iter();
-                let cases = entries.map(|entry| origin.wrapping_add(u32::from_le_bytes(*entry)));
-                self.computed.extend(cases.take_while(|&case| code.find(case).is_some()));
+                self.computed.extend(cases_of(elf, code, table, origin));
             }
         }
         // Assembly such as __memmove_ssse3 adds to a label, to reach blocks that nothing else does.

@@ -2,6 +2,7 @@
 //! A unit's new code, and the instructions that are put into it.
 
 use crate::decode::Decoded;
+use crate::switch::{CASE_BYTES, Switch};
 use crate::unwind::{Base, Frame};
 
 /// Row flags, as in runtime/plan.h
@@ -12,6 +13,16 @@ pub const R11: u8 = 11;
 const RED_ZONE: i32 = 128;
 const GS: u8 = 0x65;
 const NOP: u8 = 0x90;
+const LONG_NOPS: [&[u8]; 8] = [
+    &[NOP],
+    &[0x66, NOP],
+    &[0x0f, 0x1f, 0x00],
+    &[0x0f, 0x1f, 0x40, 0],
+    &[0x0f, 0x1f, 0x44, 0, 0],
+    &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
+    &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
+    &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+];
 /// movl %esp, -8(%rsp), since a return leaves the plain address behind. A zero takes twice the bytes.
 const SCRUB: [u8; 4] = [0x89, 0x64, 0x24, 0xf8];
 const JUMP_TABLE: i32 = i32::MIN;
@@ -34,6 +45,8 @@ pub enum Hook {
 pub enum Fixup {
     Key,
     Data(u32),
+    /// Its low half, where the others are distances
+    Address(u32),
     Call(u32),
     /// It arrives after the encryption at a unit's start.
     Jump(u32),
@@ -69,6 +82,17 @@ impl Template {
         self.put(opcode);
         self.fixups.push((self.here(), fixup));
         self.put(&[0; 4]);
+    }
+
+    /// As GCC aligns a loop: to 16 bytes if that takes at most 10, or else to 8.
+    pub fn align(&mut self) {
+        let gap = self.bytes.len().wrapping_neg() % 16;
+        let mut left = if gap <= 10 { gap } else { gap - 8 };
+        while left > 0 {
+            let nop = LONG_NOPS[left.min(LONG_NOPS.len()) - 1];
+            self.put(nop);
+            left -= nop.len();
+        }
     }
 
     /// Describe the code from here on, unless the last row still does.
@@ -157,6 +181,19 @@ impl Template {
         let (modrm, table) = if call { (0x14, 0) } else { (0x24, JUMP_TABLE) };
         self.put(&[GS, 0x40 | register >> 3 << 1, 0xff, modrm, 0xc5 | (register & 7) << 3]);
         self.put(&table.to_le_bytes());
+    }
+
+    /// Go to the case at once if the table is the expected one, and otherwise go on.
+    pub fn shortcut(&mut self, switch: &Switch) {
+        let [base, index] = [switch.base, switch.index].map(|register| register.number() as u8);
+        let rex = 0x40 | index >> 3 << 1 | base >> 3;
+        let jump = [GS, rex, 0xff, 0xa4, 0xc0 | (index & 7) << 3 | base & 7];
+        let distance = (CASE_BYTES * switch.first_case).wrapping_sub(switch.table);
+        // cmpl $table, BASE; jne 1f; jmp *%gs:distance(BASE,INDEX,8); 1:
+        self.put_fixup(&[0x40 | base >> 3, 0x81, 0xf8 | base & 7], Fixup::Address(switch.table));
+        self.put(&[0x75, jump.len() as u8 + 4]);
+        self.put(&jump);
+        self.put(&distance.to_le_bytes());
     }
 
     /// A jump through memory, where any register and the red zone may be live. It is slow.

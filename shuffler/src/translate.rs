@@ -9,6 +9,7 @@ use crate::decode::{Code, Decoded};
 use crate::elf::Elf;
 use crate::refusal::{Refusal, Result};
 use crate::role::Role;
+use crate::switch::Switches;
 use crate::targets::Targets;
 use crate::template::{Fixup, Hook, PINNED, R11, Template};
 use crate::unwind::{Base, Frame, Unwind};
@@ -30,6 +31,7 @@ pub struct Translator<'a> {
     pub code: &'a Code<'a>,
     pub unwind: &'a Unwind,
     pub targets: &'a Targets,
+    pub switches: &'a Switches,
     pub options: Options,
 }
 
@@ -117,6 +119,11 @@ impl Pass<'_> {
         self.flags = if pinned { PINNED } else { 0 };
         self.out.mark(decoded.start(), self.frame, self.flags);
 
+        if let Some(switch) = self.of.switches.at.get(&index).filter(|_| !pinned) {
+            self.out.shortcut(switch);
+            self.out.mark(decoded.start(), self.frame, self.flags);
+        }
+
         let uses_gs = instruction.segment_prefix() == Register::GS;
         if !self.of.options.is_runtime && (uses_gs || instruction.mnemonic() == Mnemonic::Wrgsbase)
         {
@@ -130,6 +137,13 @@ impl Pass<'_> {
         match instruction.flow_control() {
             _ if instruction.mnemonic() == Mnemonic::Syscall => self.system_call(decoded),
             _ if uses_gs => self.out.copy_from(decoded, 0),
+            // The compiler's padding no longer aligns what follows it.
+            _ if instruction.mnemonic() == Mnemonic::Nop => {
+                let next = self.of.code.instructions.get(index + 1);
+                if decoded.end().is_multiple_of(8) && next.is_some_and(|next| !next.is_padding()) {
+                    self.out.align();
+                }
+            }
             FlowControl::Call if calls => {
                 self.out.put_fixup(&[0xe8], Fixup::Call(instruction.near_branch_target() as u32));
             }

@@ -36,7 +36,8 @@ def assert_as_native(run, *argv, **options):
 
 @pytest.mark.parametrize("linking", ["static", "dynamic"])
 @pytest.mark.parametrize(
-    "name", ["children.c", "exceptions.cc", "exits.cc", "signals.c", "threads.c", "waits.c"]
+    "name",
+    ["children.c", "exceptions.cc", "exits.cc", "signals.c", "switches.c", "threads.c", "waits.c"],
 )
 def test_our_own_programs(run, compiled, name, linking):
     assert shuffles(assert_as_native(run, compiled(name, linking))) >= 2

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only
+//! Switch statements. One that looked up its case and then that case's place would wait for two
+//! loads, so each table gets a hidden copy that holds the places.
+
+use std::collections::BTreeMap;
+
+use iced_x86::{Code as Opcode, Instruction, Mnemonic, OpKind, Register};
+
+use crate::decode::{Code, Decoded};
+use crate::elf::Elf;
+use crate::targets::cases_of;
+
+pub const CASE_BYTES: u32 = 8;
+
+pub struct Switch {
+    /// A guess at what `base` holds, which the new code has to check
+    pub table: u32,
+    pub base: Register,
+    pub index: Register,
+    /// Where in `Switches::cases` the copy starts
+    pub first_case: u32,
+}
+
+#[derive(Default)]
+pub struct Switches {
+    /// By the index of the instruction that reads the table
+    pub at: BTreeMap<usize, Switch>,
+    pub cases: Vec<u32>,
+}
+
+/// movslq (BASE,INDEX,4), CASE; add BASE, CASE; jmp *CASE. No compiler uses CASE after that.
+fn is_dispatch([load, add, jump]: [&Instruction; 3]) -> bool {
+    let (base, case) = (load.memory_base(), load.op0_register());
+    load.code() == Opcode::Movsxd_r64_rm32
+        && load.op1_kind() == OpKind::Memory
+        && (load.memory_index_scale(), load.memory_displacement64()) == (4, 0)
+        && base.is_gpr64()
+        && load.memory_index().is_gpr64()
+        && load.segment_prefix() == Register::None
+        && base != case
+        && add.mnemonic() == Mnemonic::Add
+        && (add.op0_register(), add.op1_register()) == (case, base)
+        && jump.code() == Opcode::Jmp_rm64
+        && jump.op0_register() == case
+}
+
+fn last_address_in(register: Register, before: &[Decoded]) -> Option<u32> {
+    let mut instructions = before.iter().rev().map(|each| &each.instruction);
+    let lea = instructions.find(|each| {
+        each.code() == Opcode::Lea_r64_m
+            && each.op0_register() == register
+            && each.is_ip_rel_memory_operand()
+    });
+    lea.map(|lea| lea.ip_rel_memory_address() as u32)
+}
+
+impl Switches {
+    pub fn find(elf: &Elf, code: &Code) -> Self {
+        let (mut found, mut copies) = (Self::default(), BTreeMap::new());
+        for unit in &code.units {
+            for at in unit.start..unit.end.saturating_sub(2) {
+                let three = [0, 1, 2].map(|i| &code.instructions[at + i].instruction);
+                if !is_dispatch(three) {
+                    continue;
+                }
+                let (base, index) = (three[0].memory_base(), three[0].memory_index());
+                let Some(table) = last_address_in(base, &code.instructions[unit.start..at]) else {
+                    continue;
+                };
+                if let Some(first_case) =
+                    *copies.entry(table).or_insert_with(|| found.copy(elf, code, table))
+                {
+                    found.at.insert(at, Switch { table, base, index, first_case });
+                }
+            }
+        }
+        found
+    }
+
+    /// The copies have as much room as the file's image.
+    fn copy(&mut self, elf: &Elf, code: &Code, table: u32) -> Option<u32> {
+        let (first, cases) = (self.cases.len(), cases_of(elf, code, table, table));
+        let fits = first + cases.len() <= (elf.span / CASE_BYTES) as usize;
+        (fits && !cases.is_empty()).then(|| {
+            self.cases.extend(cases);
+            first as u32
+        })
+    }
+}
