@@ -21,18 +21,17 @@ FILE_BYTES = 8192
 CLOSING_SECONDS = 2
 KERNEL_MAP = 0xFFFFFFFF80000000
 
+# Those that an emulator runs in seconds, and whose results do not depend on its speed
 SELFTESTS = """
-x86/syscall_nt x86/single_step_syscall x86/mov_ss_trap
-x86/fsgsbase x86/syscall_numbering x86/corrupt_xstate_header x86/sigaltstack
-clone3/clone3 clone3/clone3_clear_sighand core/close_range_test exec/null-argv
-exec/recursion-depth filelock/ofdlocks filesystems/epoll/epoll_wakeup_test
-mincore/mincore_selftest mm/map_populate mm/map_fixed_noreplace mm/mremap_dontunmap
-mm/mlock2-tests net/socket net/reuseaddr_conflict net/psock_snd net/sk_bind_sendto_listen
-net/af_unix/msg_oob net/af_unix/unix_connect pidfd/pidfd_open_test pidfd/pidfd_wait
-pidfd/pidfd_poll_test proc/fd-001-lookup proc/fd-002-posix-eq proc/proc-self-syscall
-proc/proc-self-wchan proc/proc-uptime-001 proc/self proc/thread-self ptrace/peeksiginfo
-ptrace/get_syscall_info ptrace/vmaccess sigaltstack/sas syscall_user_dispatch/sud_test
-timers/nanosleep timers/posix_timers timers/mqueue-lat
+x86/syscall_nt x86/single_step_syscall x86/mov_ss_trap x86/fsgsbase x86/corrupt_xstate_header
+x86/sigaltstack clone3/clone3 clone3/clone3_clear_sighand core/close_range_test exec/null-argv
+exec/recursion-depth filelock/ofdlocks mincore/mincore_selftest mm/map_populate
+mm/map_fixed_noreplace mm/mremap_dontunmap mm/mlock2-tests net/socket net/reuseaddr_conflict
+net/psock_snd net/sk_bind_sendto_listen net/af_unix/msg_oob net/af_unix/unix_connect
+pidfd/pidfd_open_test pidfd/pidfd_wait proc/fd-001-lookup proc/fd-002-posix-eq
+proc/proc-self-syscall proc/proc-self-wchan proc/proc-uptime-001 proc/self proc/thread-self
+ptrace/peeksiginfo ptrace/get_syscall_info sigaltstack/sas syscall_user_dispatch/sud_test
+timers/nanosleep
 """
 # Lines of TAP, and of the x86 tests' own format
 VERDICT = re.compile(r"^(?:(?:not )?ok \d+(?:.*# (?:SKIP|XFAIL))?|\[(?:OK|FAIL|SKIP)\])", re.M)
@@ -80,21 +79,20 @@ def test_the_kernels_selftests_give_the_same_results_bound_and_unbound(testbed, 
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(compile_one, SELFTESTS.split()))
 
-    testbed.boot("split")
-    inside = testbed.server.put(folder)
-
     def results(through):
-        found = {}
+        """Each gets its own boot, since some tests leave a socket file or a changed device."""
+        testbed.boot("split")
+        inside, found = testbed.server.put(folder), {}
         for test in sorted(path.name for path in folder.iterdir()):
             done = testbed.server.run([*through, f"{inside}/{test}"], timeout=200)
             found[test] = done.status, sorted(VERDICT.findall(done.stdout))
+        testbed.check_kernel_log()
         return found
 
     unbound, bound = results([]), results(AS_BOUND)
     print({name: (status, len(cases)) for name, (status, cases) in unbound.items()})
     assert bound == unbound
     assert sum(status == 0 for status, _ in bound.values()) >= 30
-    testbed.check_kernel_log()
 
 
 def test_no_twin_calls_a_base_function_once_the_kernel_has_patched_itself(testbed):
