@@ -16,12 +16,17 @@ MAX_CPUS = 64  # CONFIG_NR_CPUS in kernel-src/configs/base.config
 
 _MAX_RANGE = 1000
 _SERVER_MIB_PER_CPU = 512
+_ON_REQUEST = {"SHUFFLER", "SPLIT"}  # They would double a first run's time, builds and all.
 
 
 def known_tests() -> list[str]:
     """The experiments' names: one for each folder under benchmark/."""
     folders = data_dir("benchmark").glob("[A-Za-z]*")
     return sorted(folder.name.upper() for folder in folders if folder.is_dir())
+
+
+def _default_tests() -> list[str]:
+    return [name for name in known_tests() if name not in _ON_REQUEST]
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
@@ -121,7 +126,7 @@ class Settings(BaseModel):
         Field(min_length=1),
         BeforeValidator(_as_words),
         AfterValidator(_unique),
-    ] = Field(default_factory=known_tests)
+    ] = Field(default_factory=_default_tests)
     full: bool = False
     periods_ms: Counts = [20, 5, 1]
     repeats: Count | None = None

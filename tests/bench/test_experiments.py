@@ -21,10 +21,7 @@ pytestmark = pytest.mark.vm
 
 FIGURES = """fig5a fig5b fig5c fig5d fig6 fig7 fig8 fig9 fig10 table2
     scale scale-profile exposure moves control flare-fig8 flare-fig9 flare-costs syscalls
-    boot-fig3 boot-fig4 boot-fig5 boot-fig6 boot-fig9 boot-memory boot-loader
-    split-table2 split-fig3 split-fig4
-    shuffler-fig5 shuffler-fig6 shuffler-fig7 shuffler-fig8 shuffler-fig9 shuffler-fig10
-    shuffler-fig11"""
+    boot-fig3 boot-fig4 boot-fig5 boot-fig6 boot-fig9 boot-memory boot-loader"""
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from adelie.configfile import load_settings
 from adelie.errors import AdelieError
-from adelie.settings import Settings
+from adelie.settings import Settings, known_tests
 from adelie.testbed import open_testbed
 
 
@@ -24,6 +24,7 @@ def load(tmp_path_factory):
 def test_every_name_is_optional(load):
     assert load("") == Settings()
     assert {"IOCTL", "APACHE"} <= set(Settings().tests_to_run)
+    assert set(known_tests()) - set(Settings().tests_to_run) == {"SHUFFLER", "SPLIT"}
 
 
 @given(
