@@ -18,7 +18,7 @@ from adelie.report.compare import run_compare
 from adelie.report.controls import controls
 from adelie.report.verdicts import Verdict, find
 from adelie.results import store
-from adelie.settings import Settings
+from adelie.settings import Settings, known_tests
 
 CLAIMS = {claim.id: claim for claim in read_claims()}
 ENOUGH = {"repeats": 10, "periods_ms": [20, 5, 1]}
@@ -30,7 +30,7 @@ def finding(run, name):
 
 @pytest.mark.parametrize("full", [False, True])
 def test_every_claim_names_what_its_experiment_measures(full):
-    plans = {plan.name: plan for plan in new_run(Settings(), [], full).plans}
+    plans = {plan.name: plan for plan in new_run(Settings(), known_tests(), full).plans}
     assert len(CLAIMS) == len(read_claims())
     for claim in CLAIMS.values():
         for margin in claim.margins:
