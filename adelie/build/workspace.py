@@ -17,7 +17,8 @@ from adelie.errors import AdelieError
 
 OBJECT_TREE_BYTES = cache.GIB // 2
 
-_TYPICAL_OBJECTS = 1310  # What base.config compiles; only the progress estimate uses it.
+# What base.config and small.config compile; only the progress estimate uses these.
+_SERVER_OBJECTS, _MICROVM_OBJECTS = 1330, 700
 _KBUILD_STEP = re.compile(r"  ([A-Z][A-Z0-9_]+)(?: \[M\])? +\S")
 _MAKE_CHATTER = re.compile(r"make(\[\d+\])?: (Entering|Leaving|\*\*\* Waiting|Target .* not rem)")
 _FAILED_OBJECT = re.compile(r"make(?:\[\d+\])?: \*\*\* \[.*: (\S+\.o)\] Error")
@@ -120,7 +121,8 @@ class Workspace:
             self._configure()
             if not recipe.defaults and not (self.objects / "vmlinux").exists():
                 compiled = sum(1 for _ in self.objects.rglob("*.o"))
-                work.total = max(_TYPICAL_OBJECTS - compiled, 0)
+                typical = _SERVER_OBJECTS if "CONFIG_PCI" in recipe.options else _MICROVM_OBJECTS
+                work.total = max(typical - compiled, 0)
             failure = f"The {recipe.name} kernel does not compile."
             persist = ["--keep-going", "KBUILD_MODPOST_WARN=1"] if recipe.keep_going else []
             if recipe.only is None:
