@@ -14,7 +14,7 @@ from adelie.torture import Torture, leaks, run_torture
     ("kernel", "minutes", "flare"),
     [
         ("kaslr", 1, "off"),
-        ("kaslr", 0.5, "on"),
+        pytest.param("kaslr", 0.5, "on", marks=pytest.mark.slow),
         pytest.param("kaslr", 30, "off", marks=pytest.mark.slow),
         pytest.param("kaslr", 10, "on", marks=pytest.mark.slow),
         pytest.param("kaslr-debug", 10, "off", marks=pytest.mark.slow),
@@ -44,6 +44,7 @@ def test_the_leak_check(after, found):
 
 
 @pytest.mark.vm
+@pytest.mark.slow
 def test_wrong_data_fails_the_torture_and_stops_it(settings, monkeypatch):
     set_up = Torture.set_up
 

@@ -19,7 +19,11 @@ def audit(adelie, status, *arguments):
     return json.loads(done.stdout)
 
 
-@pytest.mark.parametrize("paging", ["no5lvl", "pti=on"], ids=["four-levels", "most-levels"])
+@pytest.mark.parametrize(
+    "paging",
+    [pytest.param("no5lvl", marks=pytest.mark.slow), "pti=on"],
+    ids=["four-levels", "most-levels"],
+)
 def test_flare_looks_the_same_across_boots_loads_and_moves(adelie, paging):
     report = audit(adelie, 0, "--stops=15", f"--append={paging}")
     ranges = report["ranges"]
@@ -49,6 +53,7 @@ def test_without_flare_the_kernel_and_each_driver_are_found(adelie):
     assert set(ranges["Moving range"]["found"]) >= DRIVERS
 
 
+@pytest.mark.slow
 def test_the_stock_kernel_fails_and_the_table_says_where_it_is(adelie):
     done = adelie("audit", "--kernel=vanilla", "--stops=0")
     assert done.returncode == 3, done.stderr

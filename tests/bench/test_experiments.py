@@ -74,6 +74,7 @@ def test_every_direct_read_reaches_the_disk(ready):
     assert reads >= int(counted) > 0
 
 
+@pytest.mark.slow
 def test_queries_reach_the_disk_and_a_dead_database_gives_no_number(ready, testbed):
     experiment = ready("MYSQL")
     with moving(testbed.server, experiment.plan.modules, 20):
@@ -91,6 +92,7 @@ def test_queries_reach_the_disk_and_a_dead_database_gives_no_number(ready, testb
         measure(experiment, concurrency=2)
 
 
+@pytest.mark.slow
 def test_the_compile_makes_kernel_objects_and_a_failed_one_is_no_sample(ready, testbed):
     experiment = ready("KERNBENCH", "vanilla")
     assert measure(experiment, load=1)[0]["system"] > 0
@@ -113,6 +115,7 @@ def test_exposure_sees_the_range_and_the_period_and_needs_moves(ready, testbed):
         measure(experiment)
 
 
+@pytest.mark.slow
 def test_many_modules_move_on_reused_page_tables_and_can_be_profiled(ready, testbed):
     experiment, server = ready("SCALE"), testbed.server
 
@@ -151,6 +154,7 @@ def test_the_two_scripts_give_every_figure_and_the_counts_give_verdicts(adelie_c
     assert {row["verdict"] for row in counted} <= {"holds", "does not hold"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flare", "bases_left", "dummy"), [("on", 100, 32), ("off", 0.2, 0)])
 def test_flare_sees_the_cover_and_counts_its_costs(
     settings, testbed, tmp_path, flare, bases_left, dummy

@@ -48,6 +48,7 @@ def wait_for_a_sample_and_two_guests(bench, results):
     pytest.fail(f"adelie bench took no sample:\n{bench.stderr.read()}")
 
 
+@pytest.mark.slow
 def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
     testbed.prepare(["vanilla", "kaslr"])
     program, _, host_config = adelie_command

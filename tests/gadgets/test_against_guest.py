@@ -46,7 +46,7 @@ def counted(adelie, *paths):
     return [row["gadgets"] for row in json.loads(done.stdout)["files"]]
 
 
-@pytest.mark.parametrize("name", ["e1000", "nvme", "ext4"])
+@pytest.mark.parametrize("name", ["e1000", "nvme", pytest.param("ext4", marks=pytest.mark.slow)])
 def test_a_modules_count_is_near_that_of_its_running_code(kernel, dump, adelie, ropper_count, name):
     text = dump(f"target=$(cat /sys/module/{name}/sections/.gnu.linkonce.this_module)")
     (path,) = kernel.folder.rglob(f"{name}.ko")

@@ -90,6 +90,7 @@ def test_a_panic_fails_with_the_console_unless_it_is_expected(provoke):
     assert provoke("panic", "--expect", "asked to panic").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_hang_fails_with_a_backtrace_of_where(provoke):
     done = provoke("hang", "--timeout", "0")
     assert done.returncode == 125
