@@ -20,6 +20,7 @@ _FOLDER = "/sys/kernel/split"
 _SSH_PORT = "2222"
 _PAGE_BYTES = 4096
 _UNUSED_UID = 60999
+CLOSING_SECONDS = 2  # The gates stay open for a second after the last binding has gone.
 AS_BOUND = ["sh", "-ec", 'echo 1 >/proc/self/split_harden; exec "$@"', "sh"]
 # Bound workers stay bound, so each variant gets new ones.
 _STOP_APACHE = f"""
@@ -53,6 +54,8 @@ def bind(testbed: Testbed, what: Sequence[str]) -> None:
         names = testbed.server.run(addresses, check=True).stdout.split()[1:2]
     script = f'echo "$@" >{_FOLDER}/hdn_napi_if_list'
     testbed.server.run(["sh", "-c", script, "sh", *names], check=True)
+    if not what:
+        testbed.server.run(["sleep", str(CLOSING_SECONDS)], check=True)
 
 
 def workers_bound(testbed: Testbed) -> set[bool]:

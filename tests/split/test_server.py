@@ -10,7 +10,7 @@ import pytest
 from adelie.experiments import apache
 from adelie.experiments.ab import run_ab
 from adelie.experiments.calls import Calls
-from adelie.experiments.split import AS_BOUND, bind, workers_bound
+from adelie.experiments.split import AS_BOUND, CLOSING_SECONDS, bind, workers_bound
 from adelie.twins import code
 from adelie.twins.image import load_image
 
@@ -18,7 +18,6 @@ pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
 SOAK_MINUTES = 10
 FILE_BYTES = 8192
-CLOSING_SECONDS = 2
 KERNEL_MAP = 0xFFFFFFFF80000000
 
 # Those that an emulator runs in seconds, and whose results do not depend on its speed
@@ -134,7 +133,7 @@ def test_the_gate_is_one_nop_until_something_is_bound_and_after(testbed, tmp_pat
         bind(testbed, [what])
         assert vanilla + 1 < count(after=CLOSING_SECONDS) <= vanilla + 5
         bind(testbed, [])
-        assert count(after=CLOSING_SECONDS) == vanilla + 1
+        assert count() == vanilla + 1
 
     # Bound tasks let go of it when they end, and an interface when it goes.
     calls.measure("icount", through=AS_BOUND)
