@@ -33,7 +33,8 @@ def _bars(panel: Axes, run: Run, summary: Summary, axis_label: str, shown: Shown
             )
     if cells:
         horizontal(panel, [metric.label for metric in metrics])
-    what = "Instructions" if summary.series.clock == "icount" else "Time"
+    timed = "Throughput" if all(metric.unit.endswith("/s") for metric in metrics) else "Time"
+    what = "Instructions" if summary.series.clock == "icount" else timed
     panel.set_title(f"{what} ({wording.accelerator(run, summary.series.clock)})")
     panel.set_xlabel(axis_label)
     panel.use_sticky_edges = False
