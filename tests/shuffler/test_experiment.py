@@ -13,6 +13,7 @@ from adelie.experiments.base import SampleError
 from adelie.experiments.native import parse_stats
 from adelie.experiments.nginx import parse_load
 from adelie.experiments.shuffler import Work
+from adelie.plot import run_plot
 from adelie.shuffle import Shuffling
 
 DATA = Path(__file__).parents[1] / "bench/data"
@@ -76,11 +77,16 @@ def test_it_runs_with_no_guest(settings, tmp_path):
     (plan,) = run.plans
     (series,) = plan.series
     plan.options |= {"seconds": 1, "server_seconds": 1}
-    series.repeats, series.variants = 1, [series.variants[0], series.variants[-1]]
+    series.repeats = 1
+    series.variants = [v for v in series.variants if v.name in ("native", "50ms", "5ms")]
     runner = Runner(run, None, tmp_path)
     runner.build()
     runner.measure(tmp_path)
-    native, shuffled = (sample.values for sample in run.samples)
+    native, _, shuffled = (sample.values for sample in run.samples)
     assert min(shuffled.values()) > 0
     assert native["cpu"] == native["shuffle"] == 0
     assert shuffled["memory"] > native["memory"]
+
+    run_plot(settings, tmp_path, tmp_path / "plots")
+    drawn = {path.stem for path in tmp_path.glob("plots/*.pdf")}
+    assert drawn == {f"shuffler-fig{number}" for number in range(5, 12)}
