@@ -26,7 +26,7 @@ static u32 epoch;
 /* The generation before the newest, until no thread is left in it */
 static struct leaving {
 	struct generation *generation;
-	u64 since;
+	u64 waited;
 	bool reported;
 } leaving;
 
@@ -135,14 +135,19 @@ static bool nudge_all(void)
  */
 static void finish_shuffle(void)
 {
+	u64 last = read_clock(CLOCK_MONOTONIC);
+
 	move_self(&self);
 	if (self.generation != newest)
 		die("the shuffling thread cannot move itself.");
 
 	for (bool first = true; !nudge_all(); first = false) {
-		u64 waited = read_clock(CLOCK_MONOTONIC) - leaving.since;
+		u64 now = read_clock(CLOCK_MONOTONIC);
+		/* The whole process may have been stopped, for which no thread is to blame. */
+		u64 waited = leaving.waited += now - last < SECOND / 10 ? now - last : SECOND / 10;
 		struct timespec pause = { .tv_nsec = waited < SECOND / 4 ? RETRY_NS : 50 * RETRY_NS };
 
+		last = now;
 		if (waited > SECOND && !leaving.reported) {
 			say("shuffling is held up: a thread has stayed where it cannot be moved.");
 			leaving.reported = true;
@@ -162,7 +167,6 @@ static void shuffle(void)
 {
 	leaving = (struct leaving){ newest };
 	__atomic_store_n(&newest, make_generation(), __ATOMIC_SEQ_CST);
-	leaving.since = read_clock(CLOCK_MONOTONIC);
 	finish_shuffle();
 }
 

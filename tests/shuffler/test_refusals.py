@@ -116,6 +116,11 @@ def test_at_run_time(run, compiled, misdeed, status, message):
     assert (done.returncode, message in done.stderr) == (status, True), done.stderr
 
 
+def test_a_stopped_process_is_not_held_up(run, compiled):
+    done = run(compiled("misdeeds.c"), "stop", period_ms=5)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_dlopen_takes_only_a_library_that_was_named(adelie, compiled, tmp_path):
     source = "int answer(void) { return usleep(50000) + 42; }"
     library = gcc(tmp_path / "plugin.so", source, "-shared", "-fPIC")

@@ -24,6 +24,15 @@ static void *wait_long(void *unused)
 	return (void *)(long)sleep(20);
 }
 
+/* Stop the process within a shuffle. The main thread has to be free to take the signal. */
+static void *stop_all(void *unused)
+{
+	if (!vfork())
+		_exit(usleep(100000) || kill(getppid(), SIGSTOP) || sleep(2) ||
+		      kill(getppid(), SIGCONT) || usleep(100000));
+	return NULL;
+}
+
 __attribute__((noipa)) static int innermost(volatile int *pointer)
 {
 	return *pointer;
@@ -94,6 +103,8 @@ int main(int argc, char **argv)
 			_exit(sleep(2));
 		return 0;
 	}
+	if (IS("stop"))
+		return pthread_create(&thread, NULL, stop_all, NULL) || pthread_join(thread, NULL);
 	if (IS("exec"))
 		return execvp(argv[2], argv + 2) ? errno : 0;
 	if (IS("crash"))
