@@ -38,6 +38,7 @@ struct row {
 	int32_t frame;
 	int16_t saved_bp;
 	uint8_t base, flags;
+	uint32_t caller;	/* in a copy that src/inline.rs has chosen, the end of the call */
 };
 
 /* Where an indirect branch may lead. It may be a call if this is a unit's start. */

@@ -134,6 +134,8 @@ void print_backtrace(u64 *slot, u64 bp)
 		if (walk.row && object != &objects[RUNTIME])
 			say("  #%d %s 0x%x", (u64)i++, object->path,
 			    original_of(&walk) - object->base - !walk.interrupted);
+		if (walk.row && walk.row->caller)
+			say("  #%d %s 0x%x", (u64)i++, object->path, (u64)walk.row->caller - 1);
 		if (is_last(&walk))
 			break;
 	}

@@ -11,11 +11,14 @@
 mod cache;
 mod decode;
 mod elf;
+mod inline;
+mod labels;
 mod libgcc;
 mod plan;
 mod program;
 mod refusal;
 mod role;
+mod site;
 mod switch;
 mod targets;
 mod template;

@@ -3,6 +3,7 @@
 
 use crate::decode::Code;
 use crate::elf::Elf;
+use crate::inline::Inlines;
 use crate::refusal::{Refusal, Result};
 use crate::switch::Switches;
 use crate::targets::Targets;
@@ -40,8 +41,10 @@ pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
     let elf = Elf::read(bytes)?;
     let (code, unwind) = (Code::read(&elf)?, Unwind::read(&elf)?);
     let (targets, switches) = (&Targets::find(&elf, &code), &Switches::find(&elf, &code));
+    // The runtime counts on its own calls.
+    let inlines = &if options.is_runtime { Inlines::default() } else { Inlines::find(&elf, &code) };
     let translator =
-        Translator { elf: &elf, code: &code, unwind: &unwind, targets, switches, options };
+        Translator { elf: &elf, code: &code, unwind: &unwind, targets, switches, inlines, options };
     let templates: Vec<Template> =
         (0..code.units.len()).map(|unit| translator.translate(unit)).collect::<Result<_>>()?;
 
@@ -63,7 +66,10 @@ pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
                 Fixup::Address(address) => [ADDRESS, address],
                 // A weak function that is absent. To go there faults, as it would without us.
                 Fixup::Call(0) | Fixup::Jump(0) => [DATA, 0],
-                Fixup::Call(to) => [code.find(to).ok_or_else(|| lost(to))?.0 as u32, 0],
+                Fixup::Call(to) => {
+                    let (unit, _) = code.find(to).ok_or_else(|| lost(to))?;
+                    [unit as u32, templates[unit].side_entrances.get(&to).copied().unwrap_or(0)]
+                }
                 Fixup::Jump(to) => resolve(&code, &templates, to).ok_or_else(|| lost(to))?,
             };
             fixups.push([at, to_unit, offset]);
@@ -72,7 +78,7 @@ pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
             let frame = row.frame;
             let rest =
                 u32::from(frame.saved_bp as u16) | (frame.base as u32) << 16 | row.flags << 24;
-            rows.push([row.offset, row.original, frame.offset as u32, rest]);
+            rows.push([row.offset, row.original, frame.offset as u32, rest, row.caller]);
         }
     }
     let code_end = code.instructions.last().map_or(0, |last| last.end());

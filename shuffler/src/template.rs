@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 //! A unit's new code, and the instructions that are put into it.
 
+use std::collections::BTreeMap;
+
 use crate::decode::Decoded;
 use crate::switch::{CASE_BYTES, Switch};
 use crate::unwind::{Base, Frame};
@@ -10,6 +12,7 @@ pub const RETURN_SITE: u32 = 1;
 pub const PINNED: u32 = 2;
 
 pub const R11: u8 = 11;
+pub const JMP: u8 = 0xe9;
 const RED_ZONE: i32 = 128;
 const GS: u8 = 0x65;
 const NOP: u8 = 0x90;
@@ -57,6 +60,8 @@ pub struct Row {
     pub original: u32,
     pub frame: Frame,
     pub flags: u32,
+    /// In a function's copy, the end of the call that it stands for. Elsewhere 0.
+    pub caller: u32,
 }
 
 #[derive(Default)]
@@ -67,6 +72,8 @@ pub struct Template {
     pub rows: Vec<Row>,
     /// Where each original instruction now starts
     pub offsets: Vec<u32>,
+    /// Where a call to an original address within the unit arrives
+    pub side_entrances: BTreeMap<u32, u32>,
 }
 
 impl Template {
@@ -97,14 +104,23 @@ impl Template {
 
     /// Describe the code from here on, unless the last row still does.
     pub fn mark(&mut self, original: u32, frame: Frame, flags: u32) {
-        let offset = self.here();
+        self.add_row(Row { offset: self.here(), original, frame, flags, caller: 0 });
+    }
+
+    pub fn mark_inlined(&mut self, original: u32, frame: Frame, caller: u32) {
+        self.add_row(Row { offset: self.here(), original, frame, flags: 0, caller });
+    }
+
+    fn add_row(&mut self, row: Row) {
+        let Row { offset, original, frame, flags, caller } = row;
         self.rows.pop_if(|last| last.offset == offset);
         let continues = self.rows.last().is_some_and(|last| {
             let in_step = original.wrapping_sub(last.original) == offset - last.offset;
-            in_step && last.frame == frame && last.flags == flags && flags & RETURN_SITE == 0
+            let alike = (last.frame, last.flags, last.caller) == (frame, flags, caller);
+            in_step && alike && flags & RETURN_SITE == 0
         });
         if !continues {
-            self.rows.push(Row { offset, original, frame, flags });
+            self.rows.push(row);
         }
     }
 
@@ -126,6 +142,12 @@ impl Template {
         if self.encrypts {
             self.put_fixup(&[0x48, 0x81, 0x34, 0x24], Fixup::Key);
         }
+    }
+
+    pub fn side_entrance(&mut self, original: u32, frame: Frame) {
+        self.side_entrances.insert(original, self.here());
+        self.mark(original, frame, 0);
+        self.xor_return_address();
     }
 
     pub fn after_call(&mut self, original: u32, frame: Frame, flags: u32) {

@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
 //! Turn one unit into code that can run anywhere. Most instructions are copied as they are.
 
-use std::collections::BTreeSet;
-
 use iced_x86::{Code as Opcode, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 use crate::decode::{Code, Decoded};
 use crate::elf::Elf;
+use crate::inline::Inlines;
+use crate::labels::{Label, Labels, Opcodes};
 use crate::refusal::{Refusal, Result};
 use crate::role::Role;
+use crate::site::Site;
 use crate::switch::Switches;
 use crate::targets::Targets;
-use crate::template::{Fixup, Hook, PINNED, R11, Template};
+use crate::template::{Fixup, Hook, JMP, PINNED, R11, Template};
 use crate::unwind::{Base, Frame, Unwind};
 
 const AT_ENTRY: Frame = Frame { base: Base::Sp, offset: 8, saved_bp: 0 };
 const OUTERMOST: Frame = Frame { base: Base::Outermost, offset: 0, saved_bp: 0 };
-const JMP: u8 = 0xe9;
 const UD2: [u8; 2] = [0x0f, 0x0b];
 
 #[derive(Clone, Copy, Hash)]
@@ -32,15 +32,8 @@ pub struct Translator<'a> {
     pub unwind: &'a Unwind,
     pub targets: &'a Targets,
     pub switches: &'a Switches,
+    pub inlines: &'a Inlines,
     pub options: Options,
-}
-
-/// A branch within the unit. Its distance ends at `end`.
-struct Local {
-    source: usize,
-    end: u32,
-    target: usize,
-    skipped: u32,
 }
 
 /// One attempt at a unit
@@ -48,9 +41,8 @@ struct Pass<'a> {
     of: &'a Translator<'a>,
     unit: usize,
     role: Role,
-    /// The branches that an earlier pass found too far for one byte
-    long: &'a BTreeSet<usize>,
-    locals: Vec<Local>,
+    labels: &'a mut Labels,
+    sites: Vec<Site<'a>>,
     out: Template,
     frame: Frame,
     flags: u32,
@@ -68,7 +60,7 @@ fn reads_return_address(instruction: &Instruction, frame: Frame) -> bool {
         && !matches!(instruction.mnemonic(), Mnemonic::Lea | Mnemonic::Nop)
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
     fn refuse(&self, decoded: &Decoded, what: &str) -> Result<()> {
         Err(Refusal::unknown(&self.of.elf.describe(decoded.start()), what))
     }
@@ -83,6 +75,7 @@ impl Pass<'_> {
         for index in range.clone() {
             let decoded = &code.instructions[index];
             self.out.offsets.push(self.out.here());
+            self.labels.place(Label::Own(index, 0), &self.out);
             match self.role {
                 Role::Unwinder if index == range.start => {
                     self.out.hook(Hook::CatchUp, start, AT_ENTRY, 0);
@@ -103,6 +96,14 @@ impl Pass<'_> {
                 Some(_) => self.out.put_fixup(&[JMP], Fixup::Jump(last.end())),
                 None => self.out.put(&UD2),
             }
+        }
+        for site in &self.sites {
+            site.put_rest(&mut self.out, self.labels);
+        }
+        for &exit in self.of.inlines.exits.range(range.start + 1..range.end) {
+            let address = code.instructions[exit].start();
+            self.out.side_entrance(address, AT_ENTRY);
+            self.labels.branch(&Opcodes::jump(), Label::Own(exit, 0), &mut self.out);
         }
         Ok(())
     }
@@ -134,6 +135,12 @@ impl Pass<'_> {
             return self.refuse(decoded, "has no unwind data");
         }
 
+        if let Some(site) = self.site(index).filter(|_| !pinned) {
+            site.put_usual(&mut self.out, self.labels);
+            self.sites.push(site);
+            return Ok(());
+        }
+
         match instruction.flow_control() {
             _ if instruction.mnemonic() == Mnemonic::Syscall => self.system_call(decoded),
             _ if uses_gs => self.out.copy_from(decoded, 0),
@@ -149,7 +156,7 @@ impl Pass<'_> {
             }
             FlowControl::IndirectCall | FlowControl::IndirectBranch => self.indirect(decoded)?,
             FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
-                self.branch(index, decoded);
+                self.branch(decoded);
             }
             FlowControl::XbeginXabortXend if instruction.mnemonic() == Mnemonic::Xbegin => {
                 let target = instruction.near_branch_target() as u32;
@@ -175,6 +182,14 @@ impl Pass<'_> {
             self.out.after_call(decoded.end(), self.frame, self.flags);
         }
         Ok(())
+    }
+
+    fn site(&self, call: usize) -> Option<Site<'a>> {
+        let (code, frame) = (self.of.code, self.frame);
+        let instruction =
+            Some(&code.instructions[call].instruction).filter(|i| i.is_call_near())?;
+        let inline = self.of.inlines.of.get(&(instruction.near_branch_target() as u32))?;
+        Some(Site { code, inline, call, frame })
     }
 
     /// The hook makes the call, unless it leaves rcx set: a clone has to return to this place.
@@ -240,62 +255,29 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn branch(&mut self, index: usize, decoded: &Decoded) {
-        let instruction = &decoded.instruction;
-        let address = instruction.near_branch_target() as u32;
-        let (short, long) = if instruction.is_jcc_short_or_near() {
-            let condition = instruction.condition_code() as u8 - 1;
-            (vec![0x70 | condition], vec![0x0f, 0x80 | condition])
-        } else if decoded.ends_flow() {
-            (vec![0xeb], vec![JMP])
-        } else {
-            // loop and jrcxz have no long form. They hop to a jump, which is otherwise skipped.
-            let opcode = &decoded.bytes[..decoded.bytes.len() - 1];
-            (opcode.to_vec(), [opcode, &[2, 0xeb, 5, JMP]].concat())
-        };
-        match self.of.code.find_branch_target(address) {
+    fn branch(&mut self, decoded: &Decoded) {
+        let (opcodes, address) = (Opcodes::of(decoded), decoded.instruction.near_branch_target());
+        match self.of.code.find_branch_target(address as u32) {
             Some((unit, target, skipped)) if unit == self.unit => {
-                let is_long = self.long.contains(&index);
-                self.out.put(if is_long { &long } else { &short });
-                self.out.put(if is_long { &[0; 4] } else { &[0] });
-                self.locals.push(Local { source: index, end: self.out.here(), target, skipped });
+                self.labels.branch(&opcodes, Label::Own(target, skipped), &mut self.out);
             }
-            _ => self.out.put_fixup(&long, Fixup::Jump(address)),
+            _ => self.out.put_fixup(&opcodes.long, Fixup::Jump(address as u32)),
         }
-    }
-
-    /// Fill in the local branches, and return those that do not fit.
-    fn link(&mut self) -> Vec<usize> {
-        let (first, mut too_far) = (self.of.code.units[self.unit].start, Vec::new());
-        for local in &self.locals {
-            let target = self.out.offsets[local.target - first] + local.skipped;
-            let (distance, end) = (target.wrapping_sub(local.end) as i32, local.end as usize);
-            if self.long.contains(&local.source) {
-                self.out.bytes[end - 4..end].copy_from_slice(&distance.to_le_bytes());
-            } else if let Ok(byte) = i8::try_from(distance) {
-                self.out.bytes[end - 1] = byte as u8;
-            } else {
-                too_far.push(local.source);
-            }
-        }
-        too_far
     }
 }
 
 impl Translator<'_> {
     pub fn translate(&self, unit: usize) -> Result<Template> {
         let role = Role::of(self.elf.names_at(self.code.start_of(unit)));
-        let mut long = BTreeSet::new();
+        let labels = &mut Labels::default();
         loop {
-            let (locals, frame) = Default::default();
+            let (sites, frame) = Default::default();
             let out = Template { encrypts: self.options.encrypts, ..Template::default() };
-            let mut pass = Pass { of: self, unit, role, long: &long, locals, out, frame, flags: 0 };
+            let mut pass = Pass { of: self, unit, role, labels, sites, out, frame, flags: 0 };
             pass.run()?;
-            let too_far = pass.link();
-            if too_far.is_empty() {
+            if pass.labels.link(&mut pass.out) {
                 return Ok(pass.out);
             }
-            long.extend(too_far);
         }
     }
 }

@@ -19,6 +19,10 @@ pytestmark = pytest.mark.shuffled
 slow = pytest.mark.slow
 
 FAST = {"period_ms": 5, "stats": True}
+OURS = (
+    *("children.c", "copies.c", "exceptions.cc", "exits.cc"),
+    *("signals.c", "switches.c", "threads.c", "waits.c"),
+)
 
 
 def shuffles(done):
@@ -35,10 +39,7 @@ def assert_as_native(run, *argv, **options):
 
 
 @pytest.mark.parametrize("linking", ["static", "dynamic"])
-@pytest.mark.parametrize(
-    "name",
-    ["children.c", "exceptions.cc", "exits.cc", "signals.c", "switches.c", "threads.c", "waits.c"],
-)
+@pytest.mark.parametrize("name", OURS)
 def test_our_own_programs(run, compiled, name, linking):
     assert shuffles(assert_as_native(run, compiled(name, linking))) >= 2
 
