@@ -4,7 +4,7 @@
 import itertools
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -35,6 +35,9 @@ class _Outcome:
     moves: dict[str, int] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)
     breakdown: Breakdown = field(default_factory=dict)
+
+
+_Take = Callable[[list[Batch], Point], list[_Outcome]]
 
 
 class Runner:
@@ -109,7 +112,7 @@ class Runner:
                 with moving(server, modules, batch.variant.period_ms, batch.variant.stacks):
                     for point in points:
                         task.describe(str(batch.key(point)))
-                        self._sample(batch, point, partial(self._take, meter=meter), folder)
+                        self._sample([batch], point, partial(self._take, meter=meter), folder)
                         task.advance(self._sample_seconds(batch, point))
         self._testbed.check_kernel_log()
 
@@ -120,24 +123,29 @@ class Runner:
         experiment.set_up(session.kernel, session.clock)
         task.advance(experiment.set_up_seconds())
 
-        for batch in session.batches:
+        for repeat, group in itertools.groupby(session.batches, lambda batch: batch.repeat):
+            task.describe(f"{session.experiment}, repeat {repeat}")
+            batches = list(group)
+            for point in experiment.plan.points():
+                if lacking := [batch for batch in batches if point in batch.points]:
+                    self._sample(lacking, point, self._take_on_host, folder)
+                    task.advance(sum(self._sample_seconds(batch, point) for batch in lacking))
+
+    def _take_on_host(self, batches: list[Batch], point: Point) -> list[_Outcome]:
+        experiment, start = self._experiments[batches[0].plan.name], time.monotonic()
+        experiment.measure_together([batch.variant for batch in batches])
+        outcomes = []
+        for batch in batches:
             experiment.select(batch.variant)
-            for point in batch.points:
-                task.describe(str(batch.key(point)))
-                self._sample(batch, point, self._take_on_host, folder)
-                task.advance(self._sample_seconds(batch, point))
+            values = experiment.measure(batch.series.clock, point, started=lambda: None)
+            wanted = {metric.name: values[metric.name] for metric in batch.series.metrics}
+            breakdown = experiment.break_down(batch.series.clock, batch.variant, point)
+            outcomes.append(_Outcome(None, {}, wanted, breakdown))
+        seconds = (time.monotonic() - start) / len(batches)
+        return [replace(outcome, seconds=seconds) for outcome in outcomes]
 
-    def _take_on_host(self, batch: Batch, point: Point) -> _Outcome:
-        experiment, start = self._experiments[batch.plan.name], time.monotonic()
-        values = experiment.measure(batch.series.clock, point, started=lambda: None)
-        wanted = {metric.name: values[metric.name] for metric in batch.series.metrics}
-        breakdown = experiment.break_down(batch.series.clock, batch.variant, point)
-        return _Outcome(time.monotonic() - start, {}, wanted, breakdown)
-
-    def _sample(
-        self, batch: Batch, point: Point, take: Callable[[Batch, Point], _Outcome], folder: Path
-    ) -> None:
-        def record(outcome: _Outcome, error: str | None = None) -> None:
+    def _sample(self, batches: list[Batch], point: Point, take: _Take, folder: Path) -> None:
+        def record(batch: Batch, outcome: _Outcome, error: str | None = None) -> None:
             sample = Sample(
                 experiment=batch.plan.name,
                 clock=batch.series.clock,
@@ -157,19 +165,25 @@ class Runner:
             if error:
                 progress.note(f"Failed: {sample.key}: {error}")
 
+        def fail(error: str) -> None:
+            for batch in batches:
+                record(batch, _Outcome(), error)
+
         try:
-            outcome = take(batch, point)
+            outcomes = take(batches, point)
         except SampleError as error:
-            record(_Outcome(), str(error))
+            fail(str(error))
         except CommandError as error:
-            record(_Outcome(), " ".join([error.cause, *error.excerpt.splitlines()[-1:]]))
+            fail(" ".join([error.cause, *error.excerpt.splitlines()[-1:]]))
         except GuestError as error:
-            record(_Outcome(), error.cause)
+            fail(error.cause)
             raise
         else:
-            record(outcome)
+            for batch, outcome in zip(batches, outcomes, strict=True):
+                record(batch, outcome)
 
-    def _take(self, batch: Batch, point: Point, meter: Meter) -> _Outcome:
+    def _take(self, batches: list[Batch], point: Point, meter: Meter) -> list[_Outcome]:
+        (batch,) = batches
         experiment, variant = self._experiments[batch.plan.name], batch.variant
         modules = experiment.modules(point)[-_MOST_METERED:]
         if not (variant.movable or variant.far):
@@ -196,4 +210,4 @@ class Runner:
             )
         values = {"cpu": window.cpu_percent, **values}
         wanted = {metric.name: values[metric.name] for metric in batch.series.metrics}
-        return _Outcome(window.seconds, window.moves, wanted, breakdown)
+        return [_Outcome(window.seconds, window.moves, wanted, breakdown)]

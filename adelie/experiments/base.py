@@ -34,6 +34,9 @@ class Experiment(ABC):
         This includes a warm-up: an emulator translates code when it first runs it.
         """
 
+    def measure_together(self, variants: Sequence[Variant]) -> None:  # noqa: B027 (optional)
+        """On the host, before one repeat's samples. If this fails, they all do."""
+
     def select(self, variant: Variant) -> None:  # noqa: B027 (optional)
         """Act on the variant's options, before its modules start to move."""
 

@@ -5,7 +5,7 @@ import math
 import os
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from adelie.build.userland import build_program
 from adelie.errors import AdelieError
 from adelie.experiments import nginx
 from adelie.experiments.base import Experiment, SampleError, Started
-from adelie.experiments.native import PHASES, Outcome, Stats, run_timed
+from adelie.experiments.native import PHASES, Outcome, Stats, run_in_turns
 from adelie.paths import data_dir
 from adelie.results.schema import MEMORY, SHUFFLE_PHASES, Breakdown, Clock, Point, Variant
 from adelie.shuffle import Shuffling
@@ -71,19 +71,55 @@ class Work:
 
     @classmethod
     def lasting(cls, rounds: Rounds, seconds: float) -> "Work":
-        tries = [run_timed(rounds(1), None, timeout=120) for _ in range(3)]
+        tries = run_in_turns(rounds(1), [None] * 3, timeout=120)
         count = math.ceil(_SPARE * seconds / min(each.seconds for each in tries))
         return cls(rounds(count), count, tries[0].output, 120 + 20 * seconds)
 
-    def run(self, shuffling: Shuffling | None) -> Outcome:
-        outcome = run_timed(self.command, shuffling, self.timeout)
-        if not self.output or outcome.output != self.output * self.count:
+    def run(self, ways: Sequence[Shuffling | None]) -> list[Outcome]:
+        outcomes = run_in_turns(self.command, ways, self.timeout)
+        if not self.output or any(each.output != self.output * self.count for each in outcomes):
             raise SampleError(f"{Path(self.command[0]).name} did not give its native output")
-        return outcome
+        return outcomes
 
 
-def _share(stats: Sequence[Stats], name: str) -> float:
-    return statistics.fmean([100 * each[name] / each["elapsed_us"] for each in stats] or [0])
+@dataclass
+class _Sample:
+    """What one variant has given so far"""
+
+    how: Shuffling | None
+    values: dict[str, float] = field(default_factory=dict)
+    breakdown: Breakdown = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, variant: Variant) -> "_Sample":
+        period, plain = variant.options.get("period"), bool(variant.options.get("unencrypted"))
+        return cls(None if period is None else Shuffling(int(period), True, unencrypted=plain))
+
+    def note(self, name: str, peak_mib: float, stats: Stats | None) -> None:
+        memory = self.breakdown[f"{name}, {MEMORY}"] = {"peak": peak_mib}
+        if stats:
+            memory["code"] = stats["code_bytes"] / cache.MIB
+        if stats and stats["shuffles"]:
+            self.breakdown[f"{name}, {SHUFFLE_PHASES}"] = {
+                phase: stats[f"{phase}_us"] / stats["shuffles"] / 1000
+                for phase in (*PHASES, "paused")
+            }
+
+    def sum_up(self, outcomes: Sequence[Outcome]) -> None:
+        """From the outcome of each of PROGRAMS."""
+        phases = self.breakdown.get(f"sqlite, {SHUFFLE_PHASES}", {})
+        self.values |= {
+            "mean": statistics.geometric_mean(self.values[name] for name in PROGRAMS),
+            "cpu": _share(outcomes, "cpu_us"),
+            "paused": _share(outcomes, "paused_us"),
+            "shuffle": sum(phases.get(phase, 0) for phase in PHASES),
+            "memory": self.breakdown[f"sqlite, {MEMORY}"]["peak"],
+        }
+
+
+def _share(outcomes: Sequence[Outcome], name: str) -> float:
+    """In percent of the time in which they ran. `elapsed_us` would include the others' turns."""
+    return statistics.fmean(o.stats[name] / 1e4 / o.seconds if o.stats else 0 for o in outcomes)
 
 
 class Shuffler(Experiment):
@@ -112,63 +148,48 @@ class Shuffler(Experiment):
                 "Remove programs/ from the cache, and try again.",
             ) from error
 
-    def select(self, variant: Variant) -> None:
-        period, plain = variant.options.get("period"), bool(variant.options.get("unencrypted"))
-        self._how = None if period is None else Shuffling(int(period), True, unencrypted=plain)
+    def measure_together(self, variants: Sequence[Variant]) -> None:
+        self._samples = {variant.name: _Sample.of(variant) for variant in variants}
+        for part in (self._programs, self._threads, self._nginx):
+            part(list(self._samples.values()))
 
-    def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
-        started()
-        self._breakdown: Breakdown = {}
-        return self._programs() | self._threads() | self._nginx()
+    def _programs(self, samples: Sequence[_Sample]) -> None:
+        runs = [self._work[name].run([sample.how for sample in samples]) for name in PROGRAMS]
+        for sample, *outcomes in zip(samples, *runs, strict=True):
+            for name, outcome in zip(PROGRAMS, outcomes, strict=True):
+                sample.values[name] = 1000 * outcome.seconds / self._work[name].count
+                sample.note(name, outcome.peak_mib, outcome.stats)
+            sample.sum_up(outcomes)
 
-    def _note(self, name: str, peak_mib: float, stats: Stats | None) -> None:
-        memory = self._breakdown[f"{name}, {MEMORY}"] = {"peak": peak_mib}
-        if stats:
-            memory["code"] = stats["code_bytes"] / cache.MIB
-        if stats and stats["shuffles"]:
-            self._breakdown[f"{name}, {SHUFFLE_PHASES}"] = {
-                phase: stats[f"{phase}_us"] / stats["shuffles"] / 1000
-                for phase in (*PHASES, "paused")
-            }
-
-    def _programs(self) -> dict[str, float]:
-        outcomes = {name: self._work[name].run(self._how) for name in PROGRAMS}
-        values = {name: 1000 * o.seconds / self._work[name].count for name, o in outcomes.items()}
-        for name, outcome in outcomes.items():
-            self._note(name, outcome.peak_mib, outcome.stats)
-        stats = [outcome.stats for outcome in outcomes.values() if outcome.stats]
-        phases = self._breakdown.get(f"sqlite, {SHUFFLE_PHASES}", {})
-        return values | {
-            "mean": statistics.geometric_mean(values.values()),
-            "cpu": _share(stats, "cpu_us"),
-            "paused": _share(stats, "paused_us"),
-            "shuffle": sum(phases.get(phase, 0) for phase in PHASES),
-            "memory": outcomes["sqlite"].peak_mib,
-        }
-
-    def _threads(self) -> dict[str, float]:
-        values = {}
+    def _threads(self, samples: Sequence[_Sample]) -> None:
         for each in _THREADS_A_CORE:
             work = self._work[f"threads{each}"]
             done = work.count * each * len(self._cpus) * _TRANSACTIONS_A_ROUND
-            values[f"threads{each}"] = done / work.run(self._how).seconds
-        return values
+            outcomes = work.run([sample.how for sample in samples])
+            for sample, outcome in zip(samples, outcomes, strict=True):
+                sample.values[f"threads{each}"] = done / outcome.seconds
 
-    def _nginx(self) -> dict[str, float]:
+    def _nginx(self, samples: Sequence[_Sample]) -> None:
         """Pinned, it has half the cores and wrk the others. Spread, they share all."""
-        cpus, half, values = self._cpus, max(1, len(self._cpus) // 2), {}
+        cpus, half = self._cpus, max(1, len(self._cpus) // 2)
         cases = {f"pinned{n}": (n * half, cpus[:half], cpus[-half:]) for n in _PINNED_A_CORE}
         cases |= {f"spread{n}": (n * len(cpus), cpus, cpus) for n in _SPREAD_A_CORE}
         for name, case in cases.items():
             load = nginx.Load(*case, self.option("connections"), self.option("server_seconds"))
-            served = nginx.serve(build_program("nginx") / "nginx", self._how, load)
-            values[name] = served.per_second
-            if name == "pinned1":
-                self._note("nginx", served.peak_mib, next(iter(served.stats), None))
-        return values
+            for sample in samples:
+                served = nginx.serve(build_program("nginx") / "nginx", sample.how, load)
+                sample.values[name] = served.per_second
+                if name == "pinned1":
+                    sample.note("nginx", served.peak_mib, next(iter(served.stats), None))
+
+    def select(self, variant: Variant) -> None:
+        self._sample = self._samples[variant.name]
+
+    def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
+        return self._sample.values
 
     def break_down(self, clock: Clock, variant: Variant, point: Point) -> Breakdown:
-        return self._breakdown
+        return self._sample.breakdown
 
     def expected_seconds(self, clock: Clock, point: Point) -> float:
         servers = len(_THREADS_A_CORE + _PINNED_A_CORE + _SPREAD_A_CORE)

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """SHUFFLER gives a number only for a run that was right, and that kept moving."""
 
+import itertools
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,9 +13,9 @@ from hypothesis import strategies as st
 from adelie.bench import new_run
 from adelie.bench.runner import Runner
 from adelie.experiments.base import SampleError
-from adelie.experiments.native import parse_stats
+from adelie.experiments.native import TURN_SECONDS, parse_stats, run_in_turns
 from adelie.experiments.nginx import parse_load
-from adelie.experiments.shuffler import Work
+from adelie.experiments.shuffler import Shuffler, Work
 from adelie.plot import run_plot
 from adelie.shuffle import Shuffling
 
@@ -67,7 +70,36 @@ def test_noise_has_no_statistics(noise):
 )
 def test_a_program_that_goes_wrong_fails_the_sample(script, reason):
     with pytest.raises(SampleError, match=reason):
-        Work(["sh", "-c", script], count=2, output=b"1\n", timeout=2).run(None)
+        Work(["sh", "-c", script], count=2, output=b"1\n", timeout=2).run([None])
+
+
+def test_runs_take_turns_and_are_timed_only_in_their_own():
+    # It prints the times at which it ran, until it has had half a second of CPU.
+    script = "import time\nwhile time.process_time() < 0.5: sum(range(9999)); print(time.time())"
+    start = time.perf_counter()
+    outcomes = run_in_turns([sys.executable, "-c", script], [None] * 3, timeout=60)
+    assert 1.5 <= sum(outcome.seconds for outcome in outcomes) <= time.perf_counter() - start
+
+    seen = sorted((float(at), n) for n, each in enumerate(outcomes) for at in each.output.split())
+    turns = [n for n, _ in itertools.groupby(n for _, n in seen)]
+    most = sum(outcome.seconds / TURN_SECONDS + 1 for outcome in outcomes)
+    assert 6 <= len(turns) <= 2 * most
+
+
+def test_what_is_measured_together_fails_together(settings, tmp_path, monkeypatch):
+    run = new_run(settings, ["SHUFFLER"], None)
+    (series,) = run.plans[0].series
+    series.repeats, rounds = 2, []
+
+    def fail(_, variants):
+        rounds.append(sorted(variant.name for variant in variants))
+        raise SampleError("no luck")
+
+    monkeypatch.setattr(Shuffler, "set_up", lambda *_: None)
+    monkeypatch.setattr(Shuffler, "measure_together", fail)
+    Runner(run, None, tmp_path).measure(tmp_path)
+    assert rounds == [sorted(variant.name for variant in series.variants)] * 2
+    assert [sample.error for sample in run.samples] == ["no luck"] * 2 * len(series.variants)
 
 
 @pytest.mark.shuffled
