@@ -12,12 +12,17 @@ struct Guard {
 	~Guard() { cleaned++; }
 };
 
+// Its caller gets a copy of the way that returns, and the throw is reached from that copy.
+[[gnu::noipa]] static long checked(long index)
+{
+	return index > 0 ? index : std::vector<long>().at(1);
+}
+
 [[gnu::noinline]] static long descend(long depth)
 {
 	Guard guard;
 
-	if (depth == 0)
-		return std::vector<long>().at(1);
+	depth = checked(depth);
 	if (depth % 5)
 		return descend(depth - 1) + 1;
 	try {
