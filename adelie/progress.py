@@ -15,6 +15,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 _QUIET_SECONDS = 2.0  # Work that ends sooner is never shown.
 _LINE_SECONDS = 30.0
 _TICK_SECONDS = 0.25
+_TELLING_SHARE = 0.05
 
 _console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 _bars = Progress(
@@ -57,9 +58,11 @@ class Task:
         self.done = 0.0
         self.detail = ""
         self._start = time.monotonic()
+        self._advanced_at = 0.0
 
     def advance(self, steps: float = 1) -> None:
         self.done += steps
+        self._advanced_at = self.elapsed
 
     def describe(self, detail: str) -> None:
         """Say what the task is doing now."""
@@ -71,11 +74,13 @@ class Task:
 
     def fraction(self) -> float | None:
         """How much is done. None when that is unknown, or the estimate has been overrun."""
-        if self.total and 0 < self.done <= self.total:
-            return self.done / self.total
-        if self.seconds and 0 < self.elapsed < self.seconds:
-            return self.elapsed / self.seconds
-        return None
+        counted = self.done / self.total if self.total and 0 < self.done <= self.total else None
+        # Steps may be minutes apart, and the first few say little about the pace.
+        paced = self.seconds
+        if counted and (counted >= _TELLING_SHARE or not self.seconds):
+            paced = self._advanced_at / counted
+        elapsed = self.elapsed
+        return elapsed / paced if paced and 0 < elapsed < paced else counted
 
     def status(self) -> str:
         parts = [f"{format_duration(self.elapsed)} so far"]

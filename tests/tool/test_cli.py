@@ -76,6 +76,15 @@ def test_progress_estimates_the_time_left(monkeypatch):
     assert progress.Task("", total=None, seconds=60).status() == "1 min 05 s so far"
 
 
+def test_the_estimate_holds_through_a_long_step(monkeypatch):
+    task = progress.Task("", total=300, seconds=300)
+    for now, steps, left in [(1, 1, 299), (90, 0, 210), (110, 99, 220), (200, 0, 130)]:
+        monkeypatch.setattr(progress.Task, "elapsed", now)
+        if steps:
+            task.advance(steps)
+        assert task.status().endswith(f"about {progress.format_duration(left)} left")
+
+
 def test_a_bare_python_sets_up_a_checkout_with_spaces_and_runs_the_command(tmp_path):
     checkout = tmp_path / "my checkout"
     (checkout / "adelie").mkdir(parents=True)
