@@ -140,7 +140,8 @@ bool find_return_site(u64 original, struct place *place)
 		for (u32 i = object->units[low].first_row; i < object->units[low + 1].first_row; i++) {
 			const struct row *row = &object->rows[i];
 
-			if (row->original == address && (row->flags & ROW_RETURN_SITE)) {
+			if (row->original == address &&
+			    (row->flags & (ROW_RETURN_SITE | ROW_AFTER_HOOK)) == ROW_RETURN_SITE) {
 				*place = (struct place){ object, low, row->offset };
 				return true;
 			}

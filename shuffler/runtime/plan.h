@@ -30,7 +30,7 @@ struct fixup {
 };
 
 enum { BASE_UNKNOWN, BASE_SP, BASE_BP, BASE_STORED, BASE_OUTERMOST };
-enum { ROW_RETURN_SITE = 1, ROW_PINNED = 2 };
+enum { ROW_RETURN_SITE = 1, ROW_PINNED = 2, ROW_AFTER_HOOK = 4 };
 
 /* How to unwind a unit's code from @offset on; see src/unwind.rs. */
 struct row {

@@ -153,12 +153,36 @@ static u64 place_of(const struct ucontext *context)
 	return (u64)(place.object->first_unit + place.unit + 1) << 32 | place.offset;
 }
 
+/* If it interrupted a function's copy in a caller, the original address that it would return to */
+static u64 omitted_return(const struct ucontext *context)
+{
+	struct place place;
+
+	if (!locate(this_thread()->generation, context->uc_mcontext.rip, &place) ||
+	    !row_at(place)->caller)
+		return 0;
+	return place.object->base + row_at(place)->caller;
+}
+
+/* The caller made a call, so it keeps nothing in its red zone. */
+static void push_return(struct ucontext *context, u64 original)
+{
+	const struct generation *generation = this_thread()->generation;
+	struct place place;
+
+	if (!find_return_site(original, &place))
+		return;
+	context->uc_mcontext.rsp -= 8;
+	*(u64 *)context->uc_mcontext.rsp = address_of(generation, place) ^ generation->key;
+}
+
 static void run_handler(int signal, siginfo_t *info, struct ucontext *context)
 {
 	void (*handler)(int, siginfo_t *, void *) = (void *)actions[signal].sa_handler;
 	struct thread *thread = this_thread();
 	/* Another handler would let the thread move, and the key change. */
 	u64 mask = set_mask(~0UL), vdso_sp = thread->vdso_sp, place;
+	u64 omitted = omitted_return(context), sp = context->uc_mcontext.rsp;
 
 	context->uc_mcontext.rip ^= thread->generation->key;
 	place = place_of(context);
@@ -169,6 +193,9 @@ static void run_handler(int signal, siginfo_t *info, struct ucontext *context)
 	thread->vdso_sp = vdso_sp;
 	if (!in_arena(context->uc_mcontext.rip) && place_of(context) != place)
 		die("a signal handler computes where to resume, which cannot be shuffled.");
+	/* Wherever the handler sends the thread, the code there expects that the call was made. */
+	if (omitted && in_arena(context->uc_mcontext.rip) && context->uc_mcontext.rsp == sp)
+		push_return(context, omitted);
 }
 
 void on_signal(int signal, siginfo_t *info, struct ucontext *context)

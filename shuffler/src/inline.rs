@@ -82,7 +82,8 @@ fn ignores_flags(code: &Code, mut index: usize) -> bool {
             break;
         }
         // A shift or a repetition by a count of zero leaves them as they were.
-        if instruction.op1_register() != Register::CL && !instruction.is_string_instruction() {
+        let counts = [instruction.op1_register(), instruction.op2_register()];
+        if !counts.contains(&Register::CL) && !instruction.is_string_instruction() {
             changed &= !instruction.rflags_modified();
         }
         let calls = instruction.is_call_near() || instruction.is_call_near_indirect();
@@ -112,12 +113,13 @@ impl Inline {
             return None;
         }
 
-        let mut returning = BTreeSet::new();
-        while let Some((&at, _)) = flow.iter().rfind(|(at, next)| {
-            !returning.contains(*at)
-                && (next.is_empty() || next.iter().any(|next| returning.contains(next)))
-        }) {
-            returning.insert(at);
+        let (mut returning, mut grew) = (BTreeSet::new(), true);
+        while std::mem::take(&mut grew) {
+            for (&at, next) in flow.iter().rev() {
+                if next.is_empty() || next.iter().any(|next| returning.contains(next)) {
+                    grew |= returning.insert(at);
+                }
+            }
         }
         flow.retain(|at, _| returning.contains(at));
 

@@ -66,8 +66,16 @@ impl Site<'_> {
             labels.place(self.label(index), out);
             out.mark(self.code.instructions[self.call].start(), self.frame, 0);
             out.put_fixup(&[0xe8], Fixup::Call(self.code.instructions[index].start()));
-            out.after_call(self.return_address(), self.frame, 0);
-            labels.branch(&Opcodes::jump(), Label::After { call: self.call }, out);
+            self.put_return_site(out, labels);
         }
+        // A signal handler may lead out of the copy too; see runtime/signals.c.
+        if self.inline.exits.is_empty() {
+            self.put_return_site(out, labels);
+        }
+    }
+
+    fn put_return_site(&self, out: &mut Template, labels: &mut Labels) {
+        out.after_call(self.return_address(), self.frame, 0);
+        labels.branch(&Opcodes::jump(), Label::After { call: self.call }, out);
     }
 }

@@ -10,6 +10,8 @@ use crate::unwind::{Base, Frame};
 /// Row flags, as in runtime/plan.h
 pub const RETURN_SITE: u32 = 1;
 pub const PINNED: u32 = 2;
+/// A return site that the program does not have. One of its own may have the same original address.
+const AFTER_HOOK: u32 = 4;
 
 pub const R11: u8 = 11;
 pub const JMP: u8 = 0xe9;
@@ -173,7 +175,7 @@ impl Template {
         self.move_sp(-RED_ZONE);
         self.mark(original, lowered, flags);
         self.call_gs(hook);
-        self.after_call(original, lowered, flags);
+        self.after_call(original, lowered, flags | AFTER_HOOK);
         self.move_sp(RED_ZONE);
         self.mark(original, frame, flags);
     }
