@@ -11,6 +11,7 @@ from adelie.results.schema import SATURATED_BELOW, Metric, Run, Target
 from adelie.statistics import CONFIDENCE, Estimate
 
 _FAILURES_SHOWN = 20
+_WIDTH = 132
 
 
 def _comparison(metric: Metric, estimate: Estimate | None) -> str:
@@ -31,9 +32,8 @@ def _row(cell: Cell, metrics: Sequence[Metric]) -> list[str]:
     return [*row, _period(cell)]
 
 
-def _table(summary: Summary) -> Iterator[str]:
+def _block(summary: Summary, metrics: Sequence[Metric]) -> Iterator[str]:
     """Each point has a line of its own above its rows, which keeps the table narrow."""
-    metrics = summary.series.metrics
     names, units = ["", ""], ["Variant", "n"]
     compared = any(variant.baseline for variant in summary.series.variants)
     for metric in metrics:
@@ -51,6 +51,18 @@ def _table(summary: Summary) -> Iterator[str]:
             yield (title and f"-- {title} ").ljust(max(map(len, lines)), "-")
         previous = cell.point
         yield line
+
+
+def _table(summary: Summary) -> Iterator[str]:
+    """Metrics that would make it too wide go on in a block below."""
+    first, *others = summary.series.metrics
+    metrics = [first]
+    for metric in others:
+        if max(map(len, _block(summary, [*metrics, metric]))) > _WIDTH:
+            yield from (*_block(summary, metrics), "")
+            metrics = []
+        metrics.append(metric)
+    yield from _block(summary, metrics)
 
 
 def _census(summary: Summary) -> Iterator[str]:
@@ -73,7 +85,9 @@ def _costs(summary: Summary) -> Iterator[str]:
     yield from wording.aligned(rows)
 
 
-def _verdict(found: Estimate, target: Target) -> str:
+def _verdict(found: Estimate, target: Target, exact: bool) -> str:
+    if found.interval is None and not exact:
+        return "inconclusive"
     low, high = found.bounds
     if high <= target.at_most:
         return "met"
@@ -94,9 +108,10 @@ def _remarks(summary: Summary) -> Iterator[str]:
                 found = (cell.comparisons if cell.variant.baseline else cell.means).get(metric.name)
                 if found and target.covers(cell.variant, cell.point):
                     where = wording.point(summary.plan.axes, cell.point) or cell.variant.label
+                    verdict = _verdict(found, target, summary.series.exact)
                     yield (
                         f"{target.label} ({where}): {wording.number(found.value)}. "
-                        f"Target: at most {target.at_most:,g}, {_verdict(found, target)}."
+                        f"Target: at most {target.at_most:,g}, {verdict}."
                     )
 
 

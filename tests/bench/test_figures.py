@@ -7,6 +7,8 @@ import pytest
 from adelie.errors import AdelieError
 from adelie.figures.layout import build_figure
 from adelie.figures.summary import summarize
+from adelie.figures.table import describe, describe_series
+from adelie.paths import data_dir
 from adelie.plot import run_plot
 from adelie.results import store
 from adelie.settings import Settings
@@ -32,6 +34,26 @@ def test_plot_ends_with_the_table_and_both_figures(run_bench, capsys):
         assert Path(f"plots/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert Path(f"plots/{name}.png").read_bytes().startswith(b"\x89PNG")
     assert len(rows("samples.csv")) == sum(len(sample.values) for sample in run.samples)
+
+
+@pytest.mark.parametrize(("exact", "verdict"), [(False, "inconclusive"), (True, "met")])
+def test_one_repeat_meets_a_target_only_if_it_is_exact(run_bench, exact, verdict):
+    run = run_bench("IOCTL")
+    run.samples = [sample for sample in run.samples if sample.repeat == 1]
+    for series in run.plans[0].series:
+        series.exact = exact
+    lines = list(describe(run, summarize(run)))
+    assert any(line.endswith(f"25.0. Target: at most 40, {verdict}.") for line in lines)
+
+
+def test_a_wide_table_goes_on_below():
+    run = store.load(data_dir("artifact") / "reference/split")
+    for summary in summarize(run):
+        lines = list(describe_series(run, summary))
+        assert max(map(len, lines)) <= 132
+        assert all(metric.label in "".join(lines) for metric in summary.series.metrics)
+        intervals = sum(len(cell.comparisons) for cell in summary.cells)
+        assert "".join(lines).count("[") == intervals
 
 
 def test_the_cost_of_a_move_leaves_out_the_idle_system(run_bench, capsys):
