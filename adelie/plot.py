@@ -1,18 +1,34 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """`adelie plot`: tables, figures, CSV and the report from stored results. It boots no guest."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from adelie.errors import AdelieError
 from adelie.figures.draw import draw
 from adelie.figures.export import write_csv
-from adelie.figures.summary import summarize
+from adelie.figures.summary import Summary, summarize
 from adelie.figures.table import describe
+from adelie.progress import task
 from adelie.report.page import write_report
 from adelie.results import store
+from adelie.results.schema import Run
 from adelie.settings import Settings
 
 PLOTS_DIR = Path("plots")
+
+
+def _write(
+    run: Run, summaries: Sequence[Summary], folder: Path, out: Path
+) -> Iterator[tuple[str, Sequence[Path]]]:
+    out.mkdir(parents=True, exist_ok=True)
+    yield "Data", [folder, *write_csv(run, summaries, out)]
+    figures = {}
+    for plan in run.plans:
+        if own := [summary for summary in summaries if summary.plan is plan]:
+            figures[plan.name] = draw(run, own, out)
+            yield plan.title, figures[plan.name]
+    yield "Report", write_report(run, summaries, figures, out)
 
 
 def run_plot(settings: Settings, results: Path | None, out: Path | None) -> None:
@@ -27,17 +43,14 @@ def run_plot(settings: Settings, results: Path | None, out: Path | None) -> None
             excerpt="\n".join(f"{s.key}: {s.error}" for s in run.failures()[:5]),
         )
 
-    print(*describe(run, summaries), sep="\n", flush=True)
+    # In one piece, so that a reader such as head cannot leave before the files are written.
+    print("".join(f"{line}\n" for line in describe(run, summaries)), end="", flush=True)
     try:
-        out.mkdir(parents=True, exist_ok=True)
-        print(f"Data: {', '.join(map(str, [folder, *write_csv(run, summaries, out)]))}")
-        figures = {}
-        for plan in run.plans:
-            if own := [summary for summary in summaries if summary.plan is plan]:
-                figures[plan.name] = draw(run, own, out)
-                print(f"{plan.title}: {', '.join(map(str, figures[plan.name]))}")
-        print(f"Report: {', '.join(map(str, write_report(run, summaries, figures, out)))}")
+        with task("Drawing"):
+            written = list(_write(run, summaries, folder, out))
     except OSError as error:
         raise AdelieError(
             f"Cannot write to {out}: {error.strerror}.", "Name another folder with --out."
         ) from error
+    for title, paths in written:
+        print(f"{title}: {', '.join(map(str, paths))}")

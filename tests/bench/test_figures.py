@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import csv
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -135,6 +137,17 @@ def test_the_latest_run_is_the_default(run_bench):
     run_bench("IOCTL")
     run_plot(Settings(), None, None)
     assert {row["experiment"] for row in rows("summary.csv")} == {"IOCTL"}
+
+
+def test_a_reader_that_leaves_after_the_table_loses_no_figure(run_bench, adelie_command):
+    run_bench("APACHE")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen([*adelie_command, "plot"], env=environment, **pipes) as child:
+        assert child.stdout.readline().startswith("Run of")
+        child.stdout.close()
+        assert "Cannot write" not in child.stderr.read()
+    assert Path("plots/report.html").exists()
 
 
 def test_nothing_to_draw_and_nowhere_to_write(run_bench):
