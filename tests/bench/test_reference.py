@@ -18,7 +18,7 @@ def verdicts(folder):
         return [(row["claim"], row["verdict"]) for row in csv.DictReader(file)]
 
 
-@pytest.mark.parametrize("part", ["", "flare", "split"], ids=["adelie", "flare", "split"])
+@pytest.mark.parametrize("part", ["", "flare", "split", "shuffler"], ids=lambda p: p or "adelie")
 def test_the_reference_run_is_whole_and_redraws_with_no_guest(tmp_path, part):
     assert not store.load(RUN / part).missing()
     run_plot(Settings(), RUN / part, tmp_path)
