@@ -47,6 +47,11 @@ class Subject:
         with Path(f"/proc/{self.pid}/mem").open("rb", buffering=0) as memory:
             return os.pread(memory.fileno(), mapping.end - mapping.start, mapping.start)
 
+    def words(self, mapping):
+        """Those that are not zero, each after its address"""
+        words = enumerate(memoryview(self.read(mapping)).cast("Q"))
+        return [(mapping.start + 8 * index, word) for index, word in words if word]
+
     def marks(self, mappings):
         return {
             hit[1][0]: m.start + hit.start()
@@ -176,6 +181,20 @@ def test_only_the_current_copy_runs(start, linking, copy, how, status):
     assert resume_at(child, layout[3]) == status
 
 
+def addresses_in(code, words):
+    """
+    A used return address keeps its high half. Its low half becomes the stack pointer's, and later
+    perhaps a small variable. In one layout of 2,048, such a word points into the code by chance.
+    """
+    return {
+        hex(word)
+        for at, word in words.items()
+        if any(m.start <= word < m.end for m in code)
+        and (word - at - 8) % 2**32
+        and abs(ctypes.c_int32(word).value) > 255
+    }
+
+
 @both_ways
 @pytest.mark.parametrize(
     ("how", "hidden"),
@@ -196,9 +215,16 @@ def test_stacks_heap_and_data_hold_no_address_of_live_code(start, linking, how, 
         data = [m for m in mappings if any(m.start <= at < m.end for at in subject.data)]
         assert len(data) == 4
         data += [m for m in mappings if m.name.startswith("/") and "w" in m.rights]
-        words = [word for m in data for word in set(memoryview(subject.read(m)).cast("Q"))]
-    found = [hex(word) for word in words if any(m.start <= word < m.end for m in code)]
-    assert found == [] if hidden else len(found) > 3
+        words = {at: word for m in data for at, word in subject.words(m)}
+    found = addresses_in(code, words)
+    assert found == set() if hidden else len(found) > 3, found
+
+
+def test_an_erased_address_that_falls_in_the_code_by_chance_does_not_count():
+    code = [Mapping(0x3C0_0000_0000, 0x3C0_0020_0000, "r-xp", "")]
+    words = {0x7FFC_0013_44C8: 0x3C0_0013_44D0, 0x7FFC_0013_44D0: 0x3C0_0000_0000}
+    assert addresses_in(code, words) == set()
+    assert addresses_in(code, {0x7FFC_0013_44D8: 0x3C0_0013_44D0}) == {"0x3c0001344d0"}
 
 
 @pytest.mark.parametrize(("how", "differ"), [({}, False), ({"period_ms": 60_000}, True)])
