@@ -4,35 +4,39 @@
 #define ABI_H
 
 /*
- * GS holds a page of slots. The call table has its entry for the original
+ * GS + SLOTS is a page of slots. The call table has its entry for the original
  * address A at GS + 8 * A, and the jump table JUMP_TABLE bytes from there.
  * The cases of an object's switches are at GS plus its base.
  */
 #define JUMP_TABLE		(-0x80000000L)
 
-/* A null pointer leads to the first slots, so they stay empty. */
-#define SLOT_SYSCALL		64
-#define SLOT_AFTER_CLONE	72
-#define SLOT_ORIGINAL		80
-#define SLOT_SETJMP		88
-#define SLOT_REVEAL		96
-#define SLOT_CONCEAL		104
-#define SLOT_REFUSE		112
-#define SLOT_SIGNAL		120
-#define SLOT_START		128
-#define SLOT_RETURN		136	/* past its encryption */
-#define SLOT_GATE_PARK		144
-#define SLOT_GATE_RESUME	152
-#define SLOT_GATE_EXIT		160
-#define SLOT_CATCH_UP		168
-#define SLOT_VDSO		176
+/* They are far from where a null pointer leads, or a small number taken for a pointer. */
+#define SLOTS			0x7b000000
+#define SLOT_SYSCALL		(SLOTS + 64)
+#define SLOT_AFTER_CLONE	(SLOTS + 72)
+#define SLOT_ORIGINAL		(SLOTS + 80)
+#define SLOT_SETJMP		(SLOTS + 88)
+#define SLOT_REVEAL		(SLOTS + 96)
+#define SLOT_CONCEAL		(SLOTS + 104)
+#define SLOT_REFUSE		(SLOTS + 112)
+#define SLOT_SIGNAL		(SLOTS + 120)
+#define SLOT_START		(SLOTS + 128)
+#define SLOT_RETURN		(SLOTS + 136)	/* past its encryption */
+#define SLOT_GATE_PARK		(SLOTS + 144)
+#define SLOT_GATE_RESUME	(SLOTS + 152)
+#define SLOT_GATE_EXIT		(SLOTS + 160)
+#define SLOT_CATCH_UP		(SLOTS + 168)
+#define SLOT_VDSO		(SLOTS + 176)
 #define VDSO_FUNCTIONS		5
 /*
  * Recent callers of setjmp, by the low byte of their encrypted return address.
  * Each has the low half of that, and above it the original's offset in the arena.
  */
-#define SLOT_CALLERS		2048
+#define SLOT_CALLERS		(SLOTS + 2048)
 #define CALLERS			256
+
+/* In edi at SLOT_REFUSE, as in src/template.rs */
+#define REFUSE_FLAGS		0x666c6167
 
 /* A word of the C library's thread control block that it does not use */
 #define TCB_THREAD		0x38
@@ -56,6 +60,7 @@
 
 /* More than the runtime's frames take, where they hold plain addresses */
 #define SCRUB_BYTES		768
+#define SIGNAL_SCRUB_BYTES	1280
 #define RED_ZONE		128
 
 #endif

@@ -20,9 +20,9 @@
 .endm
 
 /* Zero the stack below \top. Changes rax, rcx and rdi. */
-.macro SCRUB top
-	leaq	-SCRUB_BYTES(\top), %rdi
-	movl	$SCRUB_BYTES / 8, %ecx
+.macro SCRUB top, bytes=SCRUB_BYTES
+	leaq	-\bytes(\top), %rdi
+	movl	$\bytes / 8, %ecx
 	xorl	%eax, %eax
 	rep stosq
 .endm
@@ -147,7 +147,7 @@ END move_self
 
 BEGIN return_from_signal
 	movq	%rdi, %rdx
-	SCRUB	%rsi
+	SCRUB	%rsi, SIGNAL_SCRUB_BYTES
 	movq	%rdx, %rsp
 	movl	$__NR_rt_sigreturn, %eax
 	syscall

@@ -60,7 +60,8 @@ void set_up_generations(void)
 		die("the program has more than 128 MiB of code.");
 
 	for (struct generation *each = generations; each < generations + 2; each++) {
-		each->gs = (u64)map_randomly(GS_LOWEST, GS_RANGE, PAGE, PAGE);
+		each->gs = (u64)map_randomly(GS_LOWEST, GS_RANGE, PAGE, PAGE) - SLOTS;
+		map_table((u64 *)each->gs, PAGE);
 		map_table(call_entry(each, arena), 8 * reach);
 		map_table(jump_entry(each, arena), 8 * reach);
 		map_table(cases_at(each, arena), last->base - arena + 8 * last->plan->cases);
@@ -205,6 +206,8 @@ static void write_slots(const struct generation *generation)
 	slots[SLOT_GATE_RESUME / 8] = GATE(gate_resume);
 	slots[SLOT_GATE_EXIT / 8] = GATE(gate_exit);
 	memset(slots + SLOT_CALLERS / 8, 0, CALLERS * sizeof(*slots));
+	/* Where src/template.rs calls the hooks */
+	memcpy(slots, slots + SLOTS / 8, SLOT_VDSO - SLOTS);
 }
 
 /* No thread may be left in the generation before the newest. */
@@ -236,6 +239,11 @@ struct generation *generation_of(u64 gs)
 	return &generations[gs == generations[1].gs];
 }
 
+const struct generation *other_generation(const struct generation *generation)
+{
+	return &generations[generation == generations];
+}
+
 void erase_generation(struct generation *generation)
 {
 	sys(munmap, generation->code, generation->size);
@@ -244,6 +252,11 @@ void erase_generation(struct generation *generation)
 u64 jump_target(const struct generation *generation, u64 original)
 {
 	return *jump_entry(generation, original);
+}
+
+bool is_callable(const struct generation *generation, u64 original)
+{
+	return *call_entry(generation, original);
 }
 
 void alias_entry(struct generation *generation, u64 original, u64 of)

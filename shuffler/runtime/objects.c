@@ -109,6 +109,17 @@ const struct object *object_of_file(int descriptor)
 	return NULL;
 }
 
+const struct object *object_with_code(u64 original)
+{
+	for (const struct object *object = objects; object < objects + object_count; object++) {
+		u32 start = object->units[0].original, end = object->units[object->plan->units].original;
+
+		if (original - object->base - start < end - start)
+			return object;
+	}
+	return NULL;
+}
+
 const struct row *row_at(struct place place)
 {
 	const struct unit *unit = &place.object->units[place.unit];
@@ -121,6 +132,13 @@ const struct row *row_at(struct place place)
 		*(rows[middle].offset <= place.offset ? &low : &high) = middle;
 	}
 	return &rows[low];
+}
+
+u64 original_address(struct place place)
+{
+	const struct row *row = row_at(place);
+
+	return place.object->base + row->original + place.offset - row->offset;
 }
 
 /* Where the call that ends at this original address now returns to */

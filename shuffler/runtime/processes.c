@@ -19,12 +19,6 @@ static void release_lock(void)
 	sys(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
 }
 
-/* A handler of the program's could fork, or never return. */
-static u64 hold_signals(void)
-{
-	return set_mask(~BIT(MOVE_SIGNAL));
-}
-
 /* The program's own instruction makes the call next, and then both sides run on_after_clone(). */
 void before_clone(struct registers *registers, u64 flags, u64 tls)
 {
@@ -45,7 +39,7 @@ void before_clone(struct registers *registers, u64 flags, u64 tls)
 		child = claim_thread();
 		release_lock();
 		if (!child) {
-			set_mask(thread->clone_mask);
+			release_signals(thread->clone_mask);
 			registers->rax = -EAGAIN;
 			return;
 		}
@@ -90,7 +84,7 @@ void on_after_clone(struct registers *registers)
 		thread->child->state = FREE;
 		__atomic_fetch_sub(&running_threads, 1, __ATOMIC_RELAXED);
 	}
-	set_mask(thread->clone_mask);
+	release_signals(thread->clone_mask);
 }
 
 /*
@@ -108,7 +102,7 @@ long without_shuffler(struct registers *registers)
 	result = sys6(registers->rax, a[0], a[1], a[2], a[3], a[4], a[5]);
 	start_shuffler();
 	release_lock();
-	set_mask(mask);
+	release_signals(mask);
 	return result;
 }
 

@@ -11,8 +11,14 @@
 static const char *after(const char *text, const char *prefix)
 {
 	while (text && *prefix)
-		text = *text == *prefix++ ? text + 1 : NULL;
+		text = peek_byte(text) == *prefix++ ? text + 1 : NULL;
 	return text;
+}
+
+static bool is_just(const char *text, const char *word)
+{
+	text = after(text, word);
+	return text && !peek_byte(text);
 }
 
 /* To the kernel, /proc/self/exe is the runtime. realpath() asks for it by the process's ID. */
@@ -23,11 +29,11 @@ bool is_own_link(u64 path)
 
 	if (!rest)
 		return false;
-	if (equal(rest, "self/exe") || equal(rest, "thread-self/exe"))
+	if (is_just(rest, "self/exe") || is_just(rest, "thread-self/exe"))
 		return true;
-	while (*rest >= '0' && *rest <= '9')
+	while (peek_byte(rest) >= '0' && *rest <= '9')
 		pid = 10 * pid + *rest++ - '0';
-	return equal(rest, "/exe") && pid == sys(getpid, 0);
+	return is_just(rest, "/exe") && pid == sys(getpid, 0);
 }
 
 long read_own_link(char *buffer, size_t size)
@@ -35,8 +41,7 @@ long read_own_link(char *buffer, size_t size)
 	size_t length = strlen(objects[PROGRAM].path);
 
 	length = length < size ? length : size;
-	memcpy(buffer, objects[PROGRAM].path, length);
-	return length;
+	return copy_checked(buffer, objects[PROGRAM].path, length) ?: (long)length;
 }
 
 static long check_interpreter(char *line)
@@ -71,13 +76,16 @@ static long check_executable(const char *path)
 	return after(head, "\177ELF") ? 0 : -ENOEXEC;
 }
 
-static size_t count_words(char **words)
+static long count_words(char **words)
 {
-	size_t count = 0;
+	char *word = NULL;
 
-	while (words && words[count])
-		count++;
-	return count;
+	for (long count = 0;; count++) {
+		if (words && copy_checked(&word, words + count, sizeof(word)))
+			return -EFAULT;
+		if (!word)
+			return count;
+	}
 }
 
 /* The stack may be too small. The thread keeps this, since a child of vfork cannot free it. */
@@ -96,12 +104,12 @@ static char **room_for_words(size_t count)
 
 long execute(const char *path, char **argv, char **envp)
 {
-	size_t ours = count_words(settings.launcher), theirs = count_words(argv);
+	long ours = count_words(settings.launcher), theirs = count_words(argv);
 	long error = check_executable(path);
 	char **words;
 
-	if (error)
-		return error;
+	if (error || theirs < 0)
+		return error ?: theirs;
 	if (is_own_link((u64)path))
 		path = objects[PROGRAM].path;
 
@@ -111,10 +119,10 @@ long execute(const char *path, char **argv, char **envp)
 	words[ours + 1] = "";
 	memcpy(words + ours + 1, argv, theirs * sizeof(*words));
 	words[ours + 1 + (theirs ?: 1)] = NULL;
-	error = wait_in(__NR_execve, (long)words[0], (long)words, (long)envp, 0, 0, 0);
-	if (error == -E2BIG)
+	error = execute_file(AT_FDCWD, words[0], words, envp, 0);
+	if (error == -E2BIG || error == -EFAULT)
 		return error;
 
 	say("running %s unprotected: %s failed with error %d.", path, words[0], -error);
-	return wait_in(__NR_execve, (long)path, (long)argv, (long)envp, 0, 0, 0);
+	return execute_file(AT_FDCWD, path, argv, envp, 0);
 }

@@ -63,6 +63,10 @@ struct thread {
 	u64 vdso_sp;		/* as it was before the innermost call into the vDSO */
 	struct generation *generation;
 
+	/* BIT(SIGSEGV) if the program has blocked that. The kernel is not told. */
+	u64 blocks_faults;
+	u64 last_place;		/* the program's original address at the last move */
+
 	u64 clone_flags, clone_mask;
 	struct thread *child;
 	bool in_vfork;		/* A child is using this thread's memory and control block. */
@@ -90,6 +94,9 @@ static inline struct thread *this_thread(void)
 	return thread;
 }
 
+/* For a plain address of live code, on a stack that the program is about to use */
+#define forget(address) (*(volatile typeof(address) *)&(address) = 0)
+
 /* start.c */
 extern struct settings {
 	char **launcher;	/* the command that shuffles another program, up to "--" */
@@ -105,7 +112,9 @@ extern u64 arena;
 u64 map_image(const char *path, u64 base, int code_protection);
 void add_object(const char *plan, const char *path);
 const struct object *object_of_file(int descriptor);
+const struct object *object_with_code(u64 original);
 const struct row *row_at(struct place place);
+u64 original_address(struct place place);
 bool find_return_site(u64 original, struct place *place);
 
 static inline bool in_arena(u64 address)
@@ -119,10 +128,12 @@ extern u64 gate, code_bytes;
 void set_up_generations(void);
 struct generation *make_generation(void);
 struct generation *generation_of(u64 gs);
+const struct generation *other_generation(const struct generation *generation);
 void erase_generation(struct generation *generation);
 u64 address_of(const struct generation *generation, struct place place);
 bool locate(const struct generation *generation, u64 address, struct place *place);
 u64 jump_target(const struct generation *generation, u64 original);
+bool is_callable(const struct generation *generation, u64 original);
 void alias_entry(struct generation *generation, u64 original, u64 of);
 void allow_jump(struct generation *generation, u64 original, struct place place);
 void write_allowed_jumps(struct generation *generation);
@@ -135,6 +146,10 @@ bool in_vdso(u64 address);
 /* stack.c */
 bool move_stack(struct thread *thread);
 void print_backtrace(u64 *slot, u64 bp);
+void print_last_place(const struct thread *thread);
+u64 place_in_program(struct ucontext *context);
+_Noreturn void stop_at(struct registers *registers);
+_Noreturn void stop_in(struct ucontext *context);
 
 /* shuffler.c */
 void set_up_threads(void);
@@ -170,7 +185,25 @@ long wait_in(long number, long a, long b, long c, long d, long e, long f);
 void set_up_signals(void);
 long set_action(u64 signal, const struct sigaction *action, struct sigaction *old);
 long set_signal_stack(const stack_t *stack, stack_t *old);
+long change_mask(int how, const u64 *mask, u64 *old, size_t size);
 u64 set_mask(u64 mask);
+u64 kernel_mask(u64 mask);
+u64 hold_signals(void);
+void release_signals(u64 mask);
+long execute_file(long file, const char *path, char **argv, char **envp, int flags);
+
+/* faults.c */
+struct native {
+	/* The program would have gone to an address without code, perhaps by a call. */
+	bool went_astray;
+	u64 address, returns_to;
+};
+
+bool examine_fault(siginfo_t *info, struct ucontext *context, struct native *native);
+
+/* handlers.c */
+void run_handler(__sighandler_t handler, siginfo_t *info, struct ucontext *context, u64 mask,
+		 const struct native *native);
 
 /* entry.S. To park is to make a system call while the stack may be moved. */
 long park6(long number, long a, long b, long c, long d, long e, long f);

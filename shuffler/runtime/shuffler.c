@@ -137,6 +137,8 @@ static void finish_shuffle(void)
 {
 	u64 last = read_clock(CLOCK_MONOTONIC);
 
+	/* Stacks are walked with checked reads. */
+	set_mask(~BIT(SIGSEGV));
 	move_self(&self);
 	if (self.generation != newest)
 		die("the shuffling thread cannot move itself.");
@@ -157,6 +159,7 @@ static void finish_shuffle(void)
 		if (!first)
 			sys(nanosleep, &pause);
 	}
+	set_mask(~0UL);
 	charge(PHASE_STACKS);
 	erase_generation(leaving.generation);
 	leaving.generation = NULL;
@@ -194,10 +197,7 @@ void run_shuffler(void)
 	sys(exit, 0);
 }
 
-/*
- * It blocks every signal, so a fault of its own ends the process, as SIGKILL
- * does. It starts in the caller's generation.
- */
+/* It takes none of the program's signals, and starts in the caller's generation. */
 void start_shuffler(void)
 {
 	static u64 tcb[TCB_THREAD / 8 + 1];

@@ -1,8 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The kernel has the gate as every handler, and the program's own are kept here. */
+/*
+ * The kernel has the gate as every handler, and the program's own are kept here.
+ * SIGSEGV always arrives, whatever the program has asked for, since it may not be the program's.
+ */
+#include <linux/fcntl.h>
+
 #include "runtime.h"
 
 #define CRASHES (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGFPE) | BIT(SIGABRT))
+#define FAULT BIT(SIGSEGV)
 #define MOVE_STACK_BYTES (64 << 10)
 
 static struct sigaction actions[MOVE_SIGNAL];
@@ -11,8 +17,46 @@ u64 set_mask(u64 mask)
 {
 	u64 old = 0;
 
-	sys(rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof(mask));
+	must(rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof(mask));
 	return old;
+}
+
+/* The program's mask is about to be this one. */
+u64 kernel_mask(u64 mask)
+{
+	this_thread()->blocks_faults = mask & FAULT;
+	return mask & ~(FAULT | BIT(MOVE_SIGNAL));
+}
+
+/* A handler of the program's could fork, or never return. Returns the program's mask. */
+u64 hold_signals(void)
+{
+	return set_mask(~BIT(MOVE_SIGNAL)) | this_thread()->blocks_faults;
+}
+
+void release_signals(u64 mask)
+{
+	set_mask(kernel_mask(mask));
+}
+
+long change_mask(int how, const u64 *mask, u64 *old, size_t size)
+{
+	struct thread *thread = this_thread();
+	u64 blocked = thread->blocks_faults, given;
+	long error;
+
+	if (size != sizeof(*mask))
+		return -EINVAL;
+	if (mask && copy_checked(&given, mask, size))
+		return -EFAULT;
+	if (mask && how == SIG_UNBLOCK)
+		thread->blocks_faults &= ~given;
+	else if (mask && (how == SIG_BLOCK || how == SIG_SETMASK))
+		given = kernel_mask(how == SIG_BLOCK ? given | blocked : given);
+	error = wait_in(__NR_rt_sigprocmask, how, mask ? (long)&given : 0, (long)old, size, 0, 0);
+	if (!error && old)
+		*old |= blocked;
+	return error;
 }
 
 static bool has_handler(const struct sigaction *action)
@@ -22,6 +66,8 @@ static bool has_handler(const struct sigaction *action)
 
 static bool is_watched(u64 signal, const struct sigaction *action)
 {
+	if (signal == SIGSEGV && !this_thread()->in_vfork)
+		return true;
 	return settings.backtrace && (BIT(signal) & CRASHES) && action->sa_handler == SIG_DFL;
 }
 
@@ -34,6 +80,17 @@ static struct sigaction through_gate(struct sigaction action)
 	return action;
 }
 
+static struct sigaction kernel_action(u64 signal, struct sigaction action)
+{
+	if (!has_handler(&action) && !is_watched(signal, &action))
+		return action;
+	if (!has_handler(&action))
+		action.sa_flags = SA_RESTART | SA_ONSTACK;
+	if (signal == SIGSEGV && !this_thread()->in_vfork)
+		action.sa_flags &= ~SA_RESETHAND;
+	return through_gate(action);
+}
+
 /* A child of vfork has handlers of its own, in memory that it shares. */
 long set_action(u64 signal, const struct sigaction *action, struct sigaction *old)
 {
@@ -44,14 +101,37 @@ long set_action(u64 signal, const struct sigaction *action, struct sigaction *ol
 		return -EINVAL;
 	stored = actions[signal];
 	if (action) {
-		wanted = *action;
-		given = has_handler(action) || is_watched(signal, action) ? through_gate(wanted) : wanted;
+		if (copy_checked(&wanted, action, sizeof(wanted)))
+			return -EFAULT;
+		given = kernel_action(signal, wanted);
 		if (given.sa_handler != wanted.sa_handler && !this_thread()->in_vfork)
 			actions[signal] = wanted;
 	}
 	error = sys(rt_sigaction, signal, action ? &given : NULL, &before, sizeof(sigset_t));
-	if (!error && old)
-		*old = (u64)before.sa_handler == GATE(gate_signal) ? stored : before;
+	if (error || !old)
+		return error;
+	return copy_checked(old, (u64)before.sa_handler == GATE(gate_signal) ? &stored : &before,
+			    sizeof(*old));
+}
+
+/* The next program inherits that SIGSEGV is blocked or ignored, so the kernel has to know. */
+long execute_file(long file, const char *path, char **argv, char **envp, int flags)
+{
+	struct sigaction ignored = { .sa_handler = SIG_IGN }, action = {}, ours;
+	u64 blocked = this_thread()->blocks_faults;
+	long error;
+
+	set_action(SIGSEGV, NULL, &action);
+	if (action.sa_handler == SIG_IGN)
+		must(rt_sigaction, SIGSEGV, &ignored, &ours, sizeof(sigset_t));
+	must(rt_sigprocmask, SIG_BLOCK, &blocked, NULL, sizeof(blocked));
+	if (file == AT_FDCWD && !flags)
+		error = wait_in(__NR_execve, (long)path, (long)argv, (long)envp, 0, 0, 0);
+	else
+		error = wait_in(__NR_execveat, file, (long)path, (long)argv, (long)envp, flags, 0);
+	must(rt_sigprocmask, SIG_UNBLOCK, &blocked, NULL, sizeof(blocked));
+	if (action.sa_handler == SIG_IGN)
+		must(rt_sigaction, SIGSEGV, &ours, NULL, sizeof(sigset_t));
 	return error;
 }
 
@@ -62,7 +142,7 @@ static stack_t own_signal_stack(struct thread *thread, stack_t wanted)
 
 	if (size > thread->own_stack.ss_size) {
 		thread->own_stack = (stack_t){ allocate(size), 0, size };
-		sys(mprotect, thread->own_stack.ss_sp, PAGE, PROT_NONE);
+		must(mprotect, thread->own_stack.ss_sp, PAGE, PROT_NONE);
 	}
 	thread->own_stack.ss_flags = wanted.ss_flags;
 	return thread->own_stack;
@@ -75,9 +155,12 @@ static stack_t own_signal_stack(struct thread *thread, stack_t wanted)
 long set_signal_stack(const stack_t *stack, stack_t *old)
 {
 	struct thread *thread = this_thread();
-	stack_t wanted = stack ? *stack : (stack_t){}, given = wanted, before = {};
+	stack_t wanted = {}, given, before = {};
 	long error;
 
+	if (stack && copy_checked(&wanted, stack, sizeof(wanted)))
+		return -EFAULT;
+	given = wanted;
 	if (wanted.ss_size >= MINSIGSTKSZ && !(wanted.ss_flags & SS_DISABLE))
 		given = own_signal_stack(thread, wanted);
 	error = sys(sigaltstack, stack ? &given : NULL, &before);
@@ -87,11 +170,9 @@ long set_signal_stack(const stack_t *stack, stack_t *old)
 		before.ss_sp = thread->signal_stack.ss_sp;
 		before.ss_size = thread->signal_stack.ss_size;
 	}
-	if (old)
-		*old = before;
 	if (stack && !thread->in_vfork)
 		thread->signal_stack = wanted;
-	return 0;
+	return old ? copy_checked(old, &before, sizeof(before)) : 0;
 }
 
 void set_up_signals(void)
@@ -99,12 +180,13 @@ void set_up_signals(void)
 	struct sigaction action = through_gate((struct sigaction){ .sa_flags = SA_RESTART | SA_ONSTACK });
 
 	action.sa_mask = ~0UL;
-	sys(rt_sigaction, MOVE_SIGNAL, &action, NULL, sizeof(sigset_t));
-	set_mask(set_mask(~0UL) & ~BIT(MOVE_SIGNAL));
-	for (u64 signal = 1; settings.backtrace && signal < MOVE_SIGNAL; signal++) {
-		if (!set_action(signal, NULL, &action) && is_watched(signal, &action))
+	must(rt_sigaction, MOVE_SIGNAL, &action, NULL, sizeof(sigset_t));
+	for (u64 signal = 1; signal < MOVE_SIGNAL; signal++) {
+		if ((BIT(signal) & CRASHES) && !set_action(signal, NULL, &action) &&
+		    is_watched(signal, &action))
 			set_action(signal, &action, NULL);
 	}
+	release_signals(set_mask(~0UL));
 }
 
 /* The gate has to start over, since the thread is no longer parked, and may have moved. */
@@ -120,101 +202,101 @@ static u64 resume_address(u64 address)
 static _Noreturn void leave_handler(struct ucontext *context)
 {
 	struct thread *thread = this_thread();
-	u64 address = context->uc_mcontext.rip;
 
-	if ((int64_t)address < 0)
-		address ^= thread->generation->key;
-	else if (in_arena(address))	/* The handler has chosen where to go on. */
-		address = jump_target(thread->generation, address);
 	thread->context = *context;
-	thread->context.uc_mcontext.rip = resume_address(address);
+	thread->context.uc_mcontext.rip = resume_address(context->uc_mcontext.rip);
 	context->uc_mcontext.rip = 0;
 	return_from_signal(&thread->context, context);
 }
 
-static void crash(int signal, struct ucontext *context)
+static void crash(const siginfo_t *info, struct ucontext *context)
 {
 	struct sigaction fatal = {};
+	int signal = info->si_signo;
 
-	say("signal %d, in code that `addr2line -f -e FILE ADDRESS` names:", (u64)signal);
-	print_backtrace((u64 *)context - 1, 0);
-	sys(rt_sigaction, signal, &fatal, NULL, sizeof(sigset_t));
-	sys(tgkill, sys(getpid, 0), sys(gettid, 0), signal);
+	if (settings.backtrace) {
+		say("signal %d, in code that `addr2line -f -e FILE ADDRESS` names:", (u64)signal);
+		print_backtrace((u64 *)context - 1, 0);
+	}
+	must(rt_sigaction, signal, &fatal, NULL, sizeof(sigset_t));
+	/* A bad access is made again, and so a core file has its address. */
+	if (signal != SIGSEGV || info->si_code <= 0 || info->si_code == SI_KERNEL)
+		must(tgkill, sys(getpid, 0), sys(gettid, 0), signal);
 }
 
-/* A name for the encrypted place of an interruption, which stays the same as the code moves */
-static u64 place_of(const struct ucontext *context)
+/* A SIGSEGV that was sent has to wait. So the kernel blocks it after all, and gets it back. */
+static void postpone(siginfo_t *info, struct ucontext *context)
 {
-	const struct generation *generation = this_thread()->generation;
-	struct place place;
+	long process = sys(getpid, 0);
 
-	if (!locate(generation, context->uc_mcontext.rip ^ generation->key, &place))
-		return 0;
-	return (u64)(place.object->first_unit + place.unit + 1) << 32 | place.offset;
+	if (!(context->uc_sigmask & BIT(MOVE_SIGNAL)))
+		this_thread()->blocks_faults = 0;
+	context->uc_sigmask |= FAULT;
+	if (info->si_code == SI_TKILL)
+		must(rt_tgsigqueueinfo, process, sys(gettid, 0), SIGSEGV, info);
+	else if (sys(rt_sigqueueinfo, process, SIGSEGV, info))	/* Only the first thread may. */
+		must(kill, process, SIGSEGV);
 }
 
-/* If it interrupted a function's copy in a caller, the original address that it would return to */
-static u64 omitted_return(const struct ucontext *context)
+/* True if the program's handler is to run. The runtime's own work has MOVE_SIGNAL blocked. */
+static bool on_fault(const struct sigaction *action, siginfo_t *info, struct ucontext *context,
+		     struct native *native)
 {
-	struct place place;
+	bool blocked = this_thread()->blocks_faults, was_sent = info->si_code <= 0;
 
-	if (!locate(this_thread()->generation, context->uc_mcontext.rip, &place) ||
-	    !row_at(place)->caller)
-		return 0;
-	return place.object->base + row_at(place)->caller;
+	if (was_sent && (blocked || (context->uc_sigmask & BIT(MOVE_SIGNAL)))) {
+		postpone(info, context);
+		return false;
+	}
+	if (was_sent ? action->sa_handler == SIG_IGN : !examine_fault(info, context, native))
+		return false;
+	if (blocked || !has_handler(action)) {
+		crash(info, context);
+		return false;
+	}
+	if (action->sa_flags & SA_RESETHAND) {
+		struct sigaction reset = *action;
+
+		reset.sa_handler = SIG_DFL;
+		set_action(SIGSEGV, &reset, NULL);
+	}
+	return true;
 }
 
-/* The caller made a call, so it keeps nothing in its red zone. */
-static void push_return(struct ucontext *context, u64 original)
+/* Stacks are walked with checked reads. */
+static void move_on_request(struct thread *thread)
 {
-	const struct generation *generation = this_thread()->generation;
-	struct place place;
+	u64 since = stats_clock();
 
-	if (!find_return_site(original, &place))
-		return;
-	context->uc_mcontext.rsp -= 8;
-	*(u64 *)context->uc_mcontext.rsp = address_of(generation, place) ^ generation->key;
-}
-
-static void run_handler(int signal, siginfo_t *info, struct ucontext *context)
-{
-	void (*handler)(int, siginfo_t *, void *) = (void *)actions[signal].sa_handler;
-	struct thread *thread = this_thread();
-	/* Another handler would let the thread move, and the key change. */
-	u64 mask = set_mask(~0UL), vdso_sp = thread->vdso_sp, place;
-	u64 omitted = omitted_return(context), sp = context->uc_mcontext.rsp;
-
-	context->uc_mcontext.rip ^= thread->generation->key;
-	place = place_of(context);
-	set_mask(mask & ~BIT(MOVE_SIGNAL));
-	handler(signal, info, context);
+	set_mask(~FAULT);
+	move_self(thread);
 	set_mask(~0UL);
+	count_pause(since);
+	__atomic_fetch_and(&thread->state, ~ASKED, __ATOMIC_RELEASE);
+}
 
-	thread->vdso_sp = vdso_sp;
-	if (!in_arena(context->uc_mcontext.rip) && place_of(context) != place)
-		die("a signal handler computes where to resume, which cannot be shuffled.");
-	/* Wherever the handler sends the thread, the code there expects that the call was made. */
-	if (omitted && in_arena(context->uc_mcontext.rip) && context->uc_mcontext.rsp == sp)
-		push_return(context, omitted);
+static void deliver(int signal, siginfo_t *info, struct ucontext *context)
+{
+	const struct sigaction action = actions[signal];
+	u64 mask = set_mask(~0UL);
+	struct native native = {};
+
+	if (signal == SIGSEGV && !on_fault(&action, info, context, &native))
+		return;
+	if (has_handler(&action))
+		run_handler(action.sa_handler, info, context, mask, &native);
+	else
+		crash(info, context);
 }
 
 void on_signal(int signal, siginfo_t *info, struct ucontext *context)
 {
 	struct thread *thread = this_thread();
 
-	if (signal == MOVE_SIGNAL) {
-		/* Another thread's kill() may have sent it, and then nothing waits for the move. */
-		if (thread->state & ASKED) {
-			u64 since = stats_clock();
-
-			move_self(thread);
-			count_pause(since);
-			__atomic_fetch_and(&thread->state, ~ASKED, __ATOMIC_RELEASE);
-		}
-	} else if (has_handler(&actions[signal])) {
-		run_handler(signal, info, context);
-	} else {
-		crash(signal, context);
-	}
+	if (signal != MOVE_SIGNAL)
+		deliver(signal, info, context);
+	/* Another thread's kill() may have sent it, and then nothing waits for the move. */
+	else if (thread->state & ASKED)
+		move_on_request(thread);
 	leave_handler(context);
 }

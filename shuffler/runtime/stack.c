@@ -10,6 +10,7 @@
 
 #define MAX_REVEALED	(1 << 20)
 #define FRAMES_PRINTED	32
+#define SYSCALL_BYTES	2
 #define VDSO_STACK	1024	/* more than it uses */
 
 struct walk {
@@ -36,7 +37,7 @@ static u64 original_of(const struct walk *walk)
 
 static bool read_slot(struct walk *walk)
 {
-	u64 value = *walk->slot;
+	u64 value = peek(walk->slot);
 
 	walk->address = is_encrypted(value) ? value ^ walk->generation->key : value;
 	walk->row = NULL;
@@ -72,13 +73,13 @@ static void step(struct walk *walk)
 	if (!row) {
 		end = in_vdso(walk->address) ? walk->vdso_sp : sp + 8;
 	} else if (row->base == BASE_STORED) {
-		end = *(u64 *)(walk->bp + row->frame);
-		walk->bp = *(u64 *)walk->bp;
+		end = peek((u64 *)(walk->bp + row->frame));
+		walk->bp = peek((u64 *)walk->bp);
 	} else {
 		end = (row->base == BASE_SP ? sp : walk->bp) + row->frame;
 	}
 	if (row && row->saved_bp)
-		walk->bp = *(u64 *)(end + row->saved_bp);
+		walk->bp = peek((u64 *)(end + row->saved_bp));
 	walk->slot = (u64 *)end - 1;
 	walk->interrupted = false;
 }
@@ -86,6 +87,11 @@ static void step(struct walk *walk)
 static bool is_last(const struct walk *walk)
 {
 	return walk->row && (walk->row->base == BASE_OUTERMOST || walk->row->base == BASE_UNKNOWN);
+}
+
+static bool in_program(const struct walk *walk)
+{
+	return walk->row && walk->place.object != &objects[RUNTIME];
 }
 
 static bool can_move(struct walk walk)
@@ -110,9 +116,12 @@ bool move_stack(struct thread *thread)
 	if (!can_move(walk))
 		return false;
 
+	thread->last_place = 0;
 	for (; read_slot(&walk); step(&walk)) {
 		u64 address = walk.row ? address_of(to, walk.place) : walk.address;
 
+		if (!thread->last_place && in_program(&walk))
+			thread->last_place = original_of(&walk);
 		*walk.slot = is_encrypted(*walk.slot) ? address ^ to->key : address;
 		if (is_last(&walk))
 			break;
@@ -123,15 +132,40 @@ bool move_stack(struct thread *thread)
 	return true;
 }
 
+static struct walk walk_from(u64 *slot, u64 bp)
+{
+	return (struct walk){ this_thread()->generation, slot, bp, .vdso_sp = this_thread()->vdso_sp };
+}
+
+/* Where the program entered the runtime that a signal has interrupted. Signals are blocked. */
+u64 place_in_program(struct ucontext *context)
+{
+	struct walk walk = walk_from((u64 *)context - 1, 0);
+	u64 address = context->uc_mcontext.rip;
+	/* The kernel will make the call again, or has yet to make it. */
+	bool before_call = address - gate <= GATE(gate_syscall) - gate;
+
+	for (; read_slot(&walk) && !in_program(&walk) && !is_last(&walk); step(&walk))
+		;
+	forget(walk.address);
+	if (!in_program(&walk))
+		return address;
+	address = original_of(&walk);
+	if ((walk.row->flags & ROW_AFTER_HOOK) && !before_call && *(uint16_t *)address == 0x050f)
+		address += SYSCALL_BYTES;
+	return address;
+}
+
 void print_backtrace(u64 *slot, u64 bp)
 {
-	struct walk walk = { this_thread()->generation, slot, bp, .vdso_sp = this_thread()->vdso_sp };
+	struct walk walk = walk_from(slot, bp);
+	u64 mask = set_mask(~BIT(SIGSEGV));
 
 	for (int i = 0; i < FRAMES_PRINTED && read_slot(&walk); step(&walk)) {
 		const struct object *object = walk.place.object;
 
 		/* A return address is one past its call. */
-		if (walk.row && object != &objects[RUNTIME])
+		if (in_program(&walk))
 			say("  #%d %s 0x%x", (u64)i++, object->path,
 			    original_of(&walk) - object->base - !walk.interrupted);
 		if (walk.row && walk.row->caller)
@@ -139,6 +173,28 @@ void print_backtrace(u64 *slot, u64 bp)
 		if (is_last(&walk))
 			break;
 	}
+	set_mask(mask);
+}
+
+void print_last_place(const struct thread *thread)
+{
+	const struct object *object = object_with_code(thread->last_place);
+
+	if (object)
+		say("  last seen at %s 0x%x", object->path, thread->last_place - object->base);
+}
+
+/* These two end a message that says why the program cannot go on. */
+void stop_at(struct registers *registers)
+{
+	print_backtrace(&registers->return_address, registers->bp);
+	give_up();
+}
+
+void stop_in(struct ucontext *context)
+{
+	print_backtrace((u64 *)context - 1, 0);
+	give_up();
 }
 
 /* The hooks below are called from pinned code, so their thread stays in its generation. */
@@ -219,7 +275,9 @@ void on_conceal(struct registers *registers)
 
 void on_refuse(struct registers *registers)
 {
-	say("the program switches stacks or changes a return address, which cannot be shuffled. It is at:");
-	print_backtrace(&registers->return_address, registers->bp);
-	sys(exit_group, REFUSED);
+	if ((u32)registers->arguments[0] == REFUSE_FLAGS)
+		say("the program expects the flags to outlast a call through a pointer or to another file, which cannot be shuffled. It is at:");
+	else
+		say("the program switches stacks or changes a return address, which cannot be shuffled. It is at:");
+	stop_at(registers);
 }

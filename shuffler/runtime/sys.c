@@ -98,6 +98,14 @@ void say(const char *format, ...)
 		sys(write, 2, line, length);
 }
 
+long succeed(const char *call, long result)
+{
+	if (FAILED(result))
+		die("shuffling needs %s, which failed with error %d. Allow it in the sandbox.", call,
+		    -result);
+	return result;
+}
+
 void *allocate(size_t size)
 {
 	long address = sys(mmap, 0, size, PROT_READ | PROT_WRITE, ANONYMOUS, -1);

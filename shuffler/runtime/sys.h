@@ -34,6 +34,39 @@ static inline long sys6(long number, long a, long b, long c, long d, long e, lon
 	call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define sys(name, ...) SIX(sys6, __NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 
+/*
+ * Accesses to memory that may not be there. faults.c knows them by a prefix that has
+ * no effect, and makes a read give 0. SIGSEGV must not be blocked.
+ */
+#define CHECKED_PREFIX	0x3e
+
+static inline u64 peek(const u64 *word)
+{
+	u64 value = (u64)word;
+
+	__asm__ volatile(".byte %c1; movq (%0), %0" : "+a" (value) : "i" (CHECKED_PREFIX), "m" (*word));
+	return value;
+}
+
+static inline char peek_byte(const char *byte)
+{
+	u64 value = (u64)byte;
+
+	__asm__ volatile(".byte %c1; movzbl (%0), %k0"
+			 : "+a" (value) : "i" (CHECKED_PREFIX), "m" (*byte));
+	return value;
+}
+
+/* 0 or -EFAULT */
+static inline long copy_checked(void *to, const void *from, size_t size)
+{
+	long error = 0;
+
+	__asm__ volatile(".byte %c4; rep movsb" : "+a" (error), "+D" (to), "+S" (from), "+c" (size)
+			 : "i" (CHECKED_PREFIX) : "memory");
+	return error;
+}
+
 void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
 size_t strlen(const char *text);
@@ -43,7 +76,12 @@ u64 parse_number(const char *text);
 extern const char *log_path;
 /* One line in the log, or else on standard error. The format has %s, and %d and %x for a u64. */
 void say(const char *format, ...);
-#define die(...) do { say(__VA_ARGS__); sys(exit_group, REFUSED); __builtin_trap(); } while (0)
+#define give_up() do { sys(exit_group, REFUSED); __builtin_trap(); } while (0)
+#define die(...) do { say(__VA_ARGS__); give_up(); } while (0)
+
+/* For a call that only a sandbox can make fail */
+#define must(name, ...) succeed(#name, sys(name, __VA_ARGS__))
+long succeed(const char *call, long result);
 
 void *allocate(size_t size);
 void fill_randomly(void *bytes, size_t size);

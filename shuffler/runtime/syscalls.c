@@ -90,7 +90,6 @@ static void follow_own_link(u64 *path, bool follows)
 static long make_call(struct registers *registers, u64 *a)
 {
 	long error = 0;
-	u64 mask;
 
 	switch (registers->rax) {
 	case __NR_mmap:
@@ -111,14 +110,12 @@ static long make_call(struct registers *registers, u64 *a)
 	case __NR_sigaltstack:
 		return set_signal_stack((void *)a[0], (void *)a[1]);
 	case __NR_rt_sigprocmask:
-		if (a[1]) {
-			mask = *(u64 *)a[1] & ~BIT(MOVE_SIGNAL);
-			a[1] = (u64)&mask;
-		}
-		break;
+		return change_mask(a[0], (void *)a[1], (void *)a[2], a[3]);
 	case __NR_tgkill:
-		if (a[2] == CANCEL_SIGNAL)
-			die("the program cancels a waiting thread, which cannot be shuffled.");
+		if (a[2] == CANCEL_SIGNAL) {
+			say("the program cancels a waiting thread, which cannot be shuffled. It is at:");
+			stop_at(registers);
+		}
 		break;
 	case __NR_arch_prctl:
 		if (a[0] == ARCH_SET_FS)

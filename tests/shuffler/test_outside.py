@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from adelie.experiments.native import command_for
-from adelie.shuffle import Shuffling
+from adelie.shuffle import EXIT_REFUSED, Shuffling
 
 pytestmark = pytest.mark.shuffled
 
@@ -163,9 +163,9 @@ def resume_at(child, address):
     ("copy", "how", "status"),
     [
         ("original", {}, 43),
-        ("original", {"period_ms": 0}, -signal.SIGSEGV),
+        ("original", {"period_ms": 0}, EXIT_REFUSED),
         ("current", {"period_ms": 0}, 43),
-        ("earlier", {"period_ms": 300}, -signal.SIGSEGV),
+        ("earlier", {"period_ms": 300}, EXIT_REFUSED),
     ],
     ids=["native", "original", "current", "earlier"],
 )

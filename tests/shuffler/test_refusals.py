@@ -33,7 +33,6 @@ def assert_refused(done, cause):
         ("", ["-s"], "is stripped"),
         ("", ["-no-pie"], "is not position-independent"),
         ("", ["-zexecstack"], "both writable and executable"),
-        ("", ["-fno-asynchronous-unwind-tables"], r"main\+\w+ has no unwind data"),
         (".byte 0x06", [], r"main\+\w+ is not an instruction"),
         ("mov %gs:0, %rax", [], "uses the GS register"),
         ("int $0x80", [], "32-bit system call"),
@@ -47,14 +46,11 @@ def test_a_program_that_cannot_be_analysed(run, tmp_path, code, flags, cause):
     assert_refused(run(program, period_ms=5), f"a program .*{cause}")
 
 
-@pytest.mark.parametrize(
-    ("flag", "cause"), [("-s", "is stripped"), ("-mtls-dialect=gnu2", "uses TLS descriptors")]
-)
-def test_a_library_at_fault_is_named(run, tmp_path, flag, cause):
+def test_a_library_at_fault_is_named(run, tmp_path):
     source = "__thread int n; int answer(void) { return n; }"
-    library = gcc(tmp_path / "libbare.so", source, "-shared", "-fPIC", flag)
+    library = gcc(tmp_path / "libbare.so", source, "-shared", "-fPIC", "-s")
     program = gcc(tmp_path / "program", "int main() { return answer(); }", "-xnone", library)
-    assert_refused(run(program, period_ms=5), f"libbare.so {cause}")
+    assert_refused(run(program, period_ms=5), "libbare.so is stripped")
 
 
 @pytest.mark.parametrize(
