@@ -106,6 +106,11 @@ def _convert(raw: Path, provider: str, folder: Path) -> None:
     )
 
 
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
+
+
 def build_box(provider: str, settings: Settings) -> Path:
     if provider not in PROVIDERS:
         raise AdelieError(
@@ -124,7 +129,7 @@ def build_box(provider: str, settings: Settings) -> Path:
             folder.chmod(0o700)  # The box holds the machines' host key.
             with tarfile.open(folder / box_path(provider, key).name, "w") as box:
                 for file in sorted((work / "box").iterdir()):
-                    box.add(file, file.name)
+                    box.add(file, file.name, filter=_anonymous)
 
     cache.entry(f"boxes/{provider}", key, fill, keep=1)
     return box_path(provider, key)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The guests' root file system: one Debian image for every kernel and both roles."""
 
+import os
 import re
 import shlex
 import tempfile
@@ -15,6 +16,17 @@ SUITE = "bookworm"
 IMAGE_BYTES = 2 * cache.GIB
 
 _UNWANTED = ("doc", "info", "locale", "man")
+_OPTIONS = (
+    "--variant=essential",
+    "--architectures=amd64",
+    *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in _UNWANTED),
+    "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+    "--dpkgopt=path-include=/usr/share/man/man[0-9]",
+    # mmdebstrap deletes this file at the end. What --aptopt sets would stay.
+    '--setup-hook=printenv ADELIE_APT_PROXIES >>"$MMDEBSTRAP_APT_CONFIG"',
+    # It copies all of these from the host.
+    '--customize-hook=cd "$1/etc" && rm -f hostname resolv.conf apt/sources.list apt/*.list.d/*',
+)
 _NETWORK_HELP = "Check that `apt-get update` works on this host, then run the command again."
 
 
@@ -40,34 +52,35 @@ def host_apt_targets() -> str:
     return process.output("apt-get", "indextargets", "--format", fields, "Created-By: Packages")
 
 
-def _host_apt_arguments() -> list[str]:
-    """The host's proxy and Debian mirrors. With no mirror, mmdebstrap uses Debian's default."""
+def _host_proxies() -> str:
     settings = process.output("apt-config", "dump").splitlines()
-    proxies = [line for line in settings if re.match(r"(?i)Acquire::https?::Proxy", line)]
-    return [*(f"--aptopt={line}" for line in proxies), *debian_sources(host_apt_targets())]
+    return "\n".join(line for line in settings if re.match(r"(?i)Acquire::https?::Proxy", line))
 
 
 def bootstrap(packages: list[str], customize: File, tarball: Path) -> None:
+    """Install through the host's proxy and Debian mirrors, or else mmdebstrap's default mirror.
+
+    Either may hold a password, so neither goes into the result or on a command line.
+    """
     # Without root, mmdebstrap works as another user ID, which cannot enter the user's cache.
-    with tempfile.TemporaryDirectory(prefix="adelie-") as public:
+    with tempfile.TemporaryDirectory(prefix="adelie-") as public, cache.scratch() as private:
         Path(public).chmod(0o755)
         hook = Path(public, "customize")
         customize.write(hook)
+        mirrors, sources = debian_sources(host_apt_targets()), private / "host.list"
+        sources.write_text("".join(f"{line}\n" for line in mirrors))
         process.run(
             [
                 "mmdebstrap",
-                "--variant=essential",
-                "--architectures=amd64",
+                *_OPTIONS,
                 f"--include={','.join(packages)}",
-                *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in _UNWANTED),
-                "--dpkgopt=path-include=/usr/share/doc/*/copyright",
-                "--dpkgopt=path-include=/usr/share/man/man[0-9]",
                 f'--customize-hook=sh {shlex.quote(str(hook))} "$1"',
                 SUITE,
                 tarball,
-                *_host_apt_arguments(),
+                *([sources] if mirrors else []),
             ],
             cwd=Path(public),
+            env={**os.environ, "ADELIE_APT_PROXIES": _host_proxies()},
             failure="mmdebstrap could not install the guests' packages.",
             next_step=_NETWORK_HELP,
         )
@@ -80,7 +93,7 @@ def _recipe() -> tuple[list[str], File]:
 
 def image_key() -> str:
     packages, customize = _recipe()
-    return cache.digest(SUITE, disk.SIZE, disk.TAR_TO_EXT4, customize.content, *packages)
+    return cache.digest(SUITE, disk.SIZE, disk.TAR_TO_EXT4, *_OPTIONS, customize.content, *packages)
 
 
 def build_image() -> Path:
