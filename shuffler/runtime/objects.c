@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The files that the process runs from, and their plans */
-#include <asm/stat.h>
 #include <linux/elf.h>
 #include <linux/fcntl.h>
 
 #include "runtime.h"
+
+#define FNV_BASIS	0xcbf29ce484222325
+#define FNV_PRIME	0x100000001b3
 
 struct object objects[MAX_OBJECTS];
 u32 object_count, unit_count;
@@ -14,7 +16,7 @@ static int open_file(const char *path, struct stat *status)
 {
 	long file = sys(open, path, O_RDONLY | O_CLOEXEC);
 
-	if (file < 0 || sys(fstat, file, status))
+	if (file < 0 || status_of(file, status))
 		die("%s cannot be opened, with error %d. Check its permissions.", path, -file);
 	return file;
 }
@@ -26,6 +28,40 @@ static const void *map_whole(int file, const struct stat *status, const char *pa
 	if (FAILED(address))
 		die("%s cannot be mapped, with error %d. Raise the memory limit.", path, -address);
 	return (void *)address;
+}
+
+/* The launcher passes what it cannot get from the cache as a descriptor, for us to close. */
+struct mapped take_file(const char *path)
+{
+	const char *number = after(path, LINKS);
+	struct stat status;
+	int file = open_file(path, &status);
+	const char *bytes = map_whole(file, &status, path);
+
+	sys(close, file);
+	if (number)
+		sys(close, take_number(&number));
+	return (struct mapped){ bytes, status.st_size, status.st_dev, status.st_ino };
+}
+
+/* The plan has the file's code, and the file its data, so they have to be of one build. */
+bool is_unchanged(const struct object *object, int file, const struct stat *status)
+{
+	const struct stamp *stamp = &object->stamp;
+	u64 checksum = FNV_BASIS;
+	const uint8_t *bytes;
+
+	if (status->st_size != stamp->size)
+		return false;
+	if (status->st_dev == stamp->device && status->st_ino == stamp->inode &&
+	    status->st_ctime == stamp->seconds && status->st_ctime_nsec == stamp->nanoseconds)
+		return true;
+	/* A new link or new permissions change that time too. */
+	bytes = map_whole(file, status, object->path);
+	for (size_t i = 0; i < stamp->size; i++)
+		checksum = (checksum ^ bytes[i]) * FNV_PRIME;
+	sys(munmap, bytes, stamp->size);
+	return checksum == stamp->checksum;
 }
 
 static bool map_segment(int file, const Elf64_Phdr *segment, u64 base, int protection)
@@ -46,14 +82,19 @@ static bool map_segment(int file, const Elf64_Phdr *segment, u64 base, int prote
 }
 
 /* As the kernel would, but for the protection of code. Returns where the program headers are. */
-u64 map_image(const char *path, u64 base, int code_protection)
+u64 map_image(const char *path, const struct object *object, u64 base, int code_protection)
 {
 	struct stat status;
 	int file = open_file(path, &status);
-	const Elf64_Ehdr *header = map_whole(file, &status, path);
-	const Elf64_Phdr *segment = (void *)header + header->e_phoff;
-	u64 headers = base + header->e_phoff;
+	const Elf64_Ehdr *header;
+	const Elf64_Phdr *segment;
+	u64 headers;
 
+	if (object && !is_unchanged(object, file, &status))
+		die("%s has changed since it was analysed. Start it again.", path);
+	header = map_whole(file, &status, path);
+	segment = (void *)header + header->e_phoff;
+	headers = base + header->e_phoff;
 	for (int i = 0; i < header->e_phnum; i++, segment++) {
 		int protection = segment->p_flags & PF_X ? code_protection :
 				 PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0);
@@ -69,10 +110,9 @@ u64 map_image(const char *path, u64 base, int code_protection)
 void add_object(const char *plan_path, const char *path)
 {
 	struct object *object = &objects[object_count];
-	struct stat status;
-	int file = open_file(plan_path, &status);
-	const struct plan *plan = map_whole(file, &status, plan_path);
-	const char *end = (void *)plan + status.st_size;
+	const struct mapped file = take_file(plan_path);
+	const struct plan *plan = (void *)file.bytes;
+	const char *end = file.bytes + file.size - sizeof(struct stamp);
 
 	if (object_count++ == MAX_OBJECTS)
 		die("the program has more than %d libraries. Link it statically.", MAX_OBJECTS - 3UL);
@@ -89,21 +129,14 @@ void add_object(const char *plan_path, const char *path)
 		die("%s, the analysis of %s, is damaged. Remove it.", plan_path, path);
 	object->first_unit = unit_count;
 	unit_count += plan->units;
-	sys(close, file);
-
-	sys(close, open_file(path, &status));
-	object->device = status.st_dev;
-	object->inode = status.st_ino;
+	object->plan_file = file;
+	memcpy(&object->stamp, end, sizeof(struct stamp));
 }
 
-const struct object *object_of_file(int descriptor)
+const struct object *object_of_file(const struct stat *status)
 {
-	struct stat status;
-
-	if (sys(fstat, descriptor, &status))
-		return NULL;
 	for (u32 i = 0; i < object_count; i++) {
-		if (objects[i].device == status.st_dev && objects[i].inode == status.st_ino)
+		if (objects[i].stamp.device == status->st_dev && objects[i].stamp.inode == status->st_ino)
 			return &objects[i];
 	}
 	return NULL;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * A plan, as src/plan.rs writes it: the header, each table in turn, and then
- * the units' code. Original addresses count from the start of the file's image.
+ * the units' code. src/cache.rs adds a stamp. Original addresses count from the start of the file's image.
  */
 #ifndef PLAN_H
 #define PLAN_H
@@ -51,6 +51,11 @@ struct entry {
 /* Of a switch statement; see src/switch.rs. */
 struct switch_case {
 	uint32_t unit, offset;
+};
+
+/* The file that was analysed, and the plan's name in the cache */
+struct stamp {
+	uint64_t device, inode, size, seconds, nanoseconds, checksum, key;
 };
 
 #endif

@@ -53,6 +53,7 @@ void before_clone(struct registers *registers, u64 flags, u64 tls)
 		take_lock();
 		stop_shuffler();
 	} else {
+		thread->outlet = *this_outlet();
 		/* Until on_after_clone(), parent and child cannot tell which of them is which. */
 		set_mask(~0UL);
 	}
@@ -69,6 +70,7 @@ void on_after_clone(struct registers *registers)
 		if (!result) {
 			running_threads = 1;
 			forget_other_threads();
+			forget_writers();
 		}
 		start_shuffler();
 		release_lock();

@@ -29,9 +29,17 @@
 #define TABLE_REACH	(-JUMP_TABLE / 8)
 #define WINDOW_BYTES	(1UL << 30)
 
+/* All of a file */
+struct mapped {
+	const char *bytes;
+	u64 size, device, inode;
+};
+
 struct object {
 	const char *path;
-	u64 device, inode, base;
+	u64 base;
+	struct stamp stamp;
+	struct mapped plan_file;
 	const struct plan *plan;
 	const struct unit *units;
 	const struct fixup *fixups;
@@ -53,6 +61,14 @@ struct generation {
 	u64 gs, key, code, size;
 	u32 *offsets;		/* by unit */
 	u32 *order;		/* the units, by offset */
+};
+
+/* See outlet.c. */
+struct outlet {
+	u32 kept;		/* or 0 */
+	bool is_log;
+	bool moved;		/* Descriptor 2 may no longer be the standard error below. */
+	u64 device, inode;
 };
 
 struct thread {
@@ -77,8 +93,9 @@ struct thread {
 	} cut;
 	struct ucontext context;
 	stack_t signal_stack, own_stack;	/* as the program set it, and as we did */
-	char **words;		/* for exec */
-	size_t words_size;
+	struct command *command;	/* for exec */
+	size_t command_size;
+	struct outlet outlet;		/* while in_vfork */
 };
 
 /* What a hook's entry saves. The hook's return address follows. */
@@ -98,9 +115,11 @@ static inline struct thread *this_thread(void)
 #define forget(address) (*(volatile typeof(address) *)&(address) = 0)
 
 /* start.c */
+enum { WORD_LAUNCHER, WORD_MODE, WORD_CACHE, WORD_PERIOD_MS, WORD_FLAGS, WORD_STATE };
 extern struct settings {
 	char **launcher;	/* the command that shuffles another program, up to "--" */
-	u64 period_ns;
+	struct mapped images[2];	/* the launcher and the runtime */
+	u64 build, period_ns;
 	bool stats, backtrace, unencrypted;
 } settings;
 
@@ -109,9 +128,11 @@ enum { RUNTIME, PROGRAM, LOADER };
 extern struct object objects[MAX_OBJECTS];
 extern u32 object_count, unit_count;
 extern u64 arena;
-u64 map_image(const char *path, u64 base, int code_protection);
+struct mapped take_file(const char *path);
+u64 map_image(const char *path, const struct object *object, u64 base, int code_protection);
 void add_object(const char *plan, const char *path);
-const struct object *object_of_file(int descriptor);
+const struct object *object_of_file(const struct stat *status);
+bool is_unchanged(const struct object *object, int file, const struct stat *status);
 const struct object *object_with_code(u64 original);
 const struct row *row_at(struct place place);
 u64 original_address(struct place place);
@@ -152,6 +173,7 @@ _Noreturn void stop_at(struct registers *registers);
 _Noreturn void stop_in(struct ucontext *context);
 
 /* shuffler.c */
+extern bool has_threads;
 void set_up_threads(void);
 struct thread *claim_thread(void);
 void forget_other_threads(void);
@@ -173,10 +195,23 @@ void before_clone(struct registers *registers, u64 flags, u64 tls);
 long without_shuffler(struct registers *registers);
 void exit_thread(long status);
 
-/* programs.c */
+/* own_file.c */
 bool is_own_link(u64 path);
+long follow_own_link(const char **path);
 long read_own_link(char *buffer, size_t size);
-long execute(const char *path, char **argv, char **envp);
+
+/* exec.c */
+long execute(int folder, const char *path, char **argv, char **envp, int flags);
+
+/* outlet.c */
+struct outlet *this_outlet(void);
+void forget_writers(void);
+long duplicate_high(long file, int command);
+bool write_quietly(long file, const char *bytes, size_t size);
+long before_close(u32 file);
+void before_replacing(u32 file);
+long close_range(u32 first, u32 last, long flags);
+void bequeath_outlet(bool to_launcher);
 
 /* syscalls.c */
 long wait_in(long number, long a, long b, long c, long d, long e, long f);

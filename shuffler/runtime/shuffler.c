@@ -16,6 +16,8 @@
 #define BRIEF_NS	4000000
 #define SECOND		1000000000
 
+bool has_threads;
+
 static struct thread *threads, self;
 static u32 thread_count, tid, stopping;
 static u64 deadline, process;
@@ -67,7 +69,8 @@ void set_up_threads(void)
 	first->generation = newest;
 	first->gs = newest->gs;
 	tcb[TCB_THREAD / 8] = (u64)first;
-	sys(arch_prctl, ARCH_SET_FS, tcb);
+	must(arch_prctl, ARCH_SET_FS, tcb);
+	has_threads = true;
 	forget_other_threads();
 	deadline += settings.period_ns;
 }

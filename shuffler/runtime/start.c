@@ -18,28 +18,43 @@
 #define ARENA_LOWEST	(1UL << 34)
 #define ARENA_RANGE	((1UL << 42) - ARENA_LOWEST)
 
-enum { LAUNCHER, MODE, CACHE, PERIOD_MS, FLAGS, LOG };
-
 extern const char __ehdr_start[], __etext[], _end[];
 
 struct settings settings;
 static u64 first_copy, entry;
 
-/* The launcher's variable is the last. The auxiliary vector moves down into its place. */
-static u64 *take_variable(u64 *stack, int *file)
+static u64 *end_of_environment(u64 *stack)
 {
-	u64 *word = stack + stack[0] + 2, *vector;
-	char *variable;
+	u64 *word = stack + stack[0] + 2;
 
 	while (*word)
 		word++;
-	vector = word;
-	variable = (char *)word[-1];
-	if (!variable || strlen(variable) < sizeof(VARIABLE))
-		die("this runtime is for `adelie shuffle` to start.");
-	*file = parse_number(variable + sizeof(VARIABLE) - 1);
-	memset(variable, 0, strlen(variable));
+	return word;
+}
 
+/* The launcher's variable is the last. Returns the descriptor of the other settings. */
+static int read_variable(u64 *stack)
+{
+	const char *list = after((char *)end_of_environment(stack)[-1], VARIABLE);
+	struct outlet *outlet = this_outlet();
+
+	if (!list)
+		die("this runtime is for `adelie shuffle` to start.");
+	settings.build = take_number(&list);
+	outlet->kept = take_number(&list);
+	outlet->is_log = take_number(&list);
+	outlet->moved = take_number(&list);
+	outlet->device = take_number(&list);
+	outlet->inode = take_number(&list);
+	return take_number(&list);
+}
+
+/* The auxiliary vector moves down into its place. */
+static u64 *remove_variable(u64 *stack)
+{
+	u64 *word = end_of_environment(stack), *vector = word;
+
+	memset((char *)word[-1], 0, strlen((char *)word[-1]));
 	word[-1] = 0;
 	do {
 		word[0] = word[1];
@@ -58,11 +73,11 @@ static u64 *auxiliary(u64 *vector, u64 type)
 	return *vector == type ? vector + 1 : &absent;
 }
 
-/* The launcher's command up to "--", and then each object's plan and path */
+/* The launcher's command up to "--", its file and the runtime's, and each object's plan and path */
 static void read_settings(int file)
 {
 	static char *strings[MAX_STRINGS];
-	char *text = allocate(MAX_SETTINGS), *end = text + sys(pread64, file, text, MAX_SETTINGS - 1);
+	char *text = allocate(MAX_SETTINGS), *end = text + must(pread64, file, text, MAX_SETTINGS - 1);
 	size_t count = 0;
 
 	sys(close, file);
@@ -70,6 +85,10 @@ static void read_settings(int file)
 		strings[count++] = text;
 		text += strlen(text) + 1;
 	} while (text < end && count < MAX_STRINGS - 1 && !equal(strings[count - 1], "--"));
+	for (int i = 0; i < 2; i++) {
+		settings.images[i] = take_file(text);
+		text += strlen(text) + 1;
+	}
 	while (text < end) {
 		char *path = text + strlen(text) + 1;
 
@@ -77,10 +96,9 @@ static void read_settings(int file)
 		text = path + strlen(path) + 1;
 	}
 
-	log_path = strings[LOG];
 	settings.launcher = strings;
-	settings.period_ns = parse_number(strings[PERIOD_MS]) * 1000000;
-	for (const char *flag = strings[FLAGS]; *flag; flag++) {
+	settings.period_ns = take_number(&(const char *){ strings[WORD_PERIOD_MS] }) * 1000000;
+	for (const char *flag = strings[WORD_FLAGS]; *flag; flag++) {
 		settings.stats |= *flag == 's';
 		settings.backtrace |= *flag == 'b';
 		settings.unencrypted |= *flag == 'u';
@@ -118,12 +136,12 @@ static void load_program(u64 *vector)
 	const struct object *program = &objects[PROGRAM], *loader = &objects[LOADER];
 	const char *name = program->path;
 
-	*auxiliary(vector, AT_PHDR) = map_image(program->path, program->base, PROT_READ);
+	*auxiliary(vector, AT_PHDR) = map_image(program->path, program, program->base, PROT_READ);
 	*auxiliary(vector, AT_PHNUM) = ((Elf64_Ehdr *)program->base)->e_phnum;
 	*auxiliary(vector, AT_ENTRY) = entry = entry_of(program);
 	*auxiliary(vector, AT_EXECFN) = (u64)program->path;
 	if (object_count > LOADER) {
-		map_image(loader->path, loader->base, PROT_READ);
+		map_image(loader->path, loader, loader->base, PROT_READ);
 		*auxiliary(vector, AT_BASE) = loader->base;
 		entry = entry_of(loader);
 	}
@@ -135,7 +153,7 @@ static void load_program(u64 *vector)
 
 static void forbid_execution(u64 copy)
 {
-	sys(mprotect, copy, ROUND_UP(__etext - __ehdr_start, PAGE), PROT_READ);
+	must(mprotect, copy, ROUND_UP(__etext - __ehdr_start, PAGE), PROT_READ);
 }
 
 void on_start(u64 *stack)
@@ -149,8 +167,8 @@ void on_start(u64 *stack)
 
 static void start_in_arena(u64 *stack, u64 loaded_at)
 {
-	int file;
-	u64 *vector = take_variable(stack, &file);
+	int file = read_variable(stack);
+	u64 *vector = remove_variable(stack);
 
 	if (!(*auxiliary(vector, AT_HWCAP2) & HWCAP2_FSGSBASE))
 		die("this machine does not let programs set GS. That takes Linux 5.9, and a CPU with FSGSBASE.");
@@ -167,10 +185,12 @@ static void start_in_arena(u64 *stack, u64 loaded_at)
 
 void start(u64 *stack)
 {
-	u64 self = (u64)__ehdr_start;
-	u64 copy = (u64)map_randomly(ARENA_LOWEST, ARENA_RANGE, HUGE_PAGE, _end - __ehdr_start);
-	void (*go_on)(u64 *, u64) = (void *)start_in_arena + (copy - self);
+	u64 self = (u64)__ehdr_start, copy;
+	void (*go_on)(u64 *, u64);
 
-	map_image("/proc/self/exe", copy, PROT_READ | PROT_EXEC);
+	read_variable(stack);	/* This copy's messages need the outlet too. */
+	copy = (u64)map_randomly(ARENA_LOWEST, ARENA_RANGE, HUGE_PAGE, _end - __ehdr_start);
+	go_on = (void *)start_in_arena + (copy - self);
+	map_image("/proc/self/exe", NULL, copy, PROT_READ | PROT_EXEC);
 	go_on(stack, self);
 }

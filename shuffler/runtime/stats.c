@@ -6,6 +6,7 @@
 
 static struct {
 	u64 started, shuffles, paused_ns;
+	bool printed;
 	u64 phase_ns[PHASES], charged_ns;	/* by the shuffling thread's CPU clock */
 } stats;
 
@@ -45,7 +46,7 @@ void print_stats(void)
 {
 	u64 us[PHASES], total = 0;
 
-	if (!settings.stats)
+	if (!settings.stats || __atomic_exchange_n(&stats.printed, true, __ATOMIC_RELAXED))
 		return;
 	for (int i = 0; i < PHASES; i++)
 		total += us[i] = stats.phase_ns[i] / 1000;

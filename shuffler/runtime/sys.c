@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/fcntl.h>
 #include <linux/time.h>
-#include <stdarg.h>
 
 #include "sys.h"
 
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
-const char *log_path;
 
 void *memcpy(void *to, const void *from, size_t size)
 {
@@ -41,12 +38,20 @@ bool equal(const char *a, const char *b)
 	return *a == *b;
 }
 
-u64 parse_number(const char *text)
+const char *after(const char *text, const char *prefix)
+{
+	while (text && *prefix)
+		text = peek_byte(text) == *prefix++ ? text + 1 : NULL;
+	return text;
+}
+
+u64 take_number(const char **text)
 {
 	u64 number = 0;
 
-	while (*text)
-		number = 10 * number + *text++ - '0';
+	while (**text && **text != ',')
+		number = 10 * number + *(*text)++ - '0';
+	*text += **text == ',';
 	return number;
 }
 
@@ -59,28 +64,10 @@ static const char *digits(u64 number, unsigned int base, char *end)
 	return end;
 }
 
-/* The program may close any descriptor, so the log is opened for each line. */
-static bool append_to_log(const char *line, size_t length)
+char *put_list(char *to, char *end, const char *format, va_list arguments)
 {
-	long file, written;
+	char scratch[24];
 
-	if (!log_path || !*log_path)
-		return false;
-	file = sys(open, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
-	if (file < 0)
-		return false;
-	written = sys(write, file, line, length);
-	sys(close, file);
-	return written == (long)length;
-}
-
-void say(const char *format, ...)
-{
-	char line[512] = "adelie: ", scratch[24];
-	size_t length = strlen(line);
-	va_list arguments;
-
-	va_start(arguments, format);
 	for (; *format; format++) {
 		char plain[2] = { *format };
 		const char *text = plain;
@@ -89,13 +76,41 @@ void say(const char *format, ...)
 			text = va_arg(arguments, const char *);
 		else if (*plain == '%')
 			text = digits(va_arg(arguments, u64), *format == 'x' ? 16 : 10, scratch + 24);
-		while (*text && length < sizeof(line) - 1)
-			line[length++] = *text++;
+		while (*text && to < end - 1)
+			*to++ = *text++;
 	}
+	*to = 0;
+	return to;
+}
+
+char *put(char *to, char *end, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	to = put_list(to, end, format, arguments);
 	va_end(arguments);
-	line[length++] = '\n';
-	if (!append_to_log(line, length))
-		sys(write, 2, line, length);
+	return to;
+}
+
+char *link_to(long file, char *link)
+{
+	put(link, link + LINK_BYTES, LINKS "%d", file);
+	return link;
+}
+
+/* As the C library asks, and so as sandboxes allow */
+long status_of(long file, struct stat *status)
+{
+	return sys(newfstatat, file, "", status, AT_EMPTY_PATH);
+}
+
+bool is_at(const char *path, u64 device, u64 inode)
+{
+	struct stat status;
+
+	return !sys(newfstatat, AT_FDCWD, path, &status) && status.st_dev == device &&
+	       status.st_ino == inode;
 }
 
 long succeed(const char *call, long result)

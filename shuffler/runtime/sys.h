@@ -3,9 +3,11 @@
 #ifndef SYS_H
 #define SYS_H
 
+#include <asm/stat.h>
 #include <asm/unistd.h>
 #include <linux/errno.h>
 #include <linux/mman.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -71,10 +73,21 @@ void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
 size_t strlen(const char *text);
 bool equal(const char *a, const char *b);
-u64 parse_number(const char *text);
+/* What follows the prefix, or NULL */
+const char *after(const char *text, const char *prefix);
+/* The next of a list with commas */
+u64 take_number(const char **text);
+/* The format has %s, and %d and %x for a u64. These return where the text ends. */
+char *put(char *to, char *end, const char *format, ...);
+char *put_list(char *to, char *end, const char *format, va_list arguments);
 
-extern const char *log_path;
-/* One line in the log, or else on standard error. The format has %s, and %d and %x for a u64. */
+#define LINKS		"/proc/self/fd/"
+#define LINK_BYTES	40
+char *link_to(long file, char *link);
+long status_of(long file, struct stat *status);
+bool is_at(const char *path, u64 device, u64 inode);
+
+/* One line, by outlet.c */
 void say(const char *format, ...);
 #define give_up() do { sys(exit_group, REFUSED); __builtin_trap(); } while (0)
 #define die(...) do { say(__VA_ARGS__); give_up(); } while (0)

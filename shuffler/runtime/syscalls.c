@@ -25,18 +25,14 @@ static long refuse(const char *what)
 	return -EPERM;
 }
 
-static long refuse_library(long file)
+static long refuse_library(long file, const char *why)
 {
-	char link[32] = "/proc/self/fd/", *end = link + strlen(link), path[256] = "a library";
+	char link[LINK_BYTES], path[256] = "a library";
+	long length = sys(readlink, link_to(file, link), path, sizeof(path) - 1);
 
-	for (long scale = 1000000000; scale; scale /= 10) {
-		if (file >= scale || scale == 1)
-			*end++ = '0' + file / scale % 10;
-	}
-	end = path + sys(readlink, link, path, sizeof(path) - 1);
-	if (end > path)
-		*end = 0;
-	say("refused to load %s, which was not analysed. Name it with --with.", path);
+	if (length > 0)
+		path[length] = 0;
+	say("refused to load %s, which %s.", path, why);
 	return -EPERM;
 }
 
@@ -49,13 +45,16 @@ static long refuse_execution(void)
 static long map(u64 *a)
 {
 	const struct object *library;
+	struct stat status;
 
 	if ((a[3] & (MAP_DENYWRITE | MAP_ANONYMOUS)) != MAP_DENYWRITE)
 		return a[2] & PROT_EXEC ? refuse_execution() : 0;
 
-	library = object_of_file(a[4]);
+	library = status_of(a[4], &status) ? NULL : object_of_file(&status);
 	if (!library)
-		return refuse_library(a[4]);
+		return refuse_library(a[4], "was not analysed, or has been replaced since. Name it with --with");
+	if (!is_unchanged(library, a[4], &status))
+		return refuse_library(a[4], "has changed since it was analysed. Start the program again");
 	if (!(a[3] & MAP_FIXED)) {
 		a[0] = library->base;
 		a[3] |= MAP_FIXED_NOREPLACE;
@@ -80,10 +79,9 @@ static bool confines_thread(u64 number, u64 option)
 	       (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS || option == PR_CAPBSET_DROP);
 }
 
-static void follow_own_link(u64 *path, bool follows)
+static long follow(u64 *path, bool follows)
 {
-	if (follows && is_own_link(*path))
-		*path = (u64)objects[PROGRAM].path;
+	return follows ? follow_own_link((const char **)path) : 0;
 }
 
 /* @a is a copy of the arguments, since the program expects its registers to be kept. */
@@ -133,33 +131,40 @@ static long make_call(struct registers *registers, u64 *a)
 		break;
 	case __NR_open:
 	case __NR_stat:
-		follow_own_link(&a[0], true);
+		error = follow(&a[0], true);
 		break;
 	case __NR_openat:
-		follow_own_link(&a[1], !(a[2] & O_NOFOLLOW));
+		error = follow(&a[1], !(a[2] & O_NOFOLLOW));
 		break;
 	case __NR_newfstatat:
-		follow_own_link(&a[1], !(a[3] & AT_SYMLINK_NOFOLLOW));
+		error = follow(&a[1], !(a[3] & AT_SYMLINK_NOFOLLOW));
 		break;
 	case __NR_statx:
-		follow_own_link(&a[1], !(a[2] & AT_SYMLINK_NOFOLLOW));
+		error = follow(&a[1], !(a[2] & AT_SYMLINK_NOFOLLOW));
 		break;
 	case __NR_unshare:
 		if (settings.period_ns && (a[0] & CLONE_NEWPID))
 			return refuse("a new PID namespace, after which no shuffling thread could start");
 		break;
 	case __NR_execve:
-		return execute((char *)a[0], (char **)a[1], (char **)a[2]);
+		return execute(AT_FDCWD, (char *)a[0], (char **)a[1], (char **)a[2], 0);
 	case __NR_execveat:
-		say("the program that execveat() starts runs unprotected.");
+		return execute(a[0], (char *)a[1], (char **)a[2], (char **)a[3], a[4]);
+	case __NR_close:
+		error = before_close(a[0]);
+		break;
+	case __NR_close_range:
+		return close_range(a[0], a[1], a[2]);
+	case __NR_dup2:
+	case __NR_dup3:
+		before_replacing(a[1]);
 		break;
 	case __NR_exit:
 		if (!this_thread()->in_vfork)
 			exit_thread(a[0]);
 		break;
-	case __NR_close:	/* Some programs close standard error as they end. */
 	case __NR_exit_group:
-		if (!this_thread()->in_vfork && (registers->rax == __NR_exit_group || a[0] == 2))
+		if (!this_thread()->in_vfork)
 			print_stats();
 		break;
 	}

@@ -1,53 +1,175 @@
 // SPDX-License-Identifier: GPL-2.0-only
-//! Plans are kept, so that a file is analysed once.
+//! Plans are kept, so that a file is analysed once. A plan is code that will run, so none is taken
+//! from where another user could have written it.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, io};
 
+use crate::outlet::write_quietly;
 use crate::plan::analyse;
 use crate::program::read;
 use crate::refusal::{Refusal, Result};
 use crate::translate::Options;
 
 const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
+/// The coarsest that a file system's times are
+const COARSE_SECONDS: i64 = 2;
+const OTHERS_WRITE: u32 = 0o022;
+const FNV_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+const FNV_PRIME: u64 = 0x100_0000_01b3;
 
-fn prune(cache: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(cache)?.flatten() {
-        let used = entry.metadata().and_then(|status| status.accessed());
-        if used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
-            // Another launcher may have been quicker.
-            let _ = fs::remove_file(entry.path());
+/// A file for the runtime to map
+pub enum Source {
+    Path(PathBuf),
+    Memory(File),
+}
+
+impl Source {
+    pub fn inherit(descriptor: RawFd) -> Self {
+        // SAFETY: the runtime made it for this process alone.
+        Self::Memory(unsafe { File::from_raw_fd(descriptor) })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        match self {
+            Self::Path(path) => path.clone(),
+            Self::Memory(file) => format!("/proc/self/fd/{}", file.as_raw_fd()).into(),
         }
     }
-    Ok(())
+
+    /// A plan's stamp ends with it.
+    fn key(&self) -> Option<u64> {
+        let (Self::Memory(file), mut bytes) = (self, [0; 8]) else { return None };
+        file.read_exact_at(&mut bytes, file.metadata().ok()?.len().checked_sub(8)?).ok()?;
+        Some(u64::from_le_bytes(bytes))
+    }
 }
 
-fn store(cache: &Path, plan: &Path, bytes: &[u8]) -> io::Result<()> {
-    let partial = plan.with_extension(std::process::id().to_string());
-    fs::create_dir_all(cache)?;
-    prune(cache)?;
-    fs::write(&partial, bytes)?;
-    fs::File::open(&partial)?.sync_data()?;
-    fs::rename(&partial, plan)
+/// It stays open across an exec.
+pub fn in_memory(bytes: &[u8]) -> io::Result<File> {
+    // SAFETY: the name is a string.
+    let descriptor = unsafe { libc::memfd_create(c"adelie-shuffle".as_ptr(), 0) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: nothing else owns the descriptor.
+    let file = unsafe { File::from_raw_fd(descriptor) };
+    write_quietly(&file, bytes)?;
+    Ok(file)
 }
 
-/// The file of its plan. Any change to it or to this program leads to another.
-pub fn plan_for(path: &Path, cache: &Path, options: Options) -> Result<PathBuf> {
-    let mut identity = DefaultHasher::new();
-    options.hash(&mut identity);
-    for file in [path, Path::new("/proc/self/exe")] {
-        let s = fs::metadata(file)?;
-        (s.dev(), s.ino(), s.len(), s.ctime(), s.ctime_nsec()).hash(&mut identity);
+fn version(s: &Metadata) -> [u64; 5] {
+    [s.dev(), s.ino(), s.len(), s.ctime() as u64, s.ctime_nsec() as u64]
+}
+
+/// A second change within the same tick would leave the time as it is.
+fn has_settled(status: &Metadata) -> bool {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+    status.ctime_nsec() != 0 || (now - status.ctime()).abs() > COARSE_SECONDS
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Any change to these files leads to another number.
+pub fn identify(files: &[&Path]) -> io::Result<u64> {
+    let versions = files.iter().map(|file| Ok(version(&fs::metadata(file)?)));
+    Ok(hash(versions.collect::<io::Result<Vec<_>>>()?))
+}
+
+/// Whoever owns the launcher has our trust already.
+fn is_trusted(path: &Path) -> bool {
+    // SAFETY: it has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    let owners = [0, user, fs::metadata("/proc/self/exe").map_or(0, |status| status.uid())];
+    fs::metadata(path).is_ok_and(|s| owners.contains(&s.uid()) && s.mode() & OTHERS_WRITE == 0)
+}
+
+pub struct Cache<'a> {
+    folder: &'a Path,
+    build: u64,
+    /// Otherwise a plan that cannot be stored is passed on in memory.
+    has_to_store: bool,
+    /// The plans of the program that executed this one
+    copies: Vec<Source>,
+}
+
+impl<'a> Cache<'a> {
+    pub fn new(folder: &'a Path, build: u64, has_to_store: bool, copies: Vec<Source>) -> Self {
+        Self { folder, build, has_to_store, copies }
     }
-    let plan = cache.join(format!("{:016x}", identity.finish()));
-    if !plan.exists() {
-        store(cache, &plan, &analyse(&read(path)?, options)?).map_err(|error| {
-            let cause = format!("cannot have its analysis stored in {}: {error}", cache.display());
-            Refusal::new(cause, "Set ADELIE_CACHE to a folder that you can write to.")
-        })?;
+
+    fn prune(&self) -> io::Result<()> {
+        for entry in fs::read_dir(self.folder)?.flatten() {
+            let used = entry.metadata().and_then(|status| status.accessed());
+            if used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
+                // Another launcher may have been quicker.
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(())
     }
-    Ok(plan)
+
+    fn prepare_folder(&self) -> io::Result<()> {
+        if self.has_to_store && !is_trusted(self.folder) {
+            DirBuilder::new().recursive(true).mode(0o755).create(self.folder)?;
+            let mode = fs::metadata(self.folder)?.mode() & !OTHERS_WRITE;
+            fs::set_permissions(self.folder, Permissions::from_mode(mode))?;
+        }
+        is_trusted(self.folder).then_some(()).ok_or(io::Error::other("it is another user's"))
+    }
+
+    /// The plan has the file's code, so it is no more readable than that.
+    fn store(&self, plan: &Path, bytes: &[u8], of: &Metadata) -> io::Result<()> {
+        self.prepare_folder()?;
+        self.prune()?;
+        let partial = plan.with_extension(format!("{:x}", RandomState::new().hash_one(plan)));
+        let mode = if of.mode() & 0o004 == 0 { 0o600 } else { 0o644 };
+        let file = File::options().write(true).create_new(true).mode(mode).open(&partial)?;
+        write_quietly(&file, bytes)
+            .and_then(|()| file.sync_data())
+            .and_then(|()| fs::rename(&partial, plan))
+            .inspect_err(|_| drop(fs::remove_file(&partial)))
+    }
+
+    pub fn plan_for(&mut self, path: &Path, options: Options) -> Result<Source> {
+        let status = fs::metadata(path)?;
+        // The runtime is part of the build, and may be a copy.
+        let key = hash((self.build, options, (!options.is_runtime).then(|| version(&status))));
+        let plan = self.folder.join(format!("{key:016x}"));
+        if let Some(at) = self.copies.iter().position(|copy| copy.key() == Some(key)) {
+            return Ok(self.copies.swap_remove(at));
+        }
+        if is_trusted(self.folder) && is_trusted(&plan) && File::open(&plan).is_ok() {
+            return Ok(Source::Path(plan));
+        }
+
+        let (settled, file) = (has_settled(&status), read(path)?);
+        let mut bytes = analyse(&file, options)?;
+        // The stamp of runtime/plan.h. With no time, the runtime compares the checksum.
+        let [device, inode, _, seconds, nanoseconds] = version(&status);
+        let (seconds, key) = if settled { (seconds, key) } else { (0, 0) };
+        let checksum = file
+            .iter()
+            .fold(FNV_BASIS, |sum, &byte| (sum ^ u64::from(byte)).wrapping_mul(FNV_PRIME));
+        let stamp = [device, inode, file.len() as u64, seconds, nanoseconds, checksum, key];
+        bytes.extend(stamp.iter().flat_map(|word| word.to_le_bytes()));
+
+        match settled.then(|| self.store(&plan, &bytes, &status)) {
+            Some(Ok(())) => Ok(Source::Path(plan)),
+            Some(Err(error)) if self.has_to_store => Err(Refusal::new(
+                format!("cannot have its analysis stored in {}: {error}", self.folder.display()),
+                "Set ADELIE_CACHE to a folder of your own.",
+            )),
+            _ => Ok(Source::Memory(in_memory(&bytes)?)),
+        }
+    }
 }

@@ -4,6 +4,9 @@
 //! Analyse a program, and become the runtime that runs it. `adelie shuffle` starts the first, and
 //! the runtime each one that the program executes next. `check` only lists the files analysed.
 //! FLAGS has the letters of runtime/start.c. An empty LOG stands for standard error.
+//!
+//! In LOG's place, `next` gets numbers: the build, the outlet, and the descriptors of any copies
+//! that runtime/exec.c has made.
 
 // Rust's own start-up would ignore SIGPIPE and reopen closed streams, and the program inherit that.
 #![no_main]
@@ -14,6 +17,7 @@ mod elf;
 mod inline;
 mod labels;
 mod libgcc;
+mod outlet;
 mod plan;
 mod program;
 mod refusal;
@@ -27,18 +31,20 @@ mod unwind;
 
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString, c_char, c_int};
-use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::FromRawFd;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use cache::{Cache, Source};
+use outlet::Outlet;
 use refusal::{Refusal, Result};
 use translate::Options;
 
 const REFUSED: c_int = 126;
 const LOG: usize = 4;
 const SETTINGS: usize = 5;
+const RUNTIME: &str = "adelie-shuffle-runtime";
 
 unsafe extern "C" {
     static environ: *const *const c_char;
@@ -63,58 +69,99 @@ fn execute(
     Err(io::Error::last_os_error())
 }
 
-/// Pass strings to the runtime, in a file whose number is the environment's last variable.
-fn start_runtime(runtime: &Path, strings: &[&OsStr], argv: &[OsString]) -> io::Result<Infallible> {
-    // SAFETY: the name is a string.
-    let descriptor = unsafe { libc::memfd_create(c"shuffle".as_ptr(), 0) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: nothing else owns the descriptor.
-    let mut file = unsafe { File::from_raw_fd(descriptor) };
-    let bytes: Vec<_> = strings.iter().flat_map(|text| [text.as_bytes(), b"\0"]).collect();
-    file.write_all(&bytes.concat())?;
-    execute(runtime, argv, Some(format!("ADELIE_SHUFFLE={descriptor}")))
+struct Launch<'a> {
+    options: &'a [OsString],
+    /// In the cache, even if this process runs a copy
+    launcher: PathBuf,
+    build: u64,
+    outlet: Outlet,
 }
 
-fn shuffle(options: &[OsString], file: &Path, argv: &[OsString]) -> Result<Infallible> {
-    let (program, argv) = match program::shebang(file).map_err(|refusal| refusal.about(file))? {
-        Some(line) => (line[0].clone().into(), [&line, &[file.into()][..], &argv[1..]].concat()),
-        None => (file.to_owned(), argv.to_vec()),
-    };
-    let launcher = std::env::current_exe()?;
-    let runtime = launcher.with_file_name("adelie-shuffle-runtime");
-    let with: Vec<PathBuf> = options[SETTINGS..].iter().map(PathBuf::from).collect();
-    let encrypts = !options[3].as_bytes().contains(&b'u');
-
-    let mut objects = Vec::new();
-    for path in [runtime.clone()].into_iter().chain(program::files(&program, &with)?) {
-        let how = Options { is_runtime: path == runtime, encrypts };
-        let plan = cache::plan_for(&path, Path::new(&options[1]), how);
-        objects.extend([plan.map_err(|refusal| refusal.about(&path))?, path]);
+impl<'a> Launch<'a> {
+    fn first(options: &'a [OsString]) -> io::Result<(Self, Vec<Source>)> {
+        let launcher = std::env::current_exe()?;
+        let build = cache::identify(&[&launcher, &launcher.with_file_name(RUNTIME)])?;
+        let outlet = Outlet::open(Path::new(&options[LOG]));
+        Ok((Self { options, launcher, build, outlet }, Vec::new()))
     }
-    if options[0] == "check" {
-        for path in objects.iter().skip(3).step_by(2) {
-            io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
+
+    fn next(options: &'a [OsString]) -> io::Result<(Self, Vec<Source>)> {
+        let state = options[LOG].to_string_lossy();
+        let numbers: Vec<u64> = state.split(',').map_while(|text| text.parse().ok()).collect();
+        let (&[build, outlet @ ..], copies) =
+            numbers.split_first_chunk::<6>().ok_or(io::ErrorKind::InvalidInput)?;
+        let launcher = std::env::args_os().next().unwrap_or_default().into();
+        let launch = Self { options, launcher, build, outlet: Outlet::inherit(outlet) };
+        Ok((launch, copies.iter().map(|&number| Source::inherit(number as c_int)).collect()))
+    }
+
+    /// Each file with its plan. A library for `dlopen` that has gone is no reason to give up a child.
+    fn plans(&self, program: &Path, cache: &mut Cache) -> Result<Vec<(Source, PathBuf)>> {
+        let with: Vec<PathBuf> = self.options[SETTINGS..].iter().map(PathBuf::from).collect();
+        let files = program::files(program, &with)?;
+        let needed = files.needed.len();
+        let mut plans: Vec<(Source, PathBuf)> = Vec::new();
+        for (index, file) in files.needed.into_iter().map(Ok).chain(files.optional).enumerate() {
+            if file.as_ref().is_ok_and(|path| plans.iter().any(|(_, known)| known == path)) {
+                continue;
+            }
+            let planned = file.and_then(|path| {
+                let plan = cache.plan_for(&path, self.how(false));
+                Ok((plan.map_err(|refusal| refusal.about(&path))?, path))
+            });
+            if planned.is_ok() || index < needed || self.options[0] != "next" {
+                plans.push(planned?);
+            }
         }
-        std::process::exit(0);
+        Ok(plans)
     }
-    // As runtime/start.c reads them
-    let command = [launcher.as_os_str(), OsStr::new("next")].into_iter();
-    let strings: Vec<&OsStr> = command
-        .chain(options[1..].iter().map(OsString::as_os_str))
-        .chain([OsStr::new("--")])
-        .chain(objects.iter().map(|path| path.as_os_str()))
-        .collect();
-    start_runtime(&runtime, &strings, &argv).map_err(|error| Refusal::from(error).about(&runtime))
-}
 
-/// Like the runtime's say(). The program may have closed standard error, which is no reason to stop.
-fn say(log: &OsStr, message: &str) {
-    let line = format!("adelie: {message}.\n");
-    let file = File::options().append(true).open(log);
-    if file.and_then(|mut file| file.write_all(line.as_bytes())).is_err() {
-        let _ = io::stderr().write_all(line.as_bytes());
+    fn how(&self, is_runtime: bool) -> Options {
+        Options { is_runtime, encrypts: !self.options[3].as_bytes().contains(&b'u') }
+    }
+
+    fn shuffle(&self, copies: Vec<Source>, file: &Path, argv: &[OsString]) -> Result<Infallible> {
+        let (program, argv) = program::interpret(file, argv)?;
+        let runtime_path = self.launcher.with_file_name(RUNTIME);
+        let mut copies = copies.into_iter();
+        let [launcher, runtime] = [&self.launcher, &runtime_path]
+            .map(|path| copies.next().unwrap_or_else(|| Source::Path(path.clone())));
+        let folder = Path::new(&self.options[1]);
+        let mut cache = Cache::new(folder, self.build, self.options[0] != "next", copies.collect());
+
+        let plans = self.plans(&program, &mut cache)?;
+        let own_plan = cache.plan_for(&runtime.path(), self.how(true));
+        let own_plan = own_plan.map_err(|refusal| refusal.about(&runtime_path))?;
+        drop(cache);
+        if self.options[0] == "check" {
+            for (_, path) in plans {
+                io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
+            }
+            std::process::exit(0);
+        }
+
+        // As runtime/start.c reads them
+        let mut strings = vec![self.launcher.clone(), "next".into()];
+        strings.extend(self.options[1..].iter().map(PathBuf::from));
+        strings.extend(["--".into(), launcher.path(), runtime.path()]);
+        strings.extend([own_plan.path(), runtime_path.clone()]);
+        strings.extend(plans.iter().flat_map(|(plan, path)| [plan.path(), path.clone()]));
+        self.start(&runtime.path(), &strings, &argv)
+            .map_err(|error| Refusal::from(error).about(&runtime_path))
+    }
+
+    /// The strings go in a file, whose number ends the environment's last variable.
+    fn start(
+        &self,
+        runtime: &Path,
+        strings: &[PathBuf],
+        argv: &[OsString],
+    ) -> io::Result<Infallible> {
+        let bytes = strings.iter().flat_map(|text| [text.as_os_str().as_bytes(), b"\0"]);
+        let settings = cache::in_memory(&bytes.collect::<Vec<_>>().concat())?;
+        let variable =
+            format!("ADELIE_SHUFFLE={},{},{}", self.build, self.outlet, settings.as_raw_fd());
+        execute(runtime, argv, Some(variable))
     }
 }
 
@@ -128,14 +175,24 @@ extern "C" fn main() -> c_int {
         return REFUSED;
     }
 
-    let Err(refusal) = shuffle(options, Path::new(file), argv);
-    if options[0] != "next" {
+    let is_first = options[0] != "next";
+    let (launch, copies) =
+        match if is_first { Launch::first(options) } else { Launch::next(options) } {
+            Ok(launch) => launch,
+            Err(error) => {
+                eprintln!("adelie: the launcher cannot start: {error}.");
+                return REFUSED;
+            }
+        };
+    let Err(refusal) = launch.shuffle(copies, Path::new(file), argv);
+    if is_first {
         eprintln!("adelie: {}.\nNext: {}", refusal.cause, refusal.next_step);
     } else {
         // A program cannot do without the shell and the tools that it starts.
-        say(&options[LOG], &format!("running {} unprotected: {}", file.display(), refusal.cause));
+        launch.outlet.say(&format!("running {} unprotected: {}", file.display(), refusal.cause));
+        launch.outlet.close_on_exec();
         let Err(error) = execute(Path::new(file), argv, None);
-        say(&options[LOG], &format!("{}: {error}", file.display()));
+        launch.outlet.say(&format!("{}: {error}", file.display()));
     }
     REFUSED
 }

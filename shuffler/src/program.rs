@@ -12,6 +12,7 @@ use crate::refusal::{Refusal, Result};
 use crate::{elf, libgcc};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
+const MAX_SCRIPTS: usize = 5;
 const SET_ID_BITS: u32 = 0o6000;
 
 fn path_of(bytes: &[u8]) -> PathBuf {
@@ -27,12 +28,26 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// If this is a script, its interpreter and that one's argument, as the kernel would read them
-pub fn shebang(path: &Path) -> Result<Option<Vec<OsString>>> {
+fn shebang(path: &Path) -> Result<Option<Vec<OsString>>> {
     let bytes = read(path)?;
     let Some(rest) = bytes.strip_prefix(b"#!") else { return Ok(None) };
     let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii();
     let words = line.splitn(2, |&byte| byte == b' ' || byte == b'\t');
     Ok(Some(words.map(|word| OsStr::from_bytes(word.trim_ascii()).into()).collect()))
+}
+
+/// The program that runs this file, and its arguments. An interpreter may be a script itself.
+pub fn interpret(file: &Path, argv: &[OsString]) -> Result<(PathBuf, Vec<OsString>)> {
+    let (mut program, mut argv) = (file.to_owned(), argv.to_vec());
+    for _ in 0..=MAX_SCRIPTS {
+        let Some(line) = shebang(&program).map_err(|refusal| refusal.about(&program))? else {
+            return Ok((program, argv));
+        };
+        argv = [&line, &[program.into()][..], &argv[1..]].concat();
+        program = line[0].clone().into();
+    }
+    Err(Refusal::new("has too many scripts as interpreters", "Name a program after #!.")
+        .about(file))
 }
 
 /// The program inherits SIGCHLD as it was: ignored perhaps, and not pending because of us.
@@ -61,33 +76,52 @@ fn libraries(loader: &Path, file: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths.collect())
 }
 
-/// The program, then its loader if it has one, then its libraries and those `with` it
-pub fn files(program: &Path, with: &[PathBuf]) -> Result<Vec<PathBuf>> {
+/// A file that has no name, or none that we may use, stays known by its descriptor.
+fn real_path(file: &Path) -> Result<PathBuf> {
+    match fs::canonicalize(file) {
+        Err(_) if file.starts_with("/proc/self/fd") && file.exists() => Ok(file.to_owned()),
+        real => real.map_err(|error| Refusal::from(error).about(file)),
+    }
+}
+
+/// What a program runs from
+pub struct Files {
+    /// The program, then its loader if it has one, then its libraries
+    pub needed: Vec<PathBuf>,
+    /// Those that it may load later
+    pub optional: Vec<Result<PathBuf>>,
+}
+
+pub fn files(program: &Path, with: &[PathBuf]) -> Result<Files> {
     let loader = (|| {
         if fs::metadata(program)?.mode() & SET_ID_BITS != 0 {
             return Err(Refusal::new("is set-user-ID or set-group-ID", "Run a copy that is not."));
         }
         Ok(elf::interpreter(&elf::parse(&read(program)?)?)?.map(path_of))
     })();
-    let mut found = vec![program.to_owned()];
-    if let Some(loader) = loader.map_err(|refusal| refusal.about(program))? {
-        found.push(loader.clone());
-        for file in [&program.to_owned()].into_iter().chain(with) {
-            let real = fs::canonicalize(file).map_err(|error| Refusal::from(error).about(file))?;
-            found.extend(libraries(&loader, &real).map_err(|refusal| refusal.about(file))?);
-            found.push(real);
-        }
-        if !found.iter().any(|file| file.ends_with(libgcc::NAME)) {
-            let libc = found.iter().find(|file| file.ends_with("libc.so.6"));
-            found.extend(libc.map(|libc| libc.with_file_name(libgcc::NAME)).filter(|f| f.exists()));
+    let (mut needed, mut optional) = (vec![real_path(program)?], Vec::new());
+    let Some(loader) = loader.map_err(|refusal| refusal.about(program))? else {
+        return Ok(Files { needed, optional });
+    };
+    let with_libraries = |file: &Path| -> Result<Vec<PathBuf>> {
+        let real = real_path(file)?;
+        let mut found = libraries(&loader, &real).map_err(|refusal| refusal.about(file))?;
+        found.push(real);
+        Ok(found)
+    };
+    let mut linked = [vec![loader.clone()], with_libraries(program)?].concat();
+    if !linked.iter().any(|file| file.ends_with(libgcc::NAME)) {
+        let libc = linked.iter().find(|file| file.ends_with("libc.so.6"));
+        linked.extend(libc.map(|libc| libc.with_file_name(libgcc::NAME)).filter(|f| f.exists()));
+    }
+    for file in linked {
+        needed.push(real_path(&file)?);
+    }
+    for library in with {
+        match with_libraries(library) {
+            Ok(found) => optional.extend(found.iter().map(|file| real_path(file))),
+            Err(refusal) => optional.push(Err(refusal)),
         }
     }
-    let mut distinct = Vec::new();
-    for file in found {
-        let real = fs::canonicalize(&file).map_err(|error| Refusal::from(error).about(&file))?;
-        if !distinct.contains(&real) {
-            distinct.push(real);
-        }
-    }
-    Ok(distinct)
+    Ok(Files { needed, optional })
 }
