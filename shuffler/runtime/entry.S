@@ -166,8 +166,8 @@ BEGIN spawn
 	movl	$__NR_clone, %eax
 	syscall
 	xorl	%ecx, %ecx
-	testq	%rax, %rax
-	jz	spawned
+	cmpq	%rsp, %rsi	/* A filter can make it return 0 with no child. */
+	je	spawned
 	ret
 END spawn
 

@@ -198,7 +198,7 @@ bool examine_fault(siginfo_t *info, struct ucontext *context, struct native *nat
 	}
 
 	if (native->went_astray) {
-		bool unmapped = sys(msync, native->address & -PAGE, 1, MS_ASYNC) == -ENOMEM;
+		bool unmapped = is_frugal || sys(msync, native->address & -PAGE, 1, MS_ASYNC) == -ENOMEM;
 
 		info->si_code = unmapped ? SEGV_MAPERR : SEGV_ACCERR;
 		info->si_addr = (void *)native->address;

@@ -71,7 +71,7 @@ void set_up_generations(void)
 
 	gate = (u64)map_randomly(GS_LOWEST, GS_RANGE, PAGE, PAGE);
 	memcpy((void *)gate, gate_park, gate_end - gate_park);
-	sys(mprotect, gate, PAGE, PROT_READ | PROT_EXEC);
+	must(mprotect, gate, PAGE, PROT_READ | PROT_EXEC);
 }
 
 u64 address_of(const struct generation *generation, struct place place)
@@ -126,7 +126,8 @@ static void draw_layout(struct generation *generation)
 	generation->key = settings.unencrypted ? 0 : random_below(1UL << 31) | -(1UL << 31);
 	generation->code = (u64)map_randomly(arena - WINDOW_BYTES, WINDOW_BYTES - generation->size,
 					     HUGE_PAGE, generation->size);
-	sys(madvise, generation->code, generation->size, MADV_HUGEPAGE);
+	if (!is_frugal)
+		sys(madvise, generation->code, generation->size, MADV_HUGEPAGE);
 }
 
 /* Most units are short, and the string instructions are slow to start. */
@@ -220,8 +221,7 @@ struct generation *make_generation(void)
 
 	for (u32 i = 0; i < object_count; i++)
 		write_code(generation, &objects[i]);
-	if (sys(mprotect, generation->code, generation->size, PROT_READ | PROT_EXEC))
-		die("new code cannot be made executable. Allow that in the sandbox.");
+	must(mprotect, generation->code, generation->size, PROT_READ | PROT_EXEC);
 	charge(PHASE_CODE);
 
 	for (u32 i = 0; i < object_count; i++) {
@@ -246,7 +246,10 @@ const struct generation *other_generation(const struct generation *generation)
 
 void erase_generation(struct generation *generation)
 {
-	sys(munmap, generation->code, generation->size);
+	must(munmap, generation->code, generation->size);
+	/* A filter can also skip a call and report success. */
+	if (!sys(mprotect, generation->code, PAGE, PROT_READ | PROT_EXEC))
+		succeed("munmap", -ENODATA);
 }
 
 u64 jump_target(const struct generation *generation, u64 original)

@@ -120,7 +120,7 @@ void say(const char *format, ...)
 static void wait_for_writers(void)
 {
 	for (int i = 0; i < PATIENCE_MS && __atomic_load_n(&writers, __ATOMIC_SEQ_CST); i++)
-		sys(nanosleep, &(struct timespec){ .tv_nsec = 1000000 });
+		nap(MILLISECOND);
 }
 
 /* Somebody may be waiting for the end of a pipe or a terminal. So only its name is kept. */

@@ -10,13 +10,13 @@ static u32 lock, running_threads = 1;
 static void take_lock(void)
 {
 	while (__atomic_exchange_n(&lock, 1, __ATOMIC_ACQUIRE))
-		park(futex, &lock, FUTEX_WAIT_PRIVATE, 1);
+		waited(park(futex, &lock, FUTEX_WAIT_PRIVATE, 1));
 }
 
 static void release_lock(void)
 {
 	__atomic_store_n(&lock, 0, __ATOMIC_RELEASE);
-	sys(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
+	must(futex, &lock, FUTEX_WAKE_PRIVATE, 1);
 }
 
 /* The program's own instruction makes the call next, and then both sides run on_after_clone(). */
@@ -47,6 +47,7 @@ void before_clone(struct registers *registers, u64 flags, u64 tls)
 		child->clone_flags = flags;
 		child->revealed_count = 0;
 		child->cut.slot = NULL;
+		child->walk_ns = 0;
 		*(struct thread **)(tls + TCB_THREAD) = thread->child = child;
 		__atomic_fetch_add(&running_threads, 1, __ATOMIC_RELAXED);
 	} else if (!(flags & CLONE_VM)) {
@@ -78,7 +79,7 @@ void on_after_clone(struct registers *registers)
 		/* The parent is suspended, and holds its generation for the child. */
 		thread->in_vfork = !result;
 	} else if (!result) {
-		thread->tid = sys(gettid, 0);
+		thread->tid = must(gettid, 0);
 		__asm__ volatile("rdgsbase %0" : "=r" (thread->gs));
 		thread->generation = generation_of(thread->gs);
 		__atomic_store_n(&thread->state, 0, __ATOMIC_RELEASE);
@@ -96,12 +97,16 @@ void on_after_clone(struct registers *registers)
 long without_shuffler(struct registers *registers)
 {
 	const u64 *a = registers->arguments;
+	bool sets_filter = examine_filter(registers);
 	u64 mask = hold_signals();
 	long result;
 
 	take_lock();
 	stop_shuffler();
 	result = sys6(registers->rax, a[0], a[1], a[2], a[3], a[4], a[5]);
+	/* A filter with a listener may keep a call waiting until the program answers. */
+	if (sets_filter && !result)
+		try_shuffler();
 	start_shuffler();
 	release_lock();
 	release_signals(mask);

@@ -6,6 +6,7 @@
 #ifndef RUNTIME_H
 #define RUNTIME_H
 
+#include <linux/sched.h>
 #include <linux/signal.h>
 #include <asm/sigcontext.h>
 #include <asm/ucontext.h>
@@ -18,6 +19,7 @@
 
 #define MAX_OBJECTS	128
 #define MAX_THREADS	8192
+#define KNOWN_SITES	64
 #define MOVE_SIGNAL	64
 #define BIT(signal)	(1UL << ((signal) - 1))
 
@@ -82,6 +84,8 @@ struct thread {
 	/* BIT(SIGSEGV) if the program has blocked that. The kernel is not told. */
 	u64 blocks_faults;
 	u64 last_place;		/* the program's original address at the last move */
+	u64 asked_at;
+	u64 walked_at, walk_ns;	/* if its stack was deep at the last attempt to move it */
 
 	u64 clone_flags, clone_mask;
 	struct thread *child;
@@ -96,6 +100,13 @@ struct thread {
 	struct command *command;	/* for exec */
 	size_t command_size;
 	struct outlet outlet;		/* while in_vfork */
+
+	/* Return addresses that the walk of a deep stack has looked up */
+	struct known_site {
+		u64 value;
+		struct place place;
+		const struct row *row;
+	} known[KNOWN_SITES];
 };
 
 /* What a hook's entry saves. The hook's return address follows. */
@@ -163,6 +174,8 @@ void write_allowed_jumps(struct generation *generation);
 u64 copy_vdso(u64 real, u64 place);
 void write_vdso_entries(struct generation *generation);
 bool in_vdso(u64 address);
+void use_vdso_clock(bool usable);
+u64 read_clock(int clock);
 
 /* stack.c */
 bool move_stack(struct thread *thread);
@@ -173,13 +186,28 @@ _Noreturn void stop_at(struct registers *registers);
 _Noreturn void stop_in(struct ucontext *context);
 
 /* shuffler.c */
+#define SHUFFLER_CLONE_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | \
+			      CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
 extern bool has_threads;
+extern u64 this_process;
 void set_up_threads(void);
 struct thread *claim_thread(void);
 void forget_other_threads(void);
 void start_shuffler(void);
 void stop_shuffler(void);
 void check_shuffler(void);
+void try_shuffler(void);
+bool another_is_asked(const struct thread *thread);
+
+/* filter.c */
+extern bool is_frugal;		/* A filter kills for a call that we can do without. */
+bool examine_filter(struct registers *registers);
+
+/* pace.c */
+void reset_pace(void);
+void give_way(struct thread *thread);
+void end_giving_way(void);
+void check_pace(void);
 
 /* stats.c */
 enum phase { PHASE_LAYOUT, PHASE_CODE, PHASE_TABLES, PHASE_STACKS, PHASE_ERASE, PHASES };

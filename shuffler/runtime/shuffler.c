@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The shuffling thread. Each period it makes a generation, has every thread move
- * there, and erases the old one. No thread waits for another meanwhile.
+ * there, and erases the old one.
  */
 #include <asm/prctl.h>
 #include <linux/futex.h>
 #include <linux/prctl.h>
-#include <linux/sched.h>
 #include <linux/time.h>
 
 #include "runtime.h"
@@ -14,16 +13,17 @@
 #define STACK_BYTES	(64 << 10)
 #define RETRY_NS	20000
 #define BRIEF_NS	4000000
-#define SECOND		1000000000
 
 bool has_threads;
+u64 this_process;
 
 static struct thread *threads, self;
 static u32 thread_count, tid, stopping;
-static u64 deadline, process;
+static u64 deadline;
 static char *stack;
 /* Odd while the shuffling thread has to be alive */
 static u32 epoch;
+static bool ended_well = true;
 
 /* The generation before the newest, until no thread is left in it */
 static struct leaving {
@@ -52,7 +52,8 @@ void forget_other_threads(void)
 {
 	for (u32 i = 0; i < thread_count; i++)
 		threads[i].state = &threads[i] == this_thread() ? 0 : FREE;
-	process = this_thread()->tid = sys(getpid, 0);
+	this_process = this_thread()->tid = must(getpid, 0);
+	reset_pace();
 	deadline = read_clock(CLOCK_MONOTONIC);
 	reset_stats();
 }
@@ -75,16 +76,35 @@ void set_up_threads(void)
 	deadline += settings.period_ns;
 }
 
+/* However deep its stack is, a thread gets as long to run as its last walk took. */
+static bool is_resting(const struct thread *thread)
+{
+	return thread->walk_ns && read_clock(CLOCK_MONOTONIC) - thread->walked_at < 2 * thread->walk_ns;
+}
+
 /* If it is running */
 static void ask(struct thread *thread)
 {
 	long error;
 
+	if (__atomic_load_n(&thread->state, __ATOMIC_RELAXED))
+		return;
+	thread->asked_at = read_clock(CLOCK_MONOTONIC);
 	if (!__sync_bool_compare_and_swap(&thread->state, 0, ASKED))
 		return;
-	error = sys(tgkill, process, thread->tid, MOVE_SIGNAL);
-	if (error && error != -ESRCH)
-		die("a thread cannot be signalled, with error %d. Raise `ulimit -i`.", -error);
+	error = sys(tgkill, this_process, thread->tid, MOVE_SIGNAL);
+	if (error == -EAGAIN)
+		die("a thread cannot be signalled. Raise `ulimit -i`.");
+	succeed("tgkill", error == -ESRCH ? 0 : error);
+}
+
+bool another_is_asked(const struct thread *thread)
+{
+	for (u32 i = 0; i < __atomic_load_n(&thread_count, __ATOMIC_RELAXED); i++) {
+		if (&threads[i] != thread && (__atomic_load_n(&threads[i].state, __ATOMIC_RELAXED) & ASKED))
+			return true;
+	}
+	return false;
 }
 
 /* A thread cannot move while it unwinds, and it may do little else. So it moves before. */
@@ -92,7 +112,7 @@ void on_catch_up(struct registers *registers)
 {
 	struct thread *thread = this_thread();
 
-	if (thread->generation != newest && !thread->in_vfork)
+	if (thread->generation != newest && !thread->in_vfork && !is_resting(thread))
 		ask(thread);
 }
 
@@ -110,6 +130,8 @@ static bool nudge(struct thread *thread)
 	if (__atomic_load_n(&thread->generation, __ATOMIC_ACQUIRE) == newest)
 		return !(__atomic_load_n(&thread->state, __ATOMIC_ACQUIRE) & ASKED);
 
+	if (is_resting(thread))
+		return false;
 	if (__sync_bool_compare_and_swap(&thread->state, PARKED, PARKED | BORROWED)) {
 		move_stack(thread);
 		__atomic_fetch_and(&thread->state, ~BORROWED, __ATOMIC_RELEASE);
@@ -149,24 +171,25 @@ static void finish_shuffle(void)
 	for (bool first = true; !nudge_all(); first = false) {
 		u64 now = read_clock(CLOCK_MONOTONIC);
 		/* The whole process may have been stopped, for which no thread is to blame. */
-		u64 waited = leaving.waited += now - last < SECOND / 10 ? now - last : SECOND / 10;
-		struct timespec pause = { .tv_nsec = waited < SECOND / 4 ? RETRY_NS : 50 * RETRY_NS };
+		u64 spent = leaving.waited += now - last < SECOND / 10 ? now - last : SECOND / 10;
 
 		last = now;
-		if (waited > SECOND && !leaving.reported) {
+		if (spent > SECOND && !leaving.reported) {
 			say("shuffling is held up: a thread has stayed where it cannot be moved.");
 			leaving.reported = true;
 		}
-		if (waited > BRIEF_NS && __atomic_load_n(&stopping, __ATOMIC_ACQUIRE))
-			return;
+		if (spent > BRIEF_NS && __atomic_load_n(&stopping, __ATOMIC_ACQUIRE))
+			return end_giving_way();
 		if (!first)
-			sys(nanosleep, &pause);
+			nap(spent < SECOND / 4 ? RETRY_NS : 50 * RETRY_NS);
 	}
 	set_mask(~0UL);
 	charge(PHASE_STACKS);
 	erase_generation(leaving.generation);
 	leaving.generation = NULL;
 	charge(PHASE_ERASE);
+	check_pace();
+	end_giving_way();
 }
 
 static void shuffle(void)
@@ -179,7 +202,8 @@ static void shuffle(void)
 void run_shuffler(void)
 {
 	restart_charging();
-	sys(prctl, PR_SET_NAME, "shuffler");
+	if (!is_frugal)
+		sys(prctl, PR_SET_NAME, "shuffler");
 	if (leaving.generation)
 		finish_shuffle();
 	/* A shuffle that is due comes first, or a program that keeps forking would get none. */
@@ -188,16 +212,18 @@ void run_shuffler(void)
 		struct timespec until = { deadline / SECOND, deadline % SECOND };
 		u64 now = read_clock(CLOCK_MONOTONIC);
 
-		if (now < deadline) {
-			sys(futex, &stopping, FUTEX_WAIT_BITSET_PRIVATE, 0, &until, 0, ~0U);
+		/* In another time namespace, the clock may have gone back. */
+		if (now < deadline && deadline - now <= settings.period_ns) {
+			waited(sys(futex, &stopping, FUTEX_WAIT_BITSET_PRIVATE, 0, &until, 0, ~0U));
 			continue;
 		}
 		deadline += settings.period_ns;
-		if (deadline < now)
+		if (deadline - now > settings.period_ns)
 			deadline = now + settings.period_ns;
 		shuffle();
 	}
-	sys(exit, 0);
+	ended_well = true;
+	must(exit, 0);
 }
 
 /* It takes none of the program's signals, and starts in the caller's generation. */
@@ -211,20 +237,24 @@ void start_shuffler(void)
 		return;
 	tcb[TCB_THREAD / 8] = (u64)&self;
 	stopping = 0;
+	ended_well = false;
 
 	mask = set_mask(~0UL);
 	self.generation = this_thread()->generation;
 	self.gs = self.generation->gs;
-	result = spawn(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
-		       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
-		       stack + STACK_BYTES, &tid, tcb);
+	result = spawn(SHUFFLER_CLONE_FLAGS, stack + STACK_BYTES, &tid, tcb);
 	set_mask(mask);
-	if (result < 0)
+	if (result <= 0)
 		die("the shuffling thread cannot start, with error %d. %s", -result,
 		    result == -EINVAL ? "Enter the PID namespace before `adelie shuffle`." :
-					"Raise `ulimit -u`.");
+		    result == -EAGAIN ? "Raise `ulimit -u`." : "Allow clone in the sandbox.");
 	self.tid = result;
 	__atomic_fetch_add(&epoch, 1, __ATOMIC_SEQ_CST);
+}
+
+static _Noreturn void mourn(void)
+{
+	die("the shuffling thread has died. Allow its system calls in the sandbox.");
 }
 
 void stop_shuffler(void)
@@ -234,12 +264,26 @@ void stop_shuffler(void)
 	check_shuffler();
 	__atomic_fetch_add(&epoch, epoch % 2, __ATOMIC_SEQ_CST);
 	__atomic_store_n(&stopping, 1, __ATOMIC_RELEASE);
-	sys(futex, &stopping, FUTEX_WAKE_PRIVATE, 1);
+	must(futex, &stopping, FUTEX_WAKE_PRIVATE, 1);
 	while ((running = __atomic_load_n(&tid, __ATOMIC_ACQUIRE)))
-		park(futex, &tid, FUTEX_WAIT, running);
+		waited(park(futex, &tid, FUTEX_WAIT, running));
+	if (!ended_well)
+		mourn();
 	/* It counts as a thread for a little longer, which would make unshare() fail. */
-	while (self.tid && !sys(tgkill, process, self.tid, 0))
-		park(sched_yield, 0);
+	while (self.tid && !sys(tgkill, this_process, self.tid, 0)) {
+		if (is_frugal)
+			nap(RETRY_NS);
+		else
+			park(sched_yield, 0);
+	}
+}
+
+/* One whole shuffle under a new filter, or a program that makes no more calls would never learn. */
+void try_shuffler(void)
+{
+	deadline = read_clock(CLOCK_MONOTONIC);
+	start_shuffler();
+	stop_shuffler();
 }
 
 /* A seccomp filter or a debugger can end one thread alone. The kernel then clears its ID. */
@@ -249,5 +293,5 @@ void check_shuffler(void)
 
 	if (before % 2 && !__atomic_load_n(&tid, __ATOMIC_SEQ_CST) &&
 	    before == __atomic_load_n(&epoch, __ATOMIC_SEQ_CST))
-		die("the shuffling thread has died. Allow its system calls in the sandbox.");
+		mourn();
 }

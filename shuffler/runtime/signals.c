@@ -272,7 +272,7 @@ static void move_on_request(struct thread *thread)
 	move_self(thread);
 	set_mask(~0UL);
 	count_pause(since);
-	__atomic_fetch_and(&thread->state, ~ASKED, __ATOMIC_RELEASE);
+	give_way(thread);
 }
 
 static void deliver(int signal, siginfo_t *info, struct ucontext *context)

@@ -6,9 +6,12 @@
  * a call and just before a return, nor once it has been revealed: made the
  * original address, for libgcc's unwinder to read.
  */
+#include <linux/time.h>
+
 #include "runtime.h"
 
 #define MAX_REVEALED	(1 << 20)
+#define DEEP_FRAMES	256
 #define FRAMES_PRINTED	32
 #define SYSCALL_BYTES	2
 #define VDSO_STACK	1024	/* more than it uses */
@@ -18,6 +21,7 @@ struct walk {
 	u64 *slot, bp;
 	bool interrupted;	/* The slot is in a signal frame, and this is the stack pointer. */
 	u64 sp, vdso_sp;
+	struct known_site *known;	/* once the stack has turned out to be deep */
 
 	/* What the slot holds. In the gate and the vDSO there is no row. */
 	u64 address;
@@ -52,6 +56,28 @@ static bool read_slot(struct walk *walk)
 	/* This would catch unwind data that is wrong. */
 	return walk->interrupted ||
 	       ((walk->row->flags & ROW_RETURN_SITE) && walk->row->offset == walk->place.offset);
+}
+
+/* A deep stack has the same few addresses over and over. */
+static inline bool read_slot_again(struct walk *walk)
+{
+	struct known_site *site;
+	u64 value;
+
+	if (!walk->known || walk->interrupted)
+		return read_slot(walk);
+	value = peek(walk->slot);
+	site = &walk->known[(value * 0x9e3779b97f4a7c15 >> 32) % KNOWN_SITES];
+	if (site->value == value && site->row) {
+		walk->address = 0;
+		walk->place = site->place;
+		walk->row = site->row;
+		return true;
+	}
+	if (!read_slot(walk))
+		return false;
+	*site = (struct known_site){ value, walk->place, walk->row };
+	return true;
 }
 
 /* Go on to the next slot, which the row has to know how to find. */
@@ -94,30 +120,29 @@ static bool in_program(const struct walk *walk)
 	return walk->row && walk->place.object != &objects[RUNTIME];
 }
 
-static bool can_move(struct walk walk)
+static bool can_move(struct walk walk, struct thread *thread)
 {
-	for (; read_slot(&walk); step(&walk)) {
+	const u64 *passed = NULL;	/* Wrong unwind data could lead in a circle. */
+
+	for (u64 frames = 0; walk.slot != passed && read_slot_again(&walk); frames++, step(&walk)) {
 		if (walk.row && walk.row->base == BASE_OUTERMOST)
 			return true;
 		if (is_last(&walk) || (walk.row && (walk.row->flags & ROW_PINNED)))
 			break;
+		if (frames == DEEP_FRAMES) {
+			walk.known = memset(thread->known, 0, sizeof(thread->known));
+			thread->walked_at = read_clock(CLOCK_MONOTONIC);
+		}
+		if (!(frames & (frames - 1)))
+			passed = walk.slot;
 	}
 	return false;
 }
 
-/* Into the newest generation. Where that cannot be done, the stack is left as it is. */
-bool move_stack(struct thread *thread)
+static void translate(struct walk walk, struct thread *thread, const struct generation *to)
 {
-	struct walk walk = { thread->generation, thread->slot, thread->bp, .vdso_sp = thread->vdso_sp };
-	struct generation *to = newest;
-
-	if (thread->generation == to)
-		return true;
-	if (!can_move(walk))
-		return false;
-
 	thread->last_place = 0;
-	for (; read_slot(&walk); step(&walk)) {
+	for (; read_slot_again(&walk); step(&walk)) {
 		u64 address = walk.row ? address_of(to, walk.place) : walk.address;
 
 		if (!thread->last_place && in_program(&walk))
@@ -126,6 +151,26 @@ bool move_stack(struct thread *thread)
 		if (is_last(&walk))
 			break;
 	}
+}
+
+/* Into the newest generation. Where that cannot be done, the stack is left as it is. */
+bool move_stack(struct thread *thread)
+{
+	struct walk walk = { thread->generation, thread->slot, thread->bp, .vdso_sp = thread->vdso_sp };
+	struct generation *to = newest;
+	bool movable;
+
+	if (thread->generation == to)
+		return true;
+	thread->walked_at = thread->walk_ns = 0;
+	movable = can_move(walk, thread);
+	walk.known = thread->walked_at ? thread->known : NULL;
+	if (movable)
+		translate(walk, thread, to);
+	if (walk.known)
+		thread->walk_ns = read_clock(CLOCK_MONOTONIC) - thread->walked_at;
+	if (!movable)
+		return false;
 	write_allowed_jumps(to);
 	thread->gs = to->gs;
 	thread->generation = to;

@@ -97,7 +97,7 @@ static void read_settings(int file)
 	}
 
 	settings.launcher = strings;
-	settings.period_ns = take_number(&(const char *){ strings[WORD_PERIOD_MS] }) * 1000000;
+	settings.period_ns = take_number(&(const char *){ strings[WORD_PERIOD_MS] }) * MILLISECOND;
 	for (const char *flag = strings[WORD_FLAGS]; *flag; flag++) {
 		settings.stats |= *flag == 's';
 		settings.backtrace |= *flag == 'b';
@@ -160,6 +160,7 @@ void on_start(u64 *stack)
 {
 	forbid_execution(first_copy);
 	forbid_execution(arena);
+	use_vdso_clock(true);
 	set_up_signals();
 	start_shuffler();
 	enter_program(entry, stack);

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/fcntl.h>
+#include <linux/futex.h>
 #include <linux/time.h>
 
 #include "sys.h"
-
-#define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
 void *memcpy(void *to, const void *from, size_t size)
 {
@@ -121,13 +120,32 @@ long succeed(const char *call, long result)
 	return result;
 }
 
+void waited(long result)
+{
+	if (result != -EAGAIN && result != -EINTR && result != -ETIMEDOUT)
+		succeed("futex", result);
+}
+
+/* By a futex, which leaves a sandbox one call fewer to allow */
+void nap(u64 ns)
+{
+	u32 unchanging = 0;
+
+	waited(sys(futex, &unchanging, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){ .tv_nsec = ns }));
+}
+
+static void *mapped(long address)
+{
+	if (address == -ENOMEM)
+		die("there is no memory left to shuffle with. Raise the limit.");
+	return (void *)succeed("mmap", address ?: -ENODATA);
+}
+
 void *allocate(size_t size)
 {
 	long address = sys(mmap, 0, size, PROT_READ | PROT_WRITE, ANONYMOUS, -1);
 
-	if (FAILED(address))
-		die("there is no memory left to shuffle with. Raise the limit.");
-	return (void *)address;
+	return mapped(address);
 }
 
 /* The kernel's generator is cryptographic, and a child does not share its state. */
@@ -138,8 +156,7 @@ void fill_randomly(void *bytes, size_t size)
 
 		if (got == -EINTR)
 			continue;
-		if (got < 0)
-			die("getrandom failed with error %d. Allow it in the sandbox.", -got);
+		succeed("getrandom", got ?: -ENODATA);
 		bytes += got;
 		size -= got;
 	}
@@ -162,15 +179,5 @@ void *map_randomly(u64 lowest, u64 range, u64 alignment, size_t size)
 		address = sys(mmap, address, size, PROT_READ | PROT_WRITE,
 			      ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
 	} while (address == -EEXIST);
-	if (FAILED(address))
-		die("there is no memory left to shuffle with. Raise the limit.");
-	return (void *)address;
-}
-
-u64 read_clock(int clock)
-{
-	struct timespec now = {};
-
-	sys(clock_gettime, clock, &now);
-	return now.tv_sec * 1000000000 + now.tv_nsec;
+	return mapped(address);
 }

@@ -19,6 +19,9 @@ typedef uint64_t u64;
 #define HUGE_PAGE	(2UL << 20)
 #define ROUND_UP(n, to)	(((n) + (to) - 1) & -(u64)(to))
 #define FAILED(result)	((u64)(result) > -PAGE)
+#define MILLISECOND	1000000UL
+#define SECOND		(1000 * MILLISECOND)
+#define ANONYMOUS	(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 #define REFUSED		126
 
 static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
@@ -95,12 +98,15 @@ void say(const char *format, ...);
 /* For a call that only a sandbox can make fail */
 #define must(name, ...) succeed(#name, sys(name, __VA_ARGS__))
 long succeed(const char *call, long result);
+/* The same for a wait on a futex */
+void waited(long result);
+/* For less than a second. It may end early. */
+void nap(u64 ns);
 
 void *allocate(size_t size);
 void fill_randomly(void *bytes, size_t size);
 u64 random_below(u64 limit);
 /* Readable and writable pages, at a random multiple of @alignment */
 void *map_randomly(u64 lowest, u64 range, u64 alignment, size_t size);
-u64 read_clock(int clock);
 
 #endif

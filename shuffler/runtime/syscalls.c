@@ -121,6 +121,10 @@ static long make_call(struct registers *registers, u64 *a)
 		else if (a[0] != ARCH_GET_FS && a[0] != ARCH_GET_CPUID)
 			return -EINVAL;		/* GS and shadow stacks among them */
 		break;
+	case __NR_prctl:
+		if (a[0] == PR_SET_TSC)
+			use_vdso_clock(false);
+		break;
 	case __NR_readlink:
 		if (is_own_link(a[0]))
 			return read_own_link((char *)a[1], a[2]);

@@ -4,6 +4,7 @@
  * entries lead to wrappers, which call the real ones. Those cannot be shuffled.
  */
 #include <linux/elf.h>
+#include <linux/time.h>
 
 #include "runtime.h"
 
@@ -11,6 +12,7 @@ static const char names[VDSO_FUNCTIONS][24] = {
 	"clock_gettime", "gettimeofday", "time", "getcpu", "clock_getres",
 };
 static u64 real_image, copied_image, image_size, offsets[VDSO_FUNCTIONS];
+static int (*vdso_clock)(int clock, struct timespec *time);
 
 /* A function that we have no wrapper for is hidden, and the C library makes the system call. */
 static void read_symbols(Elf64_Sym *symbol, const Elf64_Sym *end, const char *strings)
@@ -45,7 +47,7 @@ u64 copy_vdso(u64 real, u64 place)
 			read_symbols(copy + each->sh_offset, copy + each->sh_offset + each->sh_size,
 				     copy + sections[each->sh_link].sh_offset);
 	}
-	sys(mprotect, copy, size, PROT_READ);
+	must(mprotect, copy, size, PROT_READ);
 	real_image = real;
 	copied_image = place;
 	image_size = size;
@@ -55,6 +57,23 @@ u64 copy_vdso(u64 real, u64 place)
 bool in_vdso(u64 address)
 {
 	return address - real_image < image_size;
+}
+
+/* Programs need no system call for the time, and so their sandboxes often allow none. */
+void use_vdso_clock(bool usable)
+{
+	vdso_clock = usable && offsets[0] ? (void *)(copied_image + offsets[0]) : NULL;
+}
+
+u64 read_clock(int clock)
+{
+	typeof(vdso_clock) quick = __atomic_load_n(&vdso_clock, __ATOMIC_RELAXED);
+	struct timespec now = { -1 };
+	long error = quick ? quick(clock, &now) : sys(clock_gettime, clock, &now);
+
+	/* A filter can also skip a call and report success. */
+	succeed("clock_gettime", error ?: now.tv_sec < 0 ? -ENODATA : 0);
+	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 void write_vdso_entries(struct generation *generation)

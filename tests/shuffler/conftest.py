@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import functools
+import re
 import subprocess
 from pathlib import Path
 
@@ -35,6 +36,8 @@ def run():
         command = [*under, *command_for(argv, Shuffling(**how) if how else None)]
         done = subprocess.run(command, cwd=cwd, timeout=timeout, input=b"", capture_output=True)
         done.stdout, done.stderr = done.stdout.decode("latin-1"), done.stderr.decode("latin-1")
+        # Whether that is said depends on the machine's load.
+        done.stderr = re.sub("adelie: shuffling is late.*\n", "", done.stderr)
         return done
 
     return start
