@@ -12,9 +12,19 @@ from adelie.shuffle import EXIT_REFUSED, Shuffling
 pytestmark = pytest.mark.shuffled
 
 CALLS = {
-    **{"mmap": 9, "mprotect": 10, "munmap": 11, "rt_sigprocmask": 14, "madvise": 28},
-    **{"nanosleep": 35, "clone": 56, "exit": 60, "futex": 202, "clock_gettime": 228},
-    **{"tgkill": 234, "getrandom": 318, "sched_yield": 24},
+    "mmap": 9,
+    "mprotect": 10,
+    "munmap": 11,
+    "rt_sigprocmask": 14,
+    "madvise": 28,
+    "nanosleep": 35,
+    "clone": 56,
+    "exit": 60,
+    "futex": 202,
+    "clock_gettime": 228,
+    "tgkill": 234,
+    "getrandom": 318,
+    "sched_yield": 24,
 }
 FAIL, PRETEND, TRAP, KILL_THREAD, KILL = 0x50000 | errno.EPERM, 0x50000, 0x30000, 0, 1 << 31
 LATE = "adelie: shuffling is late"
