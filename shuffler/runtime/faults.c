@@ -7,6 +7,7 @@
 
 #define TABLE_BRANCH_BYTES	9
 #define ADDRESS_BITS		47
+#define CARRY_FLAG		1
 #define KEY_BITS		31
 /* More than the runtime's frames take */
 #define NEAR_STACK		(64 << 10)
@@ -75,6 +76,7 @@ static bool skip_checked_access(struct sigcontext *saved)
 		saved->rcx = 0;
 	} else {
 		saved->rax = 0;
+		saved->eflags |= CARRY_FLAG;
 		saved->rip += 4;
 	}
 	return true;

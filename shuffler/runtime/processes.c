@@ -48,6 +48,7 @@ void before_clone(struct registers *registers, u64 flags, u64 tls)
 		child->revealed_count = 0;
 		child->cut.slot = NULL;
 		child->walk_ns = 0;
+		child->knows_sites = false;
 		*(struct thread **)(tls + TCB_THREAD) = thread->child = child;
 		__atomic_fetch_add(&running_threads, 1, __ATOMIC_RELAXED);
 	} else if (!(flags & CLONE_VM)) {

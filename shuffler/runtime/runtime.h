@@ -95,13 +95,15 @@ struct thread {
 	struct cut {
 		u64 *slot, value;
 	} cut;
+	u64 beyond_cut;		/* the original address of a frame there with something to clean up */
 	struct ucontext context;
 	stack_t signal_stack, own_stack;	/* as the program set it, and as we did */
 	struct command *command;	/* for exec */
 	size_t command_size;
 	struct outlet outlet;		/* while in_vfork */
 
-	/* Return addresses that the walk of a deep stack has looked up */
+	/* Return addresses that walks have looked up in this generation */
+	bool knows_sites;
 	struct known_site {
 		u64 value;
 		struct place place;
@@ -177,6 +179,9 @@ bool in_vdso(u64 address);
 void use_vdso_clock(bool usable);
 u64 read_clock(int clock);
 
+/* cleanups.c */
+bool has_cleanups(const struct object *object, u64 original);
+
 /* stack.c */
 bool move_stack(struct thread *thread);
 void print_backtrace(u64 *slot, u64 bp);
@@ -184,6 +189,9 @@ void print_last_place(const struct thread *thread);
 u64 place_in_program(struct ucontext *context);
 _Noreturn void stop_at(struct registers *registers);
 _Noreturn void stop_in(struct ucontext *context);
+
+/* hooks.c */
+void check_unwinding(void);
 
 /* shuffler.c */
 #define SHUFFLER_CLONE_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | \

@@ -47,7 +47,7 @@ long change_mask(int how, const u64 *mask, u64 *old, size_t size)
 
 	if (size != sizeof(*mask))
 		return -EINVAL;
-	if (mask && copy_checked(&given, mask, size))
+	if (mask && !try_peek(mask, &given))
 		return -EFAULT;
 	if (mask && how == SIG_UNBLOCK)
 		thread->blocks_faults &= ~given;

@@ -8,38 +8,19 @@
  */
 #include <linux/time.h>
 
-#include "runtime.h"
+#include "walk.h"
 
-#define MAX_REVEALED	(1 << 20)
 #define DEEP_FRAMES	256
 #define FRAMES_PRINTED	32
 #define SYSCALL_BYTES	2
 #define VDSO_STACK	1024	/* more than it uses */
-
-struct walk {
-	const struct generation *generation;
-	u64 *slot, bp;
-	bool interrupted;	/* The slot is in a signal frame, and this is the stack pointer. */
-	u64 sp, vdso_sp;
-	struct known_site *known;	/* once the stack has turned out to be deep */
-
-	/* What the slot holds. In the gate and the vDSO there is no row. */
-	u64 address;
-	struct place place;
-	const struct row *row;
-};
 
 static bool is_encrypted(u64 value)
 {
 	return (int64_t)value < 0;
 }
 
-static u64 original_of(const struct walk *walk)
-{
-	return walk->place.object->base + walk->row->original + walk->place.offset - walk->row->offset;
-}
-
-static bool read_slot(struct walk *walk)
+bool read_slot(struct walk *walk)
 {
 	u64 value = peek(walk->slot);
 
@@ -58,7 +39,15 @@ static bool read_slot(struct walk *walk)
 	       ((walk->row->flags & ROW_RETURN_SITE) && walk->row->offset == walk->place.offset);
 }
 
-/* A deep stack has the same few addresses over and over. */
+static struct known_site *known_sites(struct thread *thread)
+{
+	if (!thread->knows_sites)
+		memset(thread->known, 0, sizeof(thread->known));
+	thread->knows_sites = true;
+	return thread->known;
+}
+
+/* A deep stack has the same few addresses over and over, and so has each signal's. */
 static inline bool read_slot_again(struct walk *walk)
 {
 	struct known_site *site;
@@ -81,7 +70,7 @@ static inline bool read_slot_again(struct walk *walk)
 }
 
 /* Go on to the next slot, which the row has to know how to find. */
-static void step(struct walk *walk)
+void step(struct walk *walk)
 {
 	u64 sp = walk->interrupted ? walk->sp : (u64)(walk->slot + 1), end;
 	const struct row *row = walk->row;
@@ -110,16 +99,6 @@ static void step(struct walk *walk)
 	walk->interrupted = false;
 }
 
-static bool is_last(const struct walk *walk)
-{
-	return walk->row && (walk->row->base == BASE_OUTERMOST || walk->row->base == BASE_UNKNOWN);
-}
-
-static bool in_program(const struct walk *walk)
-{
-	return walk->row && walk->place.object != &objects[RUNTIME];
-}
-
 static bool can_move(struct walk walk, struct thread *thread)
 {
 	const u64 *passed = NULL;	/* Wrong unwind data could lead in a circle. */
@@ -130,7 +109,7 @@ static bool can_move(struct walk walk, struct thread *thread)
 		if (is_last(&walk) || (walk.row && (walk.row->flags & ROW_PINNED)))
 			break;
 		if (frames == DEEP_FRAMES) {
-			walk.known = memset(thread->known, 0, sizeof(thread->known));
+			walk.known = known_sites(thread);
 			thread->walked_at = read_clock(CLOCK_MONOTONIC);
 		}
 		if (!(frames & (frames - 1)))
@@ -171,6 +150,7 @@ bool move_stack(struct thread *thread)
 		thread->walk_ns = read_clock(CLOCK_MONOTONIC) - thread->walked_at;
 	if (!movable)
 		return false;
+	thread->knows_sites = false;
 	write_allowed_jumps(to);
 	thread->gs = to->gs;
 	thread->generation = to;
@@ -190,7 +170,8 @@ u64 place_in_program(struct ucontext *context)
 	/* The kernel will make the call again, or has yet to make it. */
 	bool before_call = address - gate <= GATE(gate_syscall) - gate;
 
-	for (; read_slot(&walk) && !in_program(&walk) && !is_last(&walk); step(&walk))
+	walk.known = known_sites(this_thread());
+	for (; read_slot_again(&walk) && !in_program(&walk) && !is_last(&walk); step(&walk))
 		;
 	forget(walk.address);
 	if (!in_program(&walk))
@@ -240,89 +221,4 @@ void stop_in(struct ucontext *context)
 {
 	print_backtrace((u64 *)context - 1, 0);
 	give_up();
-}
-
-/* The hooks below are called from pinned code, so their thread stays in its generation. */
-
-static bool make_original(struct walk *walk, struct registers *registers)
-{
-	*walk = (struct walk){ this_thread()->generation, &registers->return_address + 1 };
-	if (!read_slot(walk) || !walk->row)
-		return false;
-	*walk->slot = original_of(walk);
-	return true;
-}
-
-/* The program has read its return address, and pushed it. */
-void on_original(struct registers *registers)
-{
-	struct walk walk;
-
-	make_original(&walk, registers);
-}
-
-void on_new_setjmp(struct registers *registers)
-{
-	struct generation *generation = this_thread()->generation;
-	u64 *callers = (u64 *)(generation->gs + SLOT_CALLERS);
-	u32 encrypted = (&registers->return_address)[1];
-	struct walk walk;
-
-	if (!make_original(&walk, registers))
-		return;
-	allow_jump(generation, *walk.slot, walk.place);
-	__atomic_store_n(&callers[encrypted % CALLERS], (*walk.slot - arena) << 32 | encrypted,
-			 __ATOMIC_RELEASE);
-}
-
-/* This stops at a signal frame, and at what has been revealed already. */
-void on_reveal(struct registers *registers)
-{
-	struct thread *thread = this_thread();
-	struct walk walk = { thread->generation, &registers->return_address, registers->bp };
-
-	if (!thread->revealed)
-		thread->revealed = allocate(MAX_REVEALED * sizeof(*thread->revealed));
-	read_slot(&walk);
-	for (step(&walk); read_slot(&walk); step(&walk)) {
-		if (!walk.row || walk.place.object == &objects[RUNTIME]) {
-			/* To the unwinder, the stack ends here. */
-			thread->cut = (struct cut){ walk.slot, *walk.slot };
-			*walk.slot = 0;
-			break;
-		}
-		if (thread->revealed_count == MAX_REVEALED)
-			die("the program unwinds a stack of more than %d frames.", (u64)MAX_REVEALED);
-		thread->revealed[thread->revealed_count++] = walk.slot;
-		*walk.slot = original_of(&walk);
-		if (is_last(&walk))
-			break;
-	}
-}
-
-/* The unwinder is about to return, or to jump to a landing pad. Frames below are gone. */
-void on_conceal(struct registers *registers)
-{
-	struct thread *thread = this_thread();
-	struct place place;
-
-	for (u32 i = 0; i < thread->revealed_count; i++) {
-		u64 *slot = thread->revealed[i];
-
-		if (slot > &registers->return_address + RED_ZONE / 8 && find_return_site(*slot, &place))
-			*slot = address_of(thread->generation, place) ^ thread->generation->key;
-	}
-	if (thread->cut.slot)
-		*thread->cut.slot = thread->cut.value;
-	thread->revealed_count = 0;
-	thread->cut.slot = NULL;
-}
-
-void on_refuse(struct registers *registers)
-{
-	if ((u32)registers->arguments[0] == REFUSE_FLAGS)
-		say("the program expects the flags to outlast a call through a pointer or to another file, which cannot be shuffled. It is at:");
-	else
-		say("the program switches stacks or changes a return address, which cannot be shuffled. It is at:");
-	stop_at(registers);
 }

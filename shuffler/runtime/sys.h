@@ -41,7 +41,7 @@ static inline long sys6(long number, long a, long b, long c, long d, long e, lon
 
 /*
  * Accesses to memory that may not be there. faults.c knows them by a prefix that has
- * no effect, and makes a read give 0. SIGSEGV must not be blocked.
+ * no effect, and makes a read give 0 and a carry. SIGSEGV must not be blocked.
  */
 #define CHECKED_PREFIX	0x3e
 
@@ -51,6 +51,15 @@ static inline u64 peek(const u64 *word)
 
 	__asm__ volatile(".byte %c1; movq (%0), %0" : "+a" (value) : "i" (CHECKED_PREFIX), "m" (*word));
 	return value;
+}
+
+static inline bool try_peek(const u64 *word, u64 *value)
+{
+	bool failed;
+
+	__asm__ volatile("clc; .byte %c3; movq (%0), %0" : "=a" (*value), "=@ccc" (failed)
+			 : "0" (word), "i" (CHECKED_PREFIX), "m" (*word));
+	return !failed;
 }
 
 static inline char peek_byte(const char *byte)

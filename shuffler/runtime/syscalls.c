@@ -164,10 +164,12 @@ static long make_call(struct registers *registers, u64 *a)
 		before_replacing(a[1]);
 		break;
 	case __NR_exit:
+		check_unwinding();	/* pthread_exit() gets here by longjmp(). */
 		if (!this_thread()->in_vfork)
 			exit_thread(a[0]);
 		break;
 	case __NR_exit_group:
+		check_unwinding();
 		if (!this_thread()->in_vfork)
 			print_stats();
 		break;
