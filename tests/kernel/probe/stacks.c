@@ -5,6 +5,7 @@
  *	stack		read: an address on the stack of a call, of a call within
  *			it, and of an interrupt; and the base of the task's own stack
  *	overflow	write anything: recurses until the stack runs out
+ *	hop		write a CPU: the call goes on, and ends, there
  *	nest		write milliseconds: sleeps several calls and two modules deep,
  *			and fails if the way back is not the way in
  */
@@ -92,9 +93,16 @@ static int nest_set(void *unused, u64 ms)
 }
 DEFINE_DEBUGFS_ATTRIBUTE(nest_fops, NULL, nest_set, "%llu\n");
 
+static int hop_set(void *unused, u64 cpu)
+{
+	return cpu < nr_cpu_ids ? set_cpus_allowed_ptr(current, cpumask_of(cpu)) : -EINVAL;
+}
+DEFINE_DEBUGFS_ATTRIBUTE(hop_fops, NULL, hop_set, "%llu\n");
+
 void probe_add_stack_files(struct dentry *dir)
 {
 	debugfs_create_file("stack", 0400, dir, NULL, &stack_fops);
 	debugfs_create_file_unsafe("overflow", 0200, dir, NULL, &overflow_fops);
+	debugfs_create_file_unsafe("hop", 0200, dir, NULL, &hop_fops);
 	debugfs_create_file_unsafe("nest", 0200, dir, NULL, &nest_fops);
 }

@@ -74,7 +74,8 @@ struct adelie_stats {
 
 struct module *adelie_get(const char *name, const char **why);
 void adelie_switch_stacks(struct module *const *mods, unsigned int count, bool on);
-int adelie_move(struct module *const *mods, unsigned int count, s64 budget_ns);
+void adelie_set_period(ktime_t period);
+int adelie_move(struct module *const *mods, unsigned int count);
 void adelie_tidy(void);
 void adelie_read_stats(struct adelie_stats *stats);
 

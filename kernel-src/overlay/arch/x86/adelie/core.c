@@ -181,24 +181,23 @@ EXPORT_SYMBOL_GPL(adelie_get);
  * adelie_move() - move modules to new random addresses
  * @mods: modules from adelie_get()
  * @count: how many
- * @budget_ns: how long to spend on each of migrating and finding tasks that sleep
  *
  * The stacks that have been used are replaced too. All the old mappings that no
- * call is in go at once, with one TLB flush. Each of the others goes when its
- * last call has left or has been migrated.
+ * call is in go at once, with one TLB flush. Each of the others goes within half
+ * a period of when its last call has left or has been migrated.
  *
  * Return: 0, or -ENOMEM if any of the modules had to stay where it was.
  */
-int adelie_move(struct module *const *mods, unsigned int count, s64 budget_ns)
+int adelie_move(struct module *const *mods, unsigned int count)
 {
 	int ret = 0;
 
 	guard(adelie)();
 
-	for (unsigned int i = 0; i < count; i++)
-		ret = adelie_prepare_generation(mods[i]->arch.adelie) ?: ret;
+	for (unsigned int i = 0; !ret && i < count; i++)
+		ret = adelie_prepare_generation(mods[i]->arch.adelie);
 
-	/* Only under FLARE is there anything to flush: the dummies that were in those places. */
+	/* For the dummies that FLARE had in those places, and for what a failure has unmapped */
 	adelie_flush();
 
 	for (unsigned int i = 0; i < count; i++) {
@@ -210,8 +209,8 @@ int adelie_move(struct module *const *mods, unsigned int count, s64 budget_ns)
 		WRITE_ONCE(am->moves, am->moves + 1);
 	}
 	adelie_replace_used_stacks();
-	adelie_migrate_sleepers(budget_ns);
-	adelie_reap();
+	adelie_migrate_sleepers(adelie_period() / 8);
+	adelie_end_round(ret && !flare_enabled);
 	return ret;
 }
 EXPORT_SYMBOL_GPL(adelie_move);

@@ -143,10 +143,8 @@ static int map_alias(const struct adelie_module *am, unsigned long delta, unsign
 
 		err = err ?: adelie_map(seg->home + delta, seg->ptes, seg->pages, GFP_KERNEL);
 	}
-	if (err) {
+	if (err)
 		unmap_alias(am, delta);
-		adelie_flush();
-	}
 	return err;
 }
 
@@ -175,7 +173,7 @@ static void retire(struct adelie_generation *gen)
 	suspect(gen);
 }
 
-/* Map @am at a new address. The caller flushes, and then publishes it. */
+/* Map @am at a new address. The caller flushes, after a failure too, and then publishes it. */
 int adelie_prepare_generation(struct adelie_module *am)
 {
 	struct adelie_generation *gen;
@@ -221,11 +219,10 @@ int adelie_new_generation(struct adelie_module *am)
 {
 	int err = adelie_prepare_generation(am);
 
-	if (err)
-		return err;
 	adelie_flush();
-	adelie_publish_generation(am);
-	return 0;
+	if (!err)
+		adelie_publish_generation(am);
+	return err;
 }
 
 /* Of a retired generation. The caller flushes. */

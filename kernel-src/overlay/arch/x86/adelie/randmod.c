@@ -166,8 +166,10 @@ static int set_period(const char *text, const struct kernel_param *kp)
 		return -EINVAL;
 	}
 	WRITE_ONCE(rand_period, ms);
-	if (mover)
+	if (mover) {
+		adelie_set_period(ms_to_ktime(ms));
 		wake_up_process(mover);
+	}
 	return 0;
 }
 
@@ -254,16 +256,15 @@ static int mover_fn(void *unused)
 	ktime_t beat = ktime_get(), busy = 0;
 
 	while (wait_for_beat(&beat, busy)) {
-		s64 budget_ns = READ_ONCE(rand_period) * NSEC_PER_MSEC / 8;
 		ktime_t start = ktime_get();
 		int err;
 
 		rt_mutex_lock(&targets_lock);
-		err = adelie_move(targets->mods, targets->count, budget_ns);
+		err = adelie_move(targets->mods, targets->count);
 		rt_mutex_unlock(&targets_lock);
 
 		if (err)
-			pr_warn_ratelimited("out of memory: a module skipped a move\n");
+			pr_warn_ratelimited("out of memory: modules skipped a move\n");
 		WRITE_ONCE(rounds, rounds + 1);
 		busy = ktime_get() - start;
 	}
@@ -274,6 +275,7 @@ static void set_mover(struct task_struct *task)
 {
 	kernel_param_lock(THIS_MODULE);
 	mover = task;
+	adelie_set_period(task ? ms_to_ktime(rand_period) : 0);
 	update_stacks();
 	kernel_param_unlock(THIS_MODULE);
 }

@@ -17,6 +17,8 @@ DEFINE_LOCK_GUARD_0(adelie, rt_mutex_lock(&adelie_lock), rt_mutex_unlock(&adelie
 /* These need adelie_lock. */
 extern struct adelie_stats adelie_totals;
 void adelie_reap(void);
+void adelie_end_round(bool flushed);
+ktime_t adelie_period(void);
 
 /* This works in any context. */
 void adelie_wake_reaper(void);

@@ -10,18 +10,24 @@
  * call ends if it is busy then. It is unmapped, and after the TLB flush its
  * pages can go to a new random address.
  *
+ * Calls that end on another CPU than they began on empty one pool and overfill
+ * another. What does not fit is surplus, and refills the pools until the next
+ * round. So such calls cost no flush, and no more memory than they hold at once.
+ *
  * A call switches if its stack pointer is below the range, as it is on the
  * stacks of tasks and interrupts. So one comparison also keeps a nested call on
  * the pooled stack that it is on, and an NMI on its own.
  */
 #define pr_fmt(fmt) "adelie: " fmt
 
+#include <linux/irq_work.h>
 #include <linux/mm.h>
 #include <linux/percpu.h>
 #include <linux/random.h>
 #include <linux/sched/task.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
+#include <linux/workqueue.h>
 
 #include "core.h"
 #include "mapper.h"
@@ -42,6 +48,7 @@ unsigned long adelie_stack_range __ro_after_init;
 static atomic_long_t missed;
 
 /* In the order in which a stack passes through them. The last two need adelie_lock. */
+static LLIST_HEAD(surplus);
 static LLIST_HEAD(retired);
 static LLIST_HEAD(unflushed);
 static LLIST_HEAD(spares);
@@ -138,6 +145,24 @@ void adelie_orphan_stack(struct adelie_stack *stack)
 	adelie_wake_reaper();
 }
 
+static void refill_fn(struct work_struct *work)
+{
+	guard(adelie)();
+	adelie_balance_pools();
+	if (!llist_empty(&retired))
+		adelie_wake_reaper();
+}
+
+static DECLARE_WORK(refill, refill_fn);
+
+static void refill_irq_fn(struct irq_work *work)
+{
+	queue_work(system_highpri_wq, &refill);
+}
+
+/* A call can begin in an NMI, or under the locks that queueing work takes. */
+static DEFINE_IRQ_WORK(refill_irq, refill_irq_fn);
+
 /* Slot 0 was empty. *@place is NULL, and stays so if the whole pool is. */
 asmlinkage void adelie_take_stack(struct adelie_stack **place)
 {
@@ -155,7 +180,7 @@ asmlinkage void adelie_take_stack(struct adelie_stack **place)
 	if (!*place)
 		atomic_long_inc(&missed);
 	if (left <= POOL_LOW)
-		adelie_wake_reaper();
+		irq_work_queue(&refill_irq);
 }
 
 static void add_to_pool(struct adelie_stack **pool, struct adelie_stack *stack)
@@ -164,8 +189,18 @@ static void add_to_pool(struct adelie_stack **pool, struct adelie_stack *stack)
 		if (!READ_ONCE(pool[i]) && !cmpxchg(&pool[i], NULL, stack))
 			return;
 	}
-	adelie_retire_stack(stack);
-	adelie_wake_reaper();
+	/* That is a full barrier: either this sees the last user go, or the reaper sees the stack. */
+	llist_add(&stack->node, &surplus);
+	if (!READ_ONCE(users))
+		adelie_wake_reaper();
+}
+
+static void retire_surplus(void)
+{
+	struct adelie_stack *stack, *next;
+
+	llist_for_each_entry_safe(stack, next, llist_del_all(&surplus), node)
+		adelie_retire_stack(stack);
 }
 
 /* Another stack has taken the place of @stack in slot 0. */
@@ -187,6 +222,7 @@ void adelie_replace_used_stacks(void)
 	if (!users)
 		return;
 
+	retire_surplus();
 	for_each_online_cpu(cpu) {
 		struct adelie_stack **pool = pool_of(cpu);
 
@@ -209,7 +245,9 @@ static void fill_pool(struct adelie_stack **pool)
 		return;
 
 	for (; count < POOL_FILL; count++) {
-		struct adelie_stack *stack = make_stack();
+		struct llist_node *node = llist_del_first(&surplus);
+		struct adelie_stack *stack = node ? llist_entry(node, typeof(*stack), node) :
+						    make_stack();
 
 		if (!stack)
 			return;
@@ -225,7 +263,7 @@ static void drain_pool(struct adelie_stack **pool)
 	}
 }
 
-/* A CPU that comes online misses a stack once, which brings the reaper here. */
+/* A CPU that comes online misses a stack once, which asks for a refill. */
 void adelie_balance_pools(void)
 {
 	int cpu;
@@ -239,6 +277,8 @@ void adelie_balance_pools(void)
 		else
 			drain_pool(pool_of(cpu));
 	}
+	if (!users)
+		retire_surplus();
 }
 
 static bool is_deserted(struct adelie_stack *stack)
@@ -297,7 +337,7 @@ void adelie_switch_stacks(struct module *const *mods, unsigned int count, bool o
 		return;
 
 	guard(adelie)();
-	users += change * count;
+	WRITE_ONCE(users, users + change * count);
 	if (on)
 		adelie_balance_pools();
 

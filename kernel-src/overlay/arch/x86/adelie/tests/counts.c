@@ -50,7 +50,7 @@ static void move(struct kunit *test)
 {
 	struct adelie_module *am = test->priv;
 
-	KUNIT_EXPECT_EQ(test, adelie_move(&am->mod, 1, 0), 0);
+	KUNIT_EXPECT_EQ(test, adelie_move(&am->mod, 1), 0);
 }
 
 /* What the trampoline does on the way in, as if on @cpu */
