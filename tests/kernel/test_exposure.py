@@ -10,6 +10,7 @@ from .server import HERE, PROBE, mapping_at
 pytestmark = pytest.mark.vm
 
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+ADDRESS = re.compile(r"\b(?:0x)?ff[0-9a-f]{14}\b")
 MODULE_WINDOW = 0xFFFFFFFFC0000000
 
 
@@ -65,16 +66,52 @@ def test_no_address_reaches_an_unprivileged_user(server):
         "/sys/kernel/debug/adelie/stats"
     )
     look = f"sh -c 'dmesg; head -c 3000000 {files}' 2>/dev/null || true"
-    address = re.compile(r"\b(?:0x)?ff[0-9a-f]{14}\b")
     with server.moving(20, "adelie_probe,ext4,jbd2,e1000e"):
         as_root, as_nobody = server.sh(look), server.sh(f"{NOBODY} {look}")
         profile = server.guest.run(f"{NOBODY} perf record -e cpu-clock:k -o /dev/null -a true")
     server.sh(f"kill {sleeper}")
 
-    assert address.search(as_root)
+    assert ADDRESS.search(as_root)
     assert "ext4" in as_nobody
-    assert address.findall(as_nobody) == []
+    assert ADDRESS.findall(as_nobody) == []
     assert profile.status != 0
+
+
+def test_only_root_can_read_the_base(server):
+    read = f"{NOBODY} cat /sys/module/e1000/randmod/"
+    assert server.sh(read + "oldest_ms") == "0\n"
+    assert "Permission denied" in server.guest.run(read + "base").stderr
+
+
+@pytest.mark.parametrize(
+    "file", ["/sys/module/e1000/randmod/base", "/sys/kernel/debug/page_tables/kernel"]
+)
+def test_root_sees_addresses_only_where_kallsyms_would_show_them(server, file):
+    def shows(command):
+        return bool(ADDRESS.search(server.guest.run(command).stdout))
+
+    powerless = "setpriv --bounding-set=-all --inh-caps=-all"
+    restrict = "/proc/sys/kernel/kptr_restrict"
+    assert shows(f"cat {file}")
+    assert not shows(f"{powerless} cat {file}")
+    # It is the opener who counts.
+    assert shows(f"{powerless} cat < {file}")
+    assert not shows(
+        f"was=$(cat {restrict}); echo 2 > {restrict}; cat {file}; echo $was > {restrict}"
+    )
+
+
+def test_vmallocinfo_does_not_give_the_alias_of_a_caller(server):
+    (caller,) = re.findall(r"(\S+) pages=37 ", server.sh("cat /proc/vmallocinfo"))
+    assert int(caller, 16) >= MODULE_WINDOW
+
+
+def test_a_watchpoint_that_would_miss_accesses_is_refused(server):
+    def watch(address):
+        return server.guest.run(f"perf stat -e mem:{address:#x}/4:w true").stderr
+
+    assert re.search(r"\b0 +mem:", watch(MODULE_WINDOW - 8))
+    assert "not supported" in watch(server.table(f"{PROBE}/data")["variable"])
 
 
 def test_only_those_who_may_profile_the_kernel_get_interrupted_registers(server):

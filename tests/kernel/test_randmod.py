@@ -82,9 +82,3 @@ def test_the_set_can_change_while_modules_move(server):
         assert server.randmod("moves", "e1000") == dropped
         assert server.number("/sys/module/e1000/refcnt") == 0
     assert server.number("/sys/module/e1000e/refcnt") == 0
-
-
-def test_only_root_can_read_the_base(server):
-    read = "setpriv --reuid=65534 --regid=65534 --clear-groups cat /sys/module/e1000/randmod/"
-    assert server.sh(read + "oldest_ms") == "0\n"
-    assert "Permission denied" in server.guest.run(read + "base").stderr

@@ -20,17 +20,22 @@
 #include <linux/module.h>
 #include <linux/seq_file.h>
 #include <linux/uaccess.h>
+#include <linux/vmalloc.h>
 
 #include "probe.h"
 
 #define HISTORY_SAMPLES	2048
 #define FEATURE_TRIES	10
+#define ALLOCATION_PAGES	37
 
 static struct dentry *dir;
 
 static unsigned long init_ip;
 module_param(init_ip, ulong, 0400);
 MODULE_PARM_DESC(init_ip, "Set to an instruction pointer of the init function");
+
+/* /proc/vmallocinfo names the init function as its caller, after that has gone too. */
+static void *allocation;
 
 static bool fail_init;
 module_param(fail_init, bool, 0400);
@@ -194,6 +199,7 @@ static int __init probe_init(void)
 	if (fail_init)
 		return -ENODEV;
 
+	allocation = vmalloc(ALLOCATION_PAGES * PAGE_SIZE);
 	dir = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	debugfs_create_file("where", 0400, dir, NULL, &where_fops);
 	debugfs_create_file("history", 0400, dir, NULL, &history_fops);
@@ -214,6 +220,7 @@ static int __init probe_init(void)
 static void __exit probe_exit(void)
 {
 	debugfs_remove(dir);
+	vfree(allocation);
 }
 
 module_init(probe_init);

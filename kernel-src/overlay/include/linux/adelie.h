@@ -14,6 +14,8 @@
 #include <linux/compiler.h>
 #include <linux/types.h>
 
+struct file;
+struct load_info;
 struct module;
 struct orc_entry;
 struct stack_info;
@@ -41,8 +43,9 @@ unsigned long adelie_home(unsigned long addr);
 unsigned long adelie_symbol_address(const struct module *mod, unsigned long addr);
 struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip);
 unsigned long adelie_return_address(unsigned long ip, unsigned long word);
-bool adelie_text_moves(unsigned long addr);
+bool adelie_has_alias(unsigned long addr);
 void adelie_abandon_calls(void);
+int adelie_may_show_addresses(const struct file *file);
 
 bool adelie_stack_info(unsigned long *addr, struct task_struct *task, struct stack_info *info);
 void adelie_begin_stack_walk(struct task_struct *task);
@@ -113,8 +116,9 @@ static inline unsigned long adelie_return_address(unsigned long ip, unsigned lon
 	return word;
 }
 
-static inline bool adelie_text_moves(unsigned long addr) { return false; }
+static inline bool adelie_has_alias(unsigned long addr) { return false; }
 static inline void adelie_abandon_calls(void) { }
+static inline int adelie_may_show_addresses(const struct file *file) { return 0; }
 
 static __always_inline bool adelie_stack_info(unsigned long *addr, struct task_struct *task,
 					      struct stack_info *info)

@@ -226,12 +226,12 @@ void adelie_tidy(void)
 }
 EXPORT_SYMBOL_GPL(adelie_tidy);
 
-/* Whether @addr, at home or in an alias, is in the code of a module that runs far */
-bool adelie_text_moves(unsigned long addr)
+/* Whether @addr, at home or in an alias, is in a module that runs far */
+bool adelie_has_alias(unsigned long addr)
 {
 	struct module *mod;
 
 	guard(preempt)();
-	mod = __module_text_address(addr);
+	mod = __module_address(addr);
 	return mod && adelie_far(mod);
 }

@@ -6,6 +6,9 @@
 #include <linux/cleanup.h>
 #include <linux/debugfs.h>
 #include <linux/fault-inject.h>
+#include <linux/fs.h>
+#include <linux/kallsyms.h>
+#include <linux/security.h>
 #include <linux/seq_file.h>
 #include <linux/sysfs.h>
 
@@ -27,12 +30,35 @@ static ssize_t oldest_ms_show(struct module_attribute *attr, struct module_kobje
 	return sysfs_emit(buf, "%lld\n", since ? ktime_ms_delta(ktime_get(), since) : 0);
 }
 
-static ssize_t base_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
+/**
+ * adelie_may_show_addresses() - whether a file may say where code and stacks are now
+ * @file: the file
+ *
+ * Its opener must be one whom kallsyms tells addresses, and the kernel's memory
+ * must not be confidential.
+ *
+ * Return: 0 or -EPERM.
+ */
+int adelie_may_show_addresses(const struct file *file)
 {
+	return kallsyms_show_value(file->f_cred) ? security_locked_down(LOCKDOWN_KCORE) : -EPERM;
+}
+
+/* Only a binary attribute gets to see its file. The text is read at once, or not at all. */
+static ssize_t base_read(struct file *file, struct kobject *kobj, struct bin_attribute *attr,
+			 char *buf, loff_t pos, size_t count)
+{
+	const struct module_kobject *mk = container_of(kobj, struct module_kobject, kobj);
 	const struct adelie_module *am = mk->mod->arch.adelie;
+	char text[sizeof("0x0123456789abcdef\n")];
+	int err = adelie_may_show_addresses(file);
+
+	if (err)
+		return err;
 
 	guard(adelie)();
-	return sysfs_emit(buf, "%#lx\n", am->segments[MOD_TEXT].home + am->generation->delta);
+	snprintf(text, sizeof(text), "%#lx\n", am->segments[MOD_TEXT].home + am->generation->delta);
+	return memory_read_from_buffer(buf, count, &pos, text, strlen(text));
 }
 
 static ssize_t unencrypted_functions_show(struct module_attribute *attr,
@@ -43,20 +69,26 @@ static ssize_t unencrypted_functions_show(struct module_attribute *attr,
 
 static struct module_attribute moves_attr = __ATTR_RO(moves);
 static struct module_attribute oldest_ms_attr = __ATTR_RO(oldest_ms);
-static struct module_attribute base_attr = __ATTR_RO_MODE(base, 0400);
 static struct module_attribute unencrypted_attr = __ATTR_RO(unencrypted_functions);
 
 static struct attribute *randmod_attrs[] = {
 	&moves_attr.attr,
 	&oldest_ms_attr.attr,
-	&base_attr.attr,
 	&unencrypted_attr.attr,
 	NULL
 };
 
+static BIN_ATTR_ADMIN_RO(base, 0);
+
+static struct bin_attribute *randmod_bin_attrs[] = {
+	&bin_attr_base,
+	NULL
+};
+
 static const struct attribute_group randmod_group = {
-	.name	= "randmod",
-	.attrs	= randmod_attrs,
+	.name		= "randmod",
+	.attrs		= randmod_attrs,
+	.bin_attrs	= randmod_bin_attrs,
 };
 
 static int module_changed(struct notifier_block *nb, unsigned long state, void *data)
