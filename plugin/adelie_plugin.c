@@ -7,67 +7,75 @@
  * address, for the sake of a dynamic linker. That would expose every table of
  * operations, and the kernel's loader has no need of it.
  *
- * In a movable module (-fplugin-arg-adelie_plugin-movable), it does two more things.
+ * In every module, it also describes the code to the loader, in the notes of
+ * adelie_notes.h. Only the compiler knows where a function's arguments are, which
+ * registers its callers count on, and what becomes of its address.
  *
- * It encrypts return addresses. A function XORs its own with the key as its
- * first act, and again just before it returns or makes a sibling call. The key
- * is read relative to %rip, so each generation has its own, and a call that
- * outlives a move finishes with the key that it started with.
- *
- * It describes the functions. A wrapper puts a frame between a function and its
- * caller, so it has to copy the arguments that were passed on the stack. Only
- * the compiler knows how many there are. Each function that encrypts gets a
- * record in .adelie.args:
- *
- *	.quad	function
- *	.quad	bytes of stack arguments, or -1 if it is variadic
- *
- * Each object also gets one empty record: the section is what marks a module as
- * movable.
+ * In a movable module (-fplugin-arg-adelie_plugin-movable), it encrypts return
+ * addresses. A function XORs its own with the key as its first act, and again
+ * just before it returns or makes a sibling call. The key is read relative to
+ * %rip, so each generation has its own, and a call that outlives a move finishes
+ * with the key that it started with.
  *
  * The kernel build copies this file to scripts/gcc-plugins/, and compiles it
  * as C++.
  */
 
 #include "gcc-common.h"
+#include "regs.h"
+#include "function-abi.h"
 #include "target.h"
+
+#include "adelie_notes.h"
+#include "adelie_uses.h"
 
 __visible int plugin_is_GPL_compatible;
 
 static struct plugin_info adelie_plugin_info = {
 	.version	= PLUGIN_VERSION,
-	.help		= "movable\tencrypt return addresses, and record the size of stack arguments\n",
+	.help		= "movable\tencrypt return addresses\n",
 };
+
+static bool movable;
+
+/* Of the function that is being compiled: the flags that are known before it is RTL */
+static unsigned int early_flags;
 
 static int no_relocation_needs_writable_data(void)
 {
 	return 0;
 }
 
-static void emit_record(const char *symbol, HOST_WIDE_INT bytes)
+/* @symbol and @size are expressions for the assembler. */
+static void emit_note(const char *symbol, enum adelie_note_kind kind, unsigned int flags = 0,
+		      const char *size = "0", unsigned int stack_bytes = 0)
 {
-	fputs("\t.pushsection .adelie.args, \"a\"\n\t.balign 8\n\t.quad ", asm_out_file);
-	if (symbol)
-		assemble_name(asm_out_file, symbol);
-	else
-		fputs("0", asm_out_file);
-	fprintf(asm_out_file, ", " HOST_WIDE_INT_PRINT_DEC "\n\t.popsection\n", bytes);
+	fprintf(asm_out_file,
+		"\t.pushsection " ADELIE_NOTES_SECTION ", \"a\"\n\t.balign 8\n"
+		"\t.quad %s\n\t.long %d, %u, %s, %u\n\t.popsection\n",
+		symbol, kind, flags, size, stack_bytes);
+}
+
+static rtx assembly(const char *text)
+{
+	rtx code = gen_rtx_ASM_INPUT_loc(VOIDmode, ggc_strdup(text), BUILTINS_LOCATION);
+
+	MEM_VOLATILE_P(code) = 1;
+	return code;
 }
 
 /* As in asm/adelie_return.h */
 #define KEY_SYMBOL "__adelie_key"
 
+/* For measuring a call without encryption */
+#define UNENCRYPTED_ATTRIBUTE "adelie_unencrypted"
+
 /* No register keeps the key, because interrupts and warnings save them all. */
 static rtx toggle_return_address(void)
 {
-	rtx code = gen_rtx_ASM_INPUT_loc(VOIDmode,
-					 "movq " KEY_SYMBOL "(%rip), %r11\n"
-					 "\txorq %r11, (%rsp)\n"
-					 "\txorl %r11d, %r11d",
-					 BUILTINS_LOCATION);
-
-	MEM_VOLATILE_P(code) = 1;
-	return code;
+	return assembly("movq " KEY_SYMBOL "(%rip), %r11\n"
+			"\txorq %r11, (%rsp)\n"
+			"\txorl %r11d, %r11d");
 }
 
 static bool has_attribute(const char *name)
@@ -87,23 +95,87 @@ static rtx_insn *entry_point(void)
 	return get_insns();
 }
 
-static unsigned int adelie_execute(void)
+static bool keeps_every_register(void)
 {
-	rtx symbol = XEXP(DECL_RTL(current_function_decl), 0);
+	return has_attribute("no_caller_saved_registers") || has_attribute("interrupt");
+}
 
-	/* These return in their own way, or have promised to keep %r11. */
-	if (has_attribute("naked") || has_attribute("interrupt") ||
-	    has_attribute("no_caller_saved_registers"))
-		return 0;
+static bool is_scratch(int reg)
+{
+	return crtl->abi->clobbers_full_reg_p(reg) && !global_regs[reg];
+}
 
+/* Whether it would mind what the trampoline does to registers and to the stack's alignment */
+static bool has_own_convention(void)
+{
+	for (int reg : { AX_REG, DI_REG, SI_REG, R10_REG, R11_REG }) {
+		if (!is_scratch(reg))
+			return true;
+	}
+	return cfun->machine->call_abi != SYSV_ABI || cfun->stdarg || keeps_every_register() ||
+	       DECL_STATIC_CHAIN(current_function_decl) || global_regs[BP_REG] ||
+	       MAX(INCOMING_STACK_BOUNDARY, crtl->parm_stack_boundary) > BITS_PER_WORD;
+}
+
+static void encrypt(void)
+{
 	for (rtx_insn *insn = get_insns(); insn; insn = NEXT_INSN(insn)) {
 		if (returnjump_p(insn) || (CALL_P(insn) && SIBLING_CALL_P(insn)))
 			emit_insn_before(toggle_return_address(), insn);
 	}
 	/* That is before any label that a loop returns to. */
 	emit_insn_after(toggle_return_address(), entry_point());
+}
 
-	emit_record(XSTR(symbol, 0), cfun->stdarg ? -1 : crtl->args.size.to_constant());
+/* Describe the code from the label @part to a new one, which goes after @last. */
+static void describe_part(const char *part, enum adelie_note_kind kind, unsigned int flags,
+			  rtx_insn *last)
+{
+	emit_insn_after(assembly(ACONCAT((part, "_end:", NULL))), last);
+	emit_note(part, kind, flags, ACONCAT((part, "_end - ", part, NULL)),
+		  crtl->args.size.to_constant());
+}
+
+static void describe(unsigned int flags)
+{
+	const char *symbol = XSTR(XEXP(DECL_RTL(current_function_decl), 0), 0);
+	rtx_insn *split = get_insns();
+	char start[32];
+
+	/* By a label, because the name of a weak function may come to mean another. */
+	sprintf(start, ".Ladelie%d", current_function_funcdef_no);
+	fprintf(asm_out_file, "\t.set %s, %s\n", start, targetm.strip_name_encoding(symbol));
+
+	while (split && !(NOTE_P(split) && NOTE_KIND(split) == NOTE_INSN_SWITCH_TEXT_SECTIONS))
+		split = NEXT_INSN(split);
+	describe_part(start, ADELIE_NOTE_FUNCTION, flags, split ? PREV_INSN(split) : get_last_insn());
+
+	if (split) {
+		strcat(start, "_cold");
+		emit_insn_after(assembly(ACONCAT((start, ":", NULL))), split);
+		describe_part(start, ADELIE_NOTE_COLD_PART, flags, get_last_insn());
+	}
+}
+
+static unsigned int adelie_execute(void)
+{
+	unsigned int flags = early_flags;
+
+	/* These return in their own way, and so count as assembly. */
+	if (has_attribute("naked") || has_attribute("interrupt"))
+		return 0;
+
+	if (has_own_convention())
+		flags |= ADELIE_OWN_CONVENTION;
+	if (cfun->calls_alloca)
+		flags |= ADELIE_GROWS_FRAME;
+
+	if (movable && fixed_regs[R11_REG] && is_scratch(R11_REG) && !keeps_every_register() &&
+	    !has_attribute(UNENCRYPTED_ATTRIBUTE)) {
+		encrypt();
+		flags |= ADELIE_ENCRYPTS;
+	}
+	describe(flags);
 	return 0;
 }
 
@@ -111,19 +183,99 @@ static unsigned int adelie_execute(void)
 #define NO_GATE
 #include "gcc-generate-rtl-pass.h"
 
+/* A volatile asm statement with one operand */
+static gasm *build_asm(const char *text, const char *constraint, tree value)
+{
+	tree name = build_tree_list(NULL_TREE, build_string(strlen(constraint) + 1, constraint));
+	bool output = *constraint == '=';
+	vec<tree, va_gc> *operands = NULL;
+	gasm *stmt;
+
+	vec_safe_push(operands, build_tree_list(name, value));
+	stmt = gimple_build_asm_vec(text, output ? NULL : operands, output ? operands : NULL,
+				    NULL, NULL);
+	gimple_asm_set_volatile(stmt, true);
+	if (output)
+		SSA_NAME_DEF_STMT(value) = stmt;
+	return stmt;
+}
+
+/* GCC never saves a fixed register, but whatever this function calls may change it. */
+static void keep_r11(void)
+{
+	tree saved = make_ssa_name(long_unsigned_type_node);
+	edge_iterator exits;
+	edge exit;
+
+	gsi_insert_on_edge_immediate(single_succ_edge(ENTRY_BLOCK_PTR_FOR_FN(cfun)),
+				     build_asm("movq %%r11, %0", "=r", saved));
+
+	FOR_EACH_EDGE(exit, exits, EXIT_BLOCK_PTR_FOR_FN(cfun)->preds) {
+		gimple_stmt_iterator last = gsi_last_bb(exit->src);
+
+		gsi_insert_before(&last, build_asm("movq %0, %%r11", "r", saved), GSI_SAME_STMT);
+	}
+}
+
+static unsigned int adelie_uses_execute(void)
+{
+	struct questions ask;
+	basic_block block;
+
+	early_flags = 0;
+	FOR_EACH_BB_FN(block, cfun) {
+		for (gphi_iterator at = gsi_start_phis(block); !gsi_end_p(at); gsi_next(&at)) {
+			for (unsigned int i = 0; i < gimple_phi_num_args(at.phi()); i++)
+				visit_operand(gimple_phi_arg_def(at.phi(), i), &ask);
+		}
+		for (gimple_stmt_iterator at = gsi_start_bb(block); !gsi_end_p(at); gsi_next(&at)) {
+			visit_statement(gsi_stmt(at), &ask);
+			if (gimple_call_builtin_p(gsi_stmt(at), BUILT_IN_RETURN_ADDRESS))
+				early_flags |= ADELIE_ASKS_FOR_CALLER;
+		}
+	}
+
+	if (fixed_regs[R11_REG] && !global_regs[R11_REG] && keeps_every_register())
+		keep_r11();
+	return 0;
+}
+
+#define PASS_NAME adelie_uses
+#define NO_GATE
+#include "gcc-generate-gimple-pass.h"
+
 static void adelie_finish_unit(void *gcc_data, void *user_data)
 {
 	if (!asm_out_file)
 		return;
-	fputs("\t.weak " KEY_SYMBOL "\n", asm_out_file);
-	emit_record(NULL, 0);
+
+	for (const struct use &use : uses) {
+		const char *symbol = targetm.strip_name_encoding(use.symbol);
+		tree name = maybe_get_identifier(symbol);
+
+		if (name && TREE_SYMBOL_REFERENCED(name))
+			emit_note(symbol, use.kind);
+	}
+	if (movable) {
+		fputs("\t.weak " KEY_SYMBOL "\n", asm_out_file);
+		emit_note("0", ADELIE_NOTE_MOVABLE);
+	}
+}
+
+static void register_attributes(void *gcc_data, void *user_data)
+{
+	static struct attribute_spec unencrypted;
+
+	unencrypted.name = UNENCRYPTED_ATTRIBUTE;
+	unencrypted.decl_required = true;
+	register_attribute(&unencrypted);
 }
 
 __visible int plugin_init(struct plugin_name_args *info, struct plugin_gcc_version *version)
 {
 	/* By then nothing is cloned, moved or shrink-wrapped any more. */
 	PASS_INFO(adelie, "shorten", 1, PASS_POS_INSERT_BEFORE);
-	bool movable = false;
+	PASS_INFO(adelie_uses, "optimized", 1, PASS_POS_INSERT_BEFORE);
 
 	if (!plugin_default_version_check(version, &gcc_version)) {
 		error(G_("%s was built for another compiler: rebuild the kernel"),
@@ -141,9 +293,10 @@ __visible int plugin_init(struct plugin_name_args *info, struct plugin_gcc_versi
 	register_callback(info->base_name, PLUGIN_INFO, NULL, &adelie_plugin_info);
 	targetm.asm_out.reloc_rw_mask = no_relocation_needs_writable_data;
 
-	if (movable) {
-		register_callback(info->base_name, PLUGIN_PASS_MANAGER_SETUP, NULL, &adelie_pass_info);
-		register_callback(info->base_name, PLUGIN_FINISH_UNIT, adelie_finish_unit, NULL);
-	}
+	register_callback(info->base_name, PLUGIN_ATTRIBUTES, register_attributes, NULL);
+	register_callback(info->base_name, PLUGIN_ALL_IPA_PASSES_END, visit_variables, NULL);
+	register_callback(info->base_name, PLUGIN_PASS_MANAGER_SETUP, NULL, &adelie_uses_pass_info);
+	register_callback(info->base_name, PLUGIN_PASS_MANAGER_SETUP, NULL, &adelie_pass_info);
+	register_callback(info->base_name, PLUGIN_FINISH_UNIT, adelie_finish_unit, NULL);
 	return 0;
 }

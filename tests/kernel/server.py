@@ -48,8 +48,8 @@ class Server:
         assert self.guest.run(command).status != 0, f"`{command}` succeeded"
         return self.sh("dmesg -t")
 
-    def copy_modules(self, folder):
-        for module in self.testbed.build_module(folder, self.kernel):
+    def copy_modules(self, folder, variables=()):
+        for module in self.testbed.build_module(folder, self.kernel, variables):
             self.guest.put(module)
 
     @contextmanager

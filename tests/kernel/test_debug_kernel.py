@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from .server import PROBE, Server, assert_features_work_while_moving, eventually
+from .server import HERE, PROBE, Server, assert_features_work_while_moving, eventually
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
@@ -57,3 +57,19 @@ def test_tracepoints_fire_in_moving_code(server):
         server.sh(f"echo 1 > {TRACING}/events/nvme/enable; touch /var/tmp/file; sync")
         eventually(lambda: "nvme_complete_rq" in server.sh(f"cat {TRACING}/trace"))
         server.sh(f"echo 0 > {TRACING}/events/nvme/enable")
+
+
+def test_other_conventions_work_while_moving(server):
+    server.copy_modules(HERE / "conventions")
+    server.sh("insmod conventions.ko")
+    with server.moving(names="conventions"):
+        assert server.sh("cat /sys/module/conventions/parameters/wrong") == "of 4:"
+
+
+def test_confidentiality_lockdown_hides_the_base(server):
+    """Lockdown cannot be undone, so this is the last test of a boot."""
+    lockdown, base = "/sys/kernel/security/lockdown", "cat /sys/module/e1000/randmod/base"
+    server.sh(f"mount -t securityfs none /sys/kernel/security; echo integrity > {lockdown}")
+    assert server.sh(base).startswith("0xff")
+    server.sh(f"echo confidentiality > {lockdown}")
+    assert "Operation not permitted" in server.guest.run(base).stderr

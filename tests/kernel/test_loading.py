@@ -1,42 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Loading, refusing and unloading movable modules."""
-
-import re
-import shutil
+"""Loading and unloading movable modules."""
 
 import pytest
 
-from .server import HERE, eventually
+from .server import eventually
 
 pytestmark = pytest.mark.vm
-
-MISFITS = {
-    "reads_text": r"reaches misfit\S*, which is data in a text section",
-    "reaches_kernel": "reaches jiffies(_64)?, which does not move with the module",
-    "reaches_percpu": "reaches misfit_counter, which does not move with the module",
-    "takes_label": r"holds the address of misfit\+0x\w+, .* not the start of a function",
-    "computes_code_address": r"computes the address of misfit\S*, which is in moving code",
-}
-
-
-@pytest.mark.parametrize("name", MISFITS)
-def test_a_misfit_is_refused_with_symbol_and_reason(server, name):
-    server.copy_modules(HERE / "misfits")
-    before = server.stats()
-    log = server.fails(f"insmod {name}.ko")
-    assert re.search(rf"{name}: refused: misfit\S* {MISFITS[name]}", log), log
-    assert "ADELIE_MOVABLE := 0" in log
-    assert server.stats() == before
-
-
-def test_misfits_load_when_built_as_the_refusal_says(server, tmp_path):
-    folder = shutil.copytree(HERE / "misfits", tmp_path / "misfits")
-    with (folder / "Kbuild").open("a") as kbuild:
-        kbuild.write("ADELIE_MOVABLE := 0\n")
-    server.copy_modules(folder)
-    for name in MISFITS:
-        server.sh(f"insmod {name}.ko && test ! -e /sys/module/{name}/randmod")
-        assert re.search(rf"{name} runs at its home address: .*{MISFITS[name]}", server.sh("dmesg"))
 
 
 def test_unloading_a_moving_module_is_refused(server):

@@ -10,17 +10,12 @@
 #include "null_ioctl.h"
 
 #ifdef UNENCRYPTED
-/*
- * To measure the rest of Adelie without encryption. The plugin passes over a
- * function with this attribute, so its record of no stack arguments is made here.
- */
-#define __entry __no_caller_saved_registers
-asm(".pushsection .adelie.args, \"a\"; .balign 8; .quad null_ioctl, 0; .popsection");
+/* To measure the rest of Adelie without encryption */
+#define __entry __attribute__((adelie_unencrypted))
 #else
 #define __entry
 #endif
 
-/* Looking at @cmd would make the attribute above save its register. */
 static long __entry null_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	return 0;

@@ -21,16 +21,18 @@ struct orc_entry;
 struct stack_info;
 struct task_struct;
 
-#ifdef CONFIG_ADELIE
+/* Of the text that says why a module has to be loaded again, at home */
+#define ADELIE_REASON_SIZE	(IS_ENABLED(CONFIG_ADELIE) ? 320 : 1)
 
-struct elf64_hdr;
-struct elf64_shdr;
+#ifdef CONFIG_ADELIE
 
 void adelie_reserve_range(void);
 
-/* The stages of a module's life, in the order in which the loader calls them */
-int adelie_module_layout(struct module *mod, struct elf64_hdr *hdr,
-			 struct elf64_shdr *sechdrs);
+/*
+ * The stages of a module's life, in the order in which the loader calls them.
+ * The layout, the link and the sweep return -ERESTART if it can only run at home.
+ */
+int adelie_module_layout(struct load_info *info);
 void *adelie_alloc_home(struct module *mod, size_t size);
 void *adelie_alloc_in_zone(struct module *mod, int type, size_t size);
 int adelie_module_link(struct module *mod);
@@ -86,11 +88,7 @@ void adelie_read_stats(struct adelie_stats *stats);
 
 static inline void adelie_reserve_range(void) { }
 
-static inline int adelie_module_layout(struct module *mod, void *hdr, void *sechdrs)
-{
-	return 0;
-}
-
+static inline int adelie_module_layout(struct load_info *info) { return 0; }
 static inline void *adelie_alloc_home(struct module *mod, size_t size) { return NULL; }
 static inline void *adelie_alloc_in_zone(struct module *mod, int type, size_t size) { return NULL; }
 static inline int adelie_module_link(struct module *mod) { return 0; }

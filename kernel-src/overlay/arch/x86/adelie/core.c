@@ -146,6 +146,7 @@ void adelie_module_free(struct module *mod)
 	adelie_load_free(am);
 
 	mod->arch.adelie = NULL;
+	kfree_const(am->stays_home);
 	kfree(am);
 }
 

@@ -39,6 +39,7 @@ struct adelie_area {
  * @load: the loader's state, until the sweep is done
  * @movable: it was built to move
  * @stays_home: why the module runs at home, or NULL if it runs far, from an alias
+ * @leaps: it, or a module that it calls, can leave frames without returning from them
  * @home_start: where the search for its home starts, or 0 for the usual place.
  *		Under FLARE, it is an offset into each zone.
  * @unencrypted: how many of its functions leave their return address plain
@@ -68,6 +69,7 @@ struct adelie_module {
 	struct adelie_load *load;
 	bool movable;
 	const char *stays_home;
+	bool leaps;
 	unsigned long home_start;
 	unsigned int unencrypted;
 

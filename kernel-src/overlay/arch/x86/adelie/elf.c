@@ -60,7 +60,7 @@ static bool matters(const struct adelie_load *load, unsigned int section)
 	const char *name = adelie_section_name(load, section);
 
 	return load->sechdrs[section].sh_flags & SHF_ALLOC ||
-	       !strcmp(name, ".data..percpu") || !strcmp(name, ADELIE_ARGS_SECTION);
+	       !strcmp(name, ".data..percpu") || section == load->notes;
 }
 
 /* Call @fn for each relocation, until it returns an error. */
@@ -142,26 +142,27 @@ const char *adelie_name_address(const struct adelie_load *load, unsigned long ad
 	return name_value(load, 0, addr, buf) ? buf : "an unnamed address";
 }
 
-/* Say that the code or data at @offset in @section cannot run from an alias, and why. */
-int adelie_refuse(const struct adelie_load *load, unsigned int section, unsigned long offset,
-		  const char *verb, const char *what, const char *reason)
+/* Every module has local symbols for its licence and its version, until it is stripped. */
+bool adelie_is_stripped(const struct adelie_load *load)
 {
-	char where[ADELIE_NAME_SIZE];
+	Elf64_Sym *syms;
+	unsigned int nr_syms = adelie_symbols(load, &syms);
 
-	adelie_name_offset(load, section, offset, where);
-	if (adelie_may_settle_for_home(load)) {
-		pr_info("%s runs at its home address: %s %s %s, %s\n",
-			load->name, where, verb, what, reason);
-		return -ENOEXEC;
+	for (Elf64_Sym *sym = syms; sym < syms + nr_syms; sym++) {
+		if (strstarts(adelie_symbol_name(load, sym), "__UNIQUE_ID_"))
+			return false;
 	}
+	return true;
+}
 
-	pr_err("%s: refused: %s %s %s, %s\n", load->name, where, verb, what, reason);
-	if (!load->movable) {
-		pr_err("%s: with flare=on it cannot fall back on its home address: add it to adelie.stay_home, and load it again\n",
-		       load->name);
-		return -ENOEXEC;
-	}
-	pr_err("%s: change that code, or build the module as not movable: keep it out of MOVABLE_MODULES or, if it is external, add \"ADELIE_MOVABLE := 0\" to its Kbuild file\n",
-	       load->name);
-	return -ENOEXEC;
+/* The note whose symbol this is, or NULL */
+const struct adelie_note *adelie_note_of(const struct adelie_load *load,
+					 const struct adelie_reloc *reloc)
+{
+	const Elf64_Shdr *shdr = &load->sechdrs[reloc->section];
+
+	if (reloc->section != load->notes ||
+	    reloc->rela->r_offset + sizeof(struct adelie_note) > shdr->sh_size)
+		return NULL;
+	return (void *)shdr->sh_addr + reloc->rela->r_offset;
 }

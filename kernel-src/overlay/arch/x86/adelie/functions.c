@@ -1,111 +1,62 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Which functions of a module that runs far need a wrapper.
- *
- * The loader sees every place that takes an address, because each has a
- * relocation. Any that takes the address of a function gets that function's one
- * wrapper in its stead, so function pointers still compare equal, and stay
- * valid across moves. There is no such stand-in for the middle of a function.
+ * The list of a module's functions. The plugin's notes give those in C, even in
+ * a file that was stripped, and the symbols give the rest.
  */
-#include <linux/bsearch.h>
-#include <linux/err.h>
 #include <linux/slab.h>
 #include <linux/sort.h>
-#include <linux/unaligned.h>
 
 #include "load.h"
 
-/* What is copied for a function that is variadic, or written in assembly */
-#define UNKNOWN_STACK_WORDS	32
+static int compare_places(const struct adelie_function *fn, unsigned int section,
+			  unsigned long offset)
+{
+	if (fn->section != section)
+		return fn->section < section ? -1 : 1;
+	return (fn->offset > offset) - (fn->offset < offset);
+}
 
-/* The size of the arguments of a variadic function */
-#define UNKNOWN_BYTES		U64_MAX
-
-/* One record of ADELIE_ARGS_SECTION, as the GCC plugin writes it */
-struct args_record {
-	u64 function;
-	u64 bytes;
-};
-
-/* Tables that describe code and never call it. Their users expect home addresses. */
-static const char * const text_tables[] = {
-	ADELIE_ARGS_SECTION,
-	".altinstructions",
-	".call_sites",
-	".ibt_endbr_seal",
-	".orc_unwind_ip",
-	".retpoline_sites",
-	".return_sites",
-	".smp_locks",
-	".static_call_sites",
-	"__bug_table",
-	"__ex_table",
-	"__jump_table",
-	"__mcount_loc",
-	"__patchable_function_entries",
-	"_error_injection_whitelist",
-	"_kprobe_blacklist",
-};
-
+/* A note comes before the symbols for the same place. */
 static int compare_functions(const void *a, const void *b)
 {
 	const struct adelie_function *x = a, *y = b;
 
-	if (x->section != y->section)
-		return x->section < y->section ? -1 : 1;
-	return (x->offset > y->offset) - (x->offset < y->offset);
+	return compare_places(x, y->section, y->offset) ?: !x->size - !y->size;
 }
 
-static struct adelie_function *function_at(const struct adelie_load *load,
-					   unsigned int section, unsigned long offset)
+/* The last one that starts at or before @offset in @section, or NULL */
+static struct adelie_function *function_before(const struct adelie_load *load,
+					       unsigned int section, unsigned long offset)
 {
-	const struct adelie_function key = { .section = section, .offset = offset };
+	struct adelie_function *low = load->functions, *high = low + load->nr_functions;
 
-	return bsearch(&key, load->functions, load->nr_functions, sizeof(key), compare_functions);
+	while (low < high) {
+		struct adelie_function *middle = low + (high - low) / 2;
+
+		if (compare_places(middle, section, offset) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low > load->functions && low[-1].section == section ? low - 1 : NULL;
 }
 
-/**
- * adelie_taken_function() - find the function whose address a relocation takes
- * @load: a module that is to run far
- * @reloc: any of its relocations
- *
- * Return: the function; NULL if the relocation is to be left as it is; or an
- * error, which has been reported.
- */
-struct adelie_function *adelie_taken_function(const struct adelie_load *load,
-					      const struct adelie_reloc *reloc)
+/* The function that starts there, or NULL */
+struct adelie_function *adelie_function_at(const struct adelie_load *load, unsigned int section,
+					   unsigned long offset)
 {
-	unsigned int type = ELF64_R_TYPE(reloc->rela->r_info);
-	bool relative = type == R_X86_64_PC32 || type == R_X86_64_PLT32;
-	unsigned int target = reloc->sym->st_shndx;
-	char name[ADELIE_NAME_SIZE];
-	struct adelie_function *fn;
-	unsigned long offset;
+	struct adelie_function *fn = function_before(load, section, offset);
 
-	if (type == R_X86_64_NONE || !adelie_section_moves(load, target))
-		return NULL;
-	/* Both ends move together. The sweep looks at the instruction. */
-	if (relative && adelie_section_moves(load, reloc->section))
-		return NULL;
-	if (match_string(text_tables, ARRAY_SIZE(text_tables),
-			 adelie_section_name(load, reloc->section)) >= 0)
-		return NULL;
+	return fn && fn->offset == offset && !fn->cold ? fn : NULL;
+}
 
-	offset = adelie_symbol_offset(load, reloc->sym);
-	if (!adelie_is_got_reloc(reloc->rela))
-		offset += reloc->rela->r_addend;
-	/* A jump counts from the end of its operand. */
-	if (relative && reloc->section == load->static_calls)
-		offset += sizeof(s32);
+/* The C function, or the half of one, that covers that place; or NULL */
+const struct adelie_function *adelie_c_around(const struct adelie_load *load,
+					      unsigned int section, unsigned long offset)
+{
+	const struct adelie_function *fn = function_before(load, section, offset);
 
-	fn = function_at(load, target, offset);
-	if (fn)
-		return fn;
-
-	return ERR_PTR(adelie_refuse(load, reloc->section, reloc->rela->r_offset,
-				     "holds the address of",
-				     adelie_name_offset(load, target, offset, name),
-				     "which is in moving code and is not the start of a function"));
+	return fn && offset - fn->offset < fn->size ? fn : NULL;
 }
 
 /* The padding before a function, or its unlikely half */
@@ -114,78 +65,62 @@ static bool is_fragment(const char *name)
 	return strstarts(name, "__pfx_") || strstr(name, ".cold");
 }
 
-static int collect_functions(struct adelie_load *load)
+static int add_note(struct adelie_load *load, const struct adelie_reloc *reloc, void *data)
 {
-	Elf64_Sym *syms;
-	unsigned int nr_syms = adelie_symbols(load, &syms);
-	struct adelie_function *fns = kvcalloc(nr_syms, sizeof(*fns), GFP_KERNEL);
-	unsigned int count = 0;
+	const struct adelie_note *note = adelie_note_of(load, reloc);
+	const size_t *room = data;
 
-	if (!fns)
-		return -ENOMEM;
-
-	for (Elf64_Sym *sym = syms; sym < syms + nr_syms; sym++) {
-		if (ELF64_ST_TYPE(sym->st_info) != STT_FUNC ||
-		    !adelie_section_moves(load, sym->st_shndx))
-			continue;
-		fns[count++] = (struct adelie_function){
-			.section	= sym->st_shndx,
-			.offset		= sym->st_value,
-			.stack_words	= UNKNOWN_STACK_WORDS,
+	if (note && (note->kind == ADELIE_NOTE_FUNCTION || note->kind == ADELIE_NOTE_COLD_PART) &&
+	    adelie_section_moves(load, reloc->sym->st_shndx) && load->nr_functions < *room) {
+		load->functions[load->nr_functions++] = (struct adelie_function){
+			.section	= reloc->sym->st_shndx,
+			.offset		= reloc->sym->st_value + reloc->rela->r_addend,
+			.size		= note->size,
+			.flags		= note->flags,
+			.stack_words	= DIV_ROUND_UP(note->stack_bytes, sizeof(long)),
+			.cold		= note->kind == ADELIE_NOTE_COLD_PART,
 			.wrapper	= -1,
-			.plain		= !is_fragment(adelie_symbol_name(load, sym)),
 		};
 	}
-	sort(fns, count, sizeof(*fns), compare_functions, NULL);
-
-	/* Several names for one function share its wrapper. */
-	load->functions = fns;
-	for (unsigned int i = 0; i < count; i++) {
-		if (!i || compare_functions(&fns[i], &fns[load->nr_functions - 1]))
-			fns[load->nr_functions++] = fns[i];
-	}
-	return 0;
-}
-
-static void read_args_record(struct adelie_load *load, const struct adelie_reloc *reloc)
-{
-	const Elf64_Shdr *shdr = &load->sechdrs[reloc->section];
-	const struct args_record *record = (void *)shdr->sh_addr + reloc->rela->r_offset;
-	struct adelie_function *fn = function_at(load, reloc->sym->st_shndx,
-						 reloc->sym->st_value + reloc->rela->r_addend);
-
-	if (!fn || reloc->rela->r_offset + sizeof(*record) > shdr->sh_size)
-		return;
-
-	fn->plain = false;
-	if (get_unaligned(&record->bytes) != UNKNOWN_BYTES)
-		fn->stack_words = DIV_ROUND_UP(get_unaligned(&record->bytes), sizeof(long));
-}
-
-static int note_reloc(struct adelie_load *load, const struct adelie_reloc *reloc, void *data)
-{
-	const unsigned int *args_section = data;
-	struct adelie_function *fn;
-
-	if (reloc->section == *args_section) {
-		read_args_record(load, reloc);
-		return 0;
-	}
-
-	fn = adelie_taken_function(load, reloc);
-	if (IS_ERR(fn))
-		return PTR_ERR(fn);
-	if (fn && fn->wrapper < 0)
-		fn->wrapper = load->nr_wrappers++;
 	return 0;
 }
 
 /* Fill in @load->functions, before the module is placed. */
-int adelie_find_functions(struct adelie_load *load)
+int adelie_list_functions(struct adelie_load *load)
 {
-	unsigned int args_section = adelie_find_section(load, ADELIE_ARGS_SECTION);
+	Elf64_Sym *syms;
+	unsigned int nr_syms = adelie_symbols(load, &syms), count = 0;
+	size_t room = nr_syms + load->sechdrs[load->notes].sh_size / sizeof(struct adelie_note);
+	struct adelie_function *fns = kvcalloc(room, sizeof(*fns), GFP_KERNEL);
+	int err;
 
-	return collect_functions(load) ?: adelie_walk_relocs(load, note_reloc, &args_section);
+	if (!fns)
+		return -ENOMEM;
+	load->functions = fns;
+
+	for (Elf64_Sym *sym = syms; sym < syms + nr_syms; sym++) {
+		if (ELF64_ST_TYPE(sym->st_info) != STT_FUNC ||
+		    !adelie_section_moves(load, sym->st_shndx) ||
+		    is_fragment(adelie_symbol_name(load, sym)))
+			continue;
+		fns[load->nr_functions++] = (struct adelie_function){
+			.section	= sym->st_shndx,
+			.offset		= sym->st_value,
+			.wrapper	= -1,
+		};
+	}
+	err = adelie_walk_relocs(load, add_note, &room);
+	if (err)
+		return err;
+	sort(fns, load->nr_functions, sizeof(*fns), compare_functions, NULL);
+
+	/* Several names for one function share its wrapper. */
+	for (unsigned int i = 0; i < load->nr_functions; i++) {
+		if (!count || compare_places(&fns[count - 1], fns[i].section, fns[i].offset))
+			fns[count++] = fns[i];
+	}
+	load->nr_functions = count;
+	return 0;
 }
 
 unsigned int adelie_plain_functions(const struct adelie_load *load)
@@ -193,6 +128,6 @@ unsigned int adelie_plain_functions(const struct adelie_load *load)
 	unsigned int count = 0;
 
 	for (unsigned int i = 0; i < load->nr_functions; i++)
-		count += load->functions[i].plain;
+		count += !load->functions[i].cold && !(load->functions[i].flags & ADELIE_ENCRYPTS);
 	return count;
 }

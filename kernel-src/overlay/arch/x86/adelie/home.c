@@ -6,6 +6,7 @@
 #include <linux/flare.h>
 #include <linux/moduleparam.h>
 #include <linux/random.h>
+#include <linux/string.h>
 #include <linux/vmalloc.h>
 
 #include <asm/nospec-branch.h>
@@ -72,34 +73,42 @@ static const char *obstacle(struct module *mod, const struct adelie_load *load)
 	return NULL;
 }
 
-/* Why the module has to run at home, as text that follows its name; or NULL */
-const char *adelie_reason_to_stay(struct module *mod, const struct adelie_load *load)
+/* Set @am->stays_home, unless the module can try to run far. */
+int adelie_choose_place(struct module *mod, struct adelie_module *am)
 {
+	struct adelie_load *load = am->load;
 	const char *why = obstacle(mod, load);
 
-	if (why && load->movable)
+	if (*load->stays_home) {
+		why = kstrdup(load->stays_home, GFP_KERNEL);
+		*load->stays_home = '\0';
+		if (!why)
+			return -ENOMEM;
+		if (!am->movable)
+			pr_info("%s %s\n", load->name, why);
+	}
+
+	if (why && am->movable)
 		pr_warn("%s %s\n", load->name, why);
 	else if (!why && returns_need_kernel_thunk())
 		pr_warn_once("weak_returns is set: returns and calls in modules leave the kernel open to SRSO or Retbleed\n");
-	return why;
-}
-
-/* Under FLARE it is too late once the text has a home, because that one cannot run. */
-bool adelie_may_settle_for_home(const struct adelie_load *load)
-{
-	return !load->movable && !(flare_enabled && load->placed);
+	am->stays_home = why;
+	return 0;
 }
 
 /*
- * A stage of loading has failed with @err. If that was for code that cannot run
- * from an alias, a module that was not built to move can still run at home.
+ * The code or data at @offset in @section would not work from an alias. By now
+ * the module may have wrappers, patched text and a place where it cannot run.
+ * So this attempt fails, and the loader starts again from the file.
  */
-bool adelie_settle_for_home(struct adelie_module *am, int err)
+int adelie_reject(const struct adelie_load *load, unsigned int section, unsigned long offset,
+		  const char *verb, const char *what, const char *reason)
 {
-	if (err != -ENOEXEC || !adelie_may_settle_for_home(am->load))
-		return false;
-	am->stays_home = "has code that only works at its home address";
-	return true;
+	char where[ADELIE_NAME_SIZE];
+
+	snprintf(load->stays_home, ADELIE_REASON_SIZE, "runs at its home address: %s %s %s, %s",
+		 adelie_name_offset(load, section, offset, where), verb, what, reason);
+	return -ERESTART;
 }
 
 /* In the upper half of the module window, because others fill it from below */

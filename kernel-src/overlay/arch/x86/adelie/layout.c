@@ -123,19 +123,20 @@ static int plan(struct module *mod, struct adelie_module *am)
 		return err;
 
 	am->home_start = adelie_draw_home();
-	am->stays_home = adelie_reason_to_stay(mod, load);
-	err = am->stays_home ? 0 : adelie_find_functions(load);
-	if (err && !adelie_settle_for_home(am, err))
+	err = adelie_choose_place(mod, am) ?: adelie_list_functions(load);
+	if (err)
 		return err;
 
 	if (!am->stays_home) {
+		err = adelie_choose_wrappers(load);
+		if (err)
+			return err;
 		am->unencrypted = adelie_plain_functions(load);
 		stubs += other_targets(load);
 		if (adelie_plt_uses_got())
 			slots += stubs;
 		reserve_text(mod, am, stubs);
 	} else {
-		load->nr_wrappers = 0;
 		/* For a key of 0 */
 		slots++;
 	}
@@ -146,9 +147,22 @@ static int plan(struct module *mod, struct adelie_module *am)
 	return 0;
 }
 
-/* The sections have their offsets. @mod is still the copy in the file. */
-int adelie_module_layout(struct module *mod, Elf64_Ehdr *hdr, Elf64_Shdr *sechdrs)
+static bool is_built_to_move(const struct adelie_load *load)
 {
+	const Elf64_Shdr *shdr = &load->sechdrs[load->notes];
+	const struct adelie_note *notes = (void *)shdr->sh_addr;
+
+	for (size_t i = 0; load->notes && i < shdr->sh_size / sizeof(*notes); i++) {
+		if (notes[i].kind == ADELIE_NOTE_MOVABLE)
+			return true;
+	}
+	return false;
+}
+
+/* The sections have their offsets. The struct module is still the copy in the file. */
+int adelie_module_layout(struct load_info *info)
+{
+	struct module *mod = info->mod;
 	struct adelie_module *am = kzalloc(sizeof(*am), GFP_KERNEL);
 	struct adelie_load *load;
 	int err;
@@ -164,17 +178,15 @@ int adelie_module_layout(struct module *mod, Elf64_Ehdr *hdr, Elf64_Shdr *sechdr
 	}
 	am->load = load;
 	load->name = mod->name;
-	load->hdr = hdr;
-	load->sechdrs = sechdrs;
+	load->stays_home = info->stays_home;
+	load->hdr = info->hdr;
+	load->sechdrs = info->sechdrs;
+	load->symtab = info->index.sym;
 	load->static_calls = adelie_find_section(load, ".static_call.text");
-	load->movable = adelie_find_section(load, ADELIE_ARGS_SECTION);
-	am->movable = load->movable;
+	load->notes = adelie_find_section(load, ADELIE_NOTES_SECTION);
+	am->movable = is_built_to_move(load);
 	xa_init(&load->got);
 	xa_init(&load->plt);
-
-	/* The loader has checked that there is exactly one. */
-	while (sechdrs[load->symtab].sh_type != SHT_SYMTAB)
-		load->symtab++;
 
 	err = plan(mod, am);
 	if (err)
@@ -196,12 +208,12 @@ void adelie_load_free(struct adelie_module *am)
 	am->load = NULL;
 }
 
-/* The plugin's records are read from the file, and need no memory in the module. */
+/* The plugin's notes are read from the file, and need no memory in the module. */
 int module_frob_arch_sections(Elf_Ehdr *hdr, Elf_Shdr *sechdrs, char *secstrings,
 			      struct module *mod)
 {
 	for (unsigned int i = 1; i < hdr->e_shnum; i++) {
-		if (!strcmp(secstrings + sechdrs[i].sh_name, ADELIE_ARGS_SECTION))
+		if (!strcmp(secstrings + sechdrs[i].sh_name, ADELIE_NOTES_SECTION))
 			sechdrs[i].sh_flags &= ~SHF_ALLOC;
 	}
 	return 0;

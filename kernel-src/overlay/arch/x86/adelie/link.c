@@ -71,10 +71,8 @@ int adelie_module_link(struct module *mod)
 			const struct adelie_function *fn = &load->functions[i];
 
 			if (fn->wrapper >= 0)
-				adelie_write_wrapper(am, fn->wrapper,
-						     adelie_function_home(load, fn),
-						     fn->stack_words);
+				adelie_write_wrapper(am, fn);
 		}
 	}
-	return define_key(am) ?: adelie_walk_relocs(load, redirect, am);
+	return adelie_check_imports(am) ?: define_key(am) ?: adelie_walk_relocs(load, redirect, am);
 }

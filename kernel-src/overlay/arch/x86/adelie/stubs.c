@@ -8,8 +8,7 @@
  * where there was a direct one, so it takes the form that this boot's
  * mitigations prescribe. Under IBT, a target without ENDBR gets a retpoline too.
  */
-#define pr_fmt(fmt) "adelie: " fmt
-
+#include <linux/adelie.h>
 #include <linux/err.h>
 #include <linux/flare.h>
 #include <linux/uaccess.h>
@@ -22,6 +21,8 @@
 #include "load.h"
 #include "stubs.h"
 #include "trampoline.h"
+
+#define PUSH_IMM32_OPCODE	0x68
 
 #define EMIT(p, bytes...)					\
 ({								\
@@ -90,42 +91,29 @@ unsigned long adelie_wrapped_function(const struct adelie_module *am, unsigned l
 	return entries[(wrapper - adelie_wrapper(am, 0)) / ADELIE_STUB_SIZE].function;
 }
 
-/* End the code from @code to @p with a jump to @target, and make it the wrapper at @index. */
-static void install_wrapper(struct adelie_module *am, unsigned int index, u8 *code, u8 *p,
-			    const void *target)
+/* A careful wrapper has no register to spare, and passes its entry on the stack. */
+void adelie_write_wrapper(struct adelie_module *am, const struct adelie_function *fn)
 {
-	u8 *wrapper = (u8 *)adelie_wrapper(am, index);
+	struct adelie_entry *entry = adelie_area_base(am, &am->entries);
+	u8 *wrapper = (u8 *)adelie_wrapper(am, fn->wrapper);
+	u8 code[ADELIE_STUB_SIZE], *p = emit_endbr(code);
+	const char *way_in;
 
-	p = EMIT(p, JMP32_INSN_OPCODE);
-	p = emit_rel32(p, target + (code - wrapper));
-	flare_memcpy(wrapper, code, p - code);
-}
+	entry += fn->wrapper;
+	*entry = (struct adelie_entry){ am, adelie_function_home(am->load, fn), fn->stack_words };
 
-void adelie_write_wrapper(struct adelie_module *am, unsigned int index,
-			  unsigned long function, unsigned int stack_words)
-{
-	struct adelie_entry *entries = adelie_area_base(am, &am->entries);
-	u8 code[ADELIE_STUB_SIZE], *p;
-
-	entries[index] = (struct adelie_entry){ am, function, stack_words };
-
-	p = emit_endbr(code);
-	p = EMIT(p, 0x49, 0xc7, 0xc3);			/* mov $entry, %r11 */
-	p = emit_s32(p, (unsigned long)&entries[index]);
-	install_wrapper(am, index, code, p, am->movable ? adelie_trampoline : adelie_jump);
-}
-
-/* The module is to run at home after all, and its wrappers are already in use. */
-void adelie_bypass_wrappers(struct adelie_module *am)
-{
-	adelie_clear_stubs(am);
-
-	for (unsigned int i = 0; i < am->load->nr_wrappers; i++) {
-		u8 code[ADELIE_STUB_SIZE];
-
-		install_wrapper(am, i, code, emit_endbr(code),
-				(void *)adelie_wrapped_function(am, adelie_wrapper(am, i)));
+	if (adelie_needs_care(fn)) {
+		entry->stack_words = ENTRY_CAREFUL;
+		way_in = am->movable ? adelie_careful_trampoline : adelie_careful_jump;
+		p = EMIT(p, PUSH_IMM32_OPCODE);		/* push $entry */
+	} else {
+		way_in = am->movable ? adelie_trampoline : adelie_jump;
+		p = EMIT(p, 0x49, 0xc7, 0xc3);		/* mov $entry, %r11 */
 	}
+	p = emit_s32(p, (unsigned long)entry);
+	p = EMIT(p, JMP32_INSN_OPCODE);
+	p = emit_rel32(p, way_in + (code - wrapper));
+	flare_memcpy(wrapper, code, p - code);
 }
 
 /* Whether an indirect branch may go to @target, if this kernel has IBT */
@@ -162,9 +150,10 @@ static void *claim(struct adelie_module *am, const struct adelie_area *area, str
 	int err;
 
 	if ((*used + 1) * size > area->size) {
-		pr_err("%s: cannot run far: it branches to more places than its relocations name\n",
-		       am->mod->name);
-		return ERR_PTR(-ENOEXEC);
+		strscpy(am->load->stays_home,
+			"runs at its home address: it branches to more places than its relocations name",
+			ADELIE_REASON_SIZE);
+		return ERR_PTR(-ERESTART);
 	}
 	err = xa_insert(index, key, place, GFP_KERNEL);
 	if (err)
@@ -266,4 +255,12 @@ bool adelie_plt_has_pushed(unsigned long ip)
 	const u8 *stub = (u8 *)ALIGN_DOWN(ip, ADELIE_STUB_SIZE);
 
 	return *stub == CALL_INSN_OPCODE && ip >= (unsigned long)stub + CALL_INSN_SIZE;
+}
+
+/* The same, for a wrapper */
+bool adelie_wrapper_has_pushed(unsigned long ip)
+{
+	const u8 *first = (u8 *)ALIGN_DOWN(ip, ADELIE_STUB_SIZE) + ENDBR_INSN_SIZE;
+
+	return *first == PUSH_IMM32_OPCODE && ip >= (unsigned long)first + 1 + sizeof(s32);
 }

@@ -4,6 +4,8 @@
 
 #include "core.h"
 
+struct adelie_function;
+
 /* Of a wrapper, and of a stub in the PLT */
 #define ADELIE_STUB_SIZE	16
 
@@ -12,9 +14,7 @@ bool adelie_plt_uses_got(void);
 
 /* While the module is being loaded */
 void adelie_clear_stubs(struct adelie_module *am);
-void adelie_write_wrapper(struct adelie_module *am, unsigned int index,
-			  unsigned long function, unsigned int stack_words);
-void adelie_bypass_wrappers(struct adelie_module *am);
+void adelie_write_wrapper(struct adelie_module *am, const struct adelie_function *fn);
 bool adelie_unseal(unsigned long function);
 unsigned long *adelie_got_slot(struct adelie_module *am, unsigned long value);
 u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target);
@@ -23,5 +23,6 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target);
 unsigned long adelie_wrapper(const struct adelie_module *am, unsigned int index);
 unsigned long adelie_wrapped_function(const struct adelie_module *am, unsigned long wrapper);
 bool adelie_plt_has_pushed(unsigned long ip);
+bool adelie_wrapper_has_pushed(unsigned long ip);
 
 #endif /* _ADELIE_STUBS_H */

@@ -11,9 +11,6 @@
 #include "../entry/calling.h"
 #include "trampoline.h"
 
-/* Without an ENDBR, so that no indirect branch can bring its own %r11 */
-#define WAY_IN(name)	SYM_START(name, SYM_L_GLOBAL, SYM_F_ALIGN); ANNOTATE_NOENDBR
-
 /* Count a call out of \gen. Clears ZF if the reaper wants to know. */
 .macro COUNT_OUT gen:req tmp:req
 	movq	GENERATION_calls(\gen), \tmp
@@ -29,10 +26,10 @@
  * preemption and interrupts alone, so it works in any context, and the function
  * may sleep. generation.c explains the counting, and stack.c the pool.
  *
- * It clobbers %rax and %r10 on the way in, which carry no argument in the
- * kernel, and preserves the result in %rax and %rdx on the way out.
+ * It clobbers %rax and %r10 on the way in, and %rdi, %rsi and %r10 on the way
+ * out, as the kernel's calling convention allows. careful.S is for the others.
  */
-WAY_IN(adelie_trampoline)
+WAY_IN adelie_trampoline
 	pushq	%rbp
 	movq	%rsp, %rbp
 
@@ -120,36 +117,40 @@ WAY_IN(adelie_trampoline)
 	popq	%rdi
 	jmp	.Lpick
 
-	/*
-	 * Word n of the caller's stack arguments is at 8 + 8 * n above %rbp,
-	 * counting from 1. When their number is unknown the count is a
-	 * generous guess, which may reach the guard page above the stack.
-	 */
+	/* Word n of the caller's stack arguments is at 8 + 8 * n above %rbp, counting from 1. */
 .Lcopy_arguments:
 	movq	ENTRY_stack_words(%r11), %rax
+	testq	%rax, %rax
+	js	.Lcareful
 .Lcopy:
 	pushq	8(%rbp, %rax, 8)
-.Lcopied:
 	decq	%rax
 	jnz	.Lcopy
 	jmp	.Lcall
 
-.Lpast_stack:
-	pushq	$0
-	jmp	.Lcopied
-	_ASM_EXTABLE(.Lcopy, .Lpast_stack)
+	/* %rdi has the saved registers. Give the function's stack the alignment of its caller's. */
+.Lcareful:
+	leaq	-(8 + CAREFUL_DEPTH + SAVED_return)(%rsp), %rax
+	subq	%rdi, %rax
+	andl	$63, %eax
+	subq	%rax, %rsp
+	call	adelie_call_carefully
+.Lcareful_call_end:
+	ANNOTATE_NOENDBR
+	jmp	.Lcall_end
 SYM_FUNC_END(adelie_trampoline)
 _ASM_NOKPROBE(adelie_trampoline)
 
-	/* Symbols at these two would take the trampoline's place in backtraces. */
+	/* Symbols at these would take the trampoline's place in backtraces. */
 	.pushsection .rodata
 	.balign 8
 SYM_DATA(adelie_call_start, .quad .Lcall_start)
 SYM_DATA(adelie_call_end, .quad .Lcall_end)
+SYM_DATA(adelie_careful_call_end, .quad .Lcareful_call_end)
 	.popsection
 
 /* For a module that never moves: its one generation outlives every call. */
-WAY_IN(adelie_jump)
+WAY_IN adelie_jump
 	movq	ENTRY_module(%r11), %rax
 	movq	MODULE_generation(%rax), %rax
 	movq	GENERATION_delta(%rax), %rax

@@ -3,9 +3,14 @@
 #ifndef _ADELIE_TRAMPOLINE_H
 #define _ADELIE_TRAMPOLINE_H
 
+#include "../../../scripts/gcc-plugins/adelie_notes.h"
+
 #define ENTRY_module		0
 #define ENTRY_function		8
 #define ENTRY_stack_words	16
+
+/* In place of a number of words: the function has a careful wrapper */
+#define ENTRY_CAREFUL		(-1)
 
 #define MODULE_generation	0
 #define MODULE_stack_limit	8
@@ -24,18 +29,40 @@
 #define FRAME_stack		(-16)
 #define FRAME_generation	(-8)
 
-#ifndef __ASSEMBLY__
+/* What careful.S keeps of a call: these registers, then the entry and the return address */
+#define SAVED_rax		0
+#define SAVED_rsi		8
+#define SAVED_rdi		16
+#define SAVED_r10		24
+#define SAVED_r11		32
+#define SAVED_rbp		40
+#define SAVED_flags		48
+#define SAVED_entry		56
+#define SAVED_return		64
+
+/* From adelie_call_carefully()'s return address to that of the function */
+#define CAREFUL_DEPTH		(8 * (3 + ADELIE_GUESSED_WORDS + 1))
+
+#ifdef __ASSEMBLY__
+
+/* Without an ENDBR, so that no indirect branch can bring its own entry */
+.macro WAY_IN name:req
+	SYM_START(\name, SYM_L_GLOBAL, SYM_F_ALIGN)
+	ANNOTATE_NOENDBR
+.endm
+
+#else
 
 /**
- * struct adelie_entry - what a wrapper passes to the trampoline in %r11
+ * struct adelie_entry - what a wrapper passes to the trampoline
  * @module: the module that the function is in
  * @function: the function's home address
- * @stack_words: how many words of stack arguments to copy
+ * @stack_words: how many words of stack arguments to copy, or ENTRY_CAREFUL
  */
 struct adelie_entry {
 	struct adelie_module *module;
 	unsigned long function;
-	unsigned long stack_words;
+	long stack_words;
 };
 
 /**
@@ -49,8 +76,9 @@ struct adelie_frame {
 };
 
 extern const char adelie_trampoline[], adelie_jump[];
-/* The start and the end of the trampoline's call to the function */
-extern const unsigned long adelie_call_start, adelie_call_end;
+extern const char adelie_careful_trampoline[], adelie_careful_jump[];
+/* The start and the end of the trampoline's call to the function, and the end of its other call */
+extern const unsigned long adelie_call_start, adelie_call_end, adelie_careful_call_end;
 
 #endif /* __ASSEMBLY__ */
 #endif /* _ADELIE_TRAMPOLINE_H */

@@ -29,6 +29,8 @@ struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip)
 
 	if (adelie_area_contains(am, &am->plt, ip))
 		return &stub_orc[adelie_plt_has_pushed(ip)];
+	if (adelie_area_contains(am, &am->wrappers, ip))
+		return &stub_orc[adelie_wrapper_has_pushed(ip)];
 	if (adelie_area_contains(am, &am->fixed, ip))
 		return &stub_orc[0];
 	return NULL;
@@ -73,7 +75,7 @@ unsigned long adelie_return_address(unsigned long ip, unsigned long word)
 /* Without retpolines the call is patched to a shorter one, followed by a NOP. */
 static bool returns_to_trampoline(unsigned long ip)
 {
-	return ip > adelie_call_start && ip <= adelie_call_end;
+	return (ip > adelie_call_start && ip <= adelie_call_end) || ip == adelie_careful_call_end;
 }
 
 /* Go on to the caller. If the frame that this leaves is a wrapped call's, return it. */

@@ -2,7 +2,6 @@
 /* The sweep, on a few instructions in a module that is never run. */
 #include <kunit/test.h>
 #include <linux/adelie.h>
-#include <linux/flare.h>
 #include <linux/jiffies.h>
 #include <linux/slab.h>
 #include <linux/unaligned.h>
@@ -28,6 +27,7 @@ struct fixture {
 	Elf64_Shdr sections[NR_SECTIONS];
 	struct module mod;
 	struct adelie_module am;
+	char stays_home[ADELIE_REASON_SIZE];
 };
 
 static int set_up(struct kunit *test)
@@ -86,7 +86,7 @@ static int sweep(struct fixture *f)
 		return -ENOMEM;
 
 	load->name = "a test";
-	load->movable = f->am.movable;
+	load->stays_home = f->stays_home;
 	load->hdr = &f->hdr;
 	load->sechdrs = f->sections;
 	load->symtab = SYMBOLS;
@@ -131,7 +131,7 @@ static void a_computed_address_becomes_the_home_address(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, (long)get_unaligned((s32 *)(lea + 3)), (long)image.constants);
 }
 
-static void every_other_way_out_is_refused(struct kunit *test)
+static void every_other_way_out_means_home(struct kunit *test)
 {
 	const struct {
 		const char *opcode;
@@ -148,35 +148,60 @@ static void every_other_way_out_is_refused(struct kunit *test)
 	for (int i = 0; i < ARRAY_SIZE(misfits); i++) {
 		f->sections[TEXT].sh_size = 0;
 		emit(f, misfits[i].opcode, misfits[i].target);
-		KUNIT_EXPECT_EQ_MSG(test, sweep(f), -ENOEXEC, "misfit %d", i);
+		KUNIT_EXPECT_EQ_MSG(test, sweep(f), -ERESTART, "misfit %d", i);
 	}
 }
 
-static void a_misfit_that_is_not_movable_is_left_unchanged(struct kunit *test)
+static void code_at_home_is_left_unchanged(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 	u8 *call = emit(f, CALL, kfree);
 
 	emit(f, LOAD_RAX, &jiffies_64);
-	f->am.movable = false;
+	f->am.stays_home = "is a test";
 
-	if (flare_enabled) {
-		/* Its text has been placed where it cannot run. */
-		KUNIT_ASSERT_EQ(test, sweep(f), -ENOEXEC);
-		KUNIT_EXPECT_NULL(test, f->am.stays_home);
-	} else {
-		KUNIT_ASSERT_EQ(test, sweep(f), 0);
-		KUNIT_EXPECT_NOT_NULL(test, f->am.stays_home);
-	}
+	KUNIT_ASSERT_EQ(test, sweep(f), 0);
 	KUNIT_EXPECT_PTR_EQ(test, TARGET(call, CALL), (u8 *)kfree);
+}
+
+static void every_load_of_the_stack_pointer_is_a_leap(struct kunit *test)
+{
+	const struct {
+		const char *code;
+		bool leaps;
+	} cases[] = {
+		{ "\x48\x8b\x67\x08", true },		/* mov 8(%rdi), %rsp */
+		{ "\x48\x89\xfc", true },		/* mov %rdi, %rsp */
+		{ "\x48\x8d\x67\x08", true },		/* lea 8(%rdi), %rsp */
+		{ "\x48\x87\x27", true },		/* xchg %rsp, (%rdi) */
+		{ "\x48\x94", true },			/* xchg %rax, %rsp */
+		{ "\x48\x0f\x44\xe7", true },		/* cmove %rdi, %rsp */
+		{ "\x5c", true },			/* pop %rsp */
+		{ "\x4c\x8b\x67\x08", false },		/* mov 8(%rdi), %r12 */
+		{ "\x49\x89\xfc", false },		/* mov %rdi, %r12 */
+		{ "\x41\x5c", false },			/* pop %r12 */
+		{ "\x48\x8d\x64\x24\x08", false },	/* lea 8(%rsp), %rsp */
+		{ "\x48\x89\xe7", false },		/* mov %rsp, %rdi */
+	};
+	struct fixture *f = test->priv;
+
+	f->am.movable = false;
+	for (int i = 0; i < ARRAY_SIZE(cases); i++) {
+		f->sections[TEXT].sh_size = strlen(cases[i].code);
+		memcpy(image.text, cases[i].code, strlen(cases[i].code));
+		f->am.leaps = false;
+		KUNIT_ASSERT_EQ(test, sweep(f), 0);
+		KUNIT_EXPECT_EQ_MSG(test, f->am.leaps, cases[i].leaps, "case %d", i);
+	}
 }
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(branches_that_leave_share_a_stub_by_target),
 	KUNIT_CASE(what_moves_along_is_left_alone),
 	KUNIT_CASE(a_computed_address_becomes_the_home_address),
-	KUNIT_CASE(every_other_way_out_is_refused),
-	KUNIT_CASE(a_misfit_that_is_not_movable_is_left_unchanged),
+	KUNIT_CASE(every_other_way_out_means_home),
+	KUNIT_CASE(code_at_home_is_left_unchanged),
+	KUNIT_CASE(every_load_of_the_stack_pointer_is_a_leap),
 	{}
 };
 

@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Whether code treats its stack as a movable module has to.
+ *
+ * A return address has to stay in its slot until it is returned to. There it may
+ * be encrypted, a migration may replace it, and a wrapper's frame may lie above
+ * it. The unwind data says where the slot is at each instruction, so it shows
+ * which of them reach for it, and which give the stack pointer a value that is
+ * not the frame's own.
+ */
+#include <asm/orc_types.h>
+#include <asm/text-patching.h>
+
+#include "load.h"
+
+/* As instructions number them */
+enum { NO_REG = -1, RSP = 4, RBP = 5, R10 = 10, R11 = 11, R13 = 13 };
+
+#define LEA	0x8d
+#define MOV_OUT	0x89
+#define MOV_IN	0x8b
+
+/* In place of an opcode that has a VEX or EVEX prefix */
+#define VECTOR	(-1)
+
+/**
+ * struct operands - the parts of an instruction that can name the stack
+ * @opcode: one byte, or 0x0f00 and the second, or VECTOR
+ * @reg: the register in ModRM's reg field, which for some opcodes means something else
+ * @rm: the register in its other field, if that is one
+ * @base: the register that the memory operand counts from
+ * @indexed: it adds another
+ */
+struct operands {
+	int opcode;
+	int reg, rm, base;
+	bool indexed;
+};
+
+static struct operands operands_of(const struct insn *insn)
+{
+	struct operands ops = { insn->opcode.bytes[0], NO_REG, NO_REG, NO_REG };
+	insn_byte_t modrm = insn->modrm.value, sib = insn->sib.value, rex = insn->rex_prefix.value;
+	int low = X86_MODRM_RM(modrm);
+
+	if (insn->vex_prefix.nbytes) {
+		ops.opcode = VECTOR;
+		/* The longer prefixes have REX's R, X and B, inverted. */
+		rex = insn->vex_prefix.nbytes > 2 ? ~insn->vex_prefix.bytes[1] >> 5 & 7 : 0;
+	} else if (ops.opcode == 0x0f) {
+		ops.opcode = 0x0f00 | insn->opcode.bytes[1];
+	}
+
+	/* push, pop, xchg and mov have the register in the opcode. */
+	switch (ops.opcode) {
+	case 0x50 ... 0x5f:
+	case 0x90 ... 0x97:
+	case 0xb8 ... 0xbf:
+		ops.rm = (ops.opcode & 7) | (X86_REX_B(rex) ? 8 : 0);
+		ops.opcode &= ~7;
+	}
+	if (!insn->modrm.nbytes)
+		return ops;
+
+	ops.reg = X86_MODRM_REG(modrm) | (X86_REX_R(rex) ? 8 : 0);
+	if (insn->sib.nbytes) {
+		low = X86_SIB_BASE(sib);
+		ops.indexed = X86_SIB_INDEX(sib) != RSP || X86_REX_X(rex);
+	}
+	if (X86_MODRM_MOD(modrm) == 3)
+		ops.rm = low | (X86_REX_B(rex) ? 8 : 0);
+	else if (X86_MODRM_MOD(modrm) || low != RBP)
+		ops.base = low | (X86_REX_B(rex) ? 8 : 0);
+	return ops;
+}
+
+/* The unwind data at @ip, or NULL. The unwinder does not know this module yet. */
+static const struct orc_entry *orc_at(const struct module *mod, unsigned long ip)
+{
+	const int *ips = mod->arch.orc_unwind_ip;
+	unsigned int low = 0, high = mod->arch.num_orcs;
+	const struct orc_entry *orc;
+
+	while (low < high) {
+		unsigned int middle = low + (high - low) / 2;
+
+		if ((unsigned long)offset_to_ptr(&ips[middle]) <= ip)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	orc = low ? &mod->arch.orc_unwind[low - 1] : NULL;
+	return orc && orc->type == ORC_TYPE_CALL && orc->sp_reg != ORC_REG_UNDEFINED ? orc : NULL;
+}
+
+static bool is_pop(const struct operands *ops)
+{
+	return ops->opcode == 0x58 || ops->opcode == 0x8f || ops->opcode == 0x9d;
+}
+
+/* Whether it replaces the stack pointer. If so, @source is the register that it copies. */
+static bool loads_stack_pointer(const struct insn *insn, const struct operands *ops, int *source)
+{
+	bool wide = X86_REX_W(insn->rex_prefix.value);
+
+	*source = NO_REG;
+	switch (ops->opcode) {
+	case 0xc9:			/* leave */
+		*source = RBP;
+		return true;
+	case LEA:
+		*source = ops->indexed ? NO_REG : ops->base;
+		return ops->reg == RSP;
+	case MOV_IN:
+		*source = ops->rm;
+		return ops->reg == RSP;
+	case MOV_OUT:
+		*source = ops->reg;
+		return ops->rm == RSP;
+	case 0x87:			/* xchg */
+	case 0x90:
+	case 0xb8:			/* mov $imm */
+	case 0xc7:
+		return wide && (ops->rm == RSP || (ops->opcode == 0x87 && ops->reg == RSP));
+	case 0x0f40 ... 0x0f4f:		/* cmov */
+		return ops->reg == RSP;
+	default:
+		return is_pop(ops) && ops->rm == RSP;
+	}
+}
+
+/* Whether @source is one in which this frame keeps a stack pointer of its own */
+static bool is_frame_register(const struct adelie_site *site, const struct orc_entry *orc,
+			      int source)
+{
+	if (source == RSP || (site->c && site->c->flags & ADELIE_GROWS_FRAME))
+		return true;
+	if (!orc)
+		return site->c && (source == RBP || source == R10 || source == R13);
+
+	return (source == RBP && orc->sp_reg != ORC_REG_SP) ||
+	       (source == R10 && orc->sp_reg == ORC_REG_R10) ||
+	       (source == R13 && orc->sp_reg == ORC_REG_R13);
+}
+
+/* Whether it copies the stack pointer itself */
+static bool copies_stack_pointer(const struct operands *ops)
+{
+	return (ops->opcode == MOV_OUT && ops->reg == RSP) ||
+	       ((ops->opcode == MOV_IN || ops->opcode == 0x50) && ops->rm == RSP);
+}
+
+/* The usual ways to fetch an argument. Any other might change it. */
+static bool only_reads(const struct insn *insn, const struct operands *ops)
+{
+	switch (ops->opcode) {
+	case 0x00 ... 0x37:		/* arithmetic, whose direction is a bit */
+		return ops->opcode & 2;
+	case 0x80 ... 0x83:		/* cmp $imm */
+		return (ops->reg & 7) == 7;
+	case 0xf6 ... 0xf7:		/* test $imm */
+		return (ops->reg & 7) == 0;
+	case 0xff:			/* push */
+		return (ops->reg & 7) == 6;
+	case 0x38 ... 0x3b:		/* cmp */
+	case 0x84 ... 0x85:		/* test */
+	case 0x63:			/* mov, and its extending forms */
+	case 0x8a ... MOV_IN:
+	case 0x0fb6 ... 0x0fb7:
+	case 0x0fbe ... 0x0fbf:
+	case 0x0f6e:			/* movd */
+		return true;
+	default:
+		return false;
+	}
+}
+
+static int reject_slot(const struct adelie_site *site)
+{
+	return adelie_reject_site(site, "reaches for", "its return address",
+				  "which has to stay where a move can find it");
+}
+
+/* @at is the offset of the memory operand from the first stack argument. */
+static int check_c_access(const struct adelie_site *site, const struct operands *ops, long at)
+{
+	bool toggles = site->c->flags & ADELIE_ENCRYPTS && ops->opcode == 0x31 && ops->reg == R11;
+
+	if (at < -8 || at >= 0 || toggles || ops->opcode == LEA || ops->indexed ||
+	    site->c->flags & ADELIE_ASKS_FOR_CALLER)
+		return 0;
+	return reject_slot(site);
+}
+
+static int check_assembly_access(const struct adelie_site *site, const struct operands *ops,
+				 long at)
+{
+	if (at < -8)
+		return 0;
+	if (at < 0)
+		return reject_slot(site);
+
+	/* That is how a function keeps its stack pointer, before it aligns the stack. */
+	if (ops->opcode == LEA && (ops->reg == R10 || ops->reg == R13) && at == 0)
+		return 0;
+	if (!site->am->load->wraps_assembly || (ops->opcode == LEA && ops->reg == RSP) ||
+	    (only_reads(&site->insn, ops) && !ops->indexed && at < 8 * ADELIE_GUESSED_WORDS))
+		return 0;
+	return adelie_reject_site(site, "does more than fetch an argument from", "its caller's frame",
+				  "of which a wrapper passes only a copy");
+}
+
+static int check_access(const struct adelie_site *site, const struct operands *ops,
+			const struct orc_entry *orc)
+{
+	const struct insn *insn = &site->insn;
+	long at = (long)insn->displacement.value - orc->sp_offset;
+
+	if (orc->sp_reg == ORC_REG_SP &&
+	    (orc->sp_offset < 8 ||
+	     (orc->sp_offset == 8 && (is_pop(ops) || (!site->c && copies_stack_pointer(ops))))))
+		return reject_slot(site);
+
+	if (!(ops->base == RSP && orc->sp_reg == ORC_REG_SP) &&
+	    !(ops->base == RBP && orc->sp_reg == ORC_REG_BP))
+		return 0;
+	/* EVEX scales a short displacement by a size that only its tables know. */
+	if (insn_is_evex((struct insn *)insn) && insn->displacement.nbytes == 1)
+		return 0;
+
+	return site->c ? check_c_access(site, ops, at) : check_assembly_access(site, ops, at);
+}
+
+/* A call that is not meant to return, such as "call 1f; 1: pop", is for its address. */
+static int check_call(const struct adelie_site *site)
+{
+	unsigned long target = adelie_branch_target(site);
+	const struct orc_entry *orc;
+
+	if (!adelie_is_moving_text(site->am, target))
+		return 0;
+
+	orc = orc_at(site->am->mod, target);
+	if (orc ? orc->sp_reg == ORC_REG_SP && orc->sp_offset == 8 : target != adelie_next_ip(site))
+		return 0;
+	return adelie_reject_site(site, "calls", "into the middle of a function",
+				  "and so learns an address that a move makes stale");
+}
+
+/**
+ * adelie_check_frame() - look at what one instruction does to the stack
+ * @site: any instruction of any module
+ *
+ * Return: 0, or the error of adelie_reject() if the module was to move.
+ */
+int adelie_check_frame(struct adelie_site *site)
+{
+	const struct operands ops = operands_of(&site->insn);
+	struct adelie_module *am = site->am;
+	bool moves = am->movable && !am->stays_home;
+	int source;
+	bool loads = loads_stack_pointer(&site->insn, &ops, &source);
+	bool touches = ops.base == RSP || is_pop(&ops) || copies_stack_pointer(&ops);
+	const struct orc_entry *orc = NULL;
+
+	if (loads || (moves && (touches || ops.base == RBP)))
+		orc = orc_at(am->mod, (unsigned long)site->ip);
+
+	if (loads && !is_frame_register(site, orc, source)) {
+		am->leaps = true;
+		if (moves)
+			return adelie_reject_site(site, "switches to", "another frame or stack",
+						  "where a move cannot find the return addresses");
+	}
+	if (!moves)
+		return 0;
+
+	switch (ops.opcode) {
+	case CALL_INSN_OPCODE:
+		return check_call(site);
+	case 0xc2:			/* ret $n */
+	case 0xca ... 0xcb:		/* lret */
+	case 0xcf:			/* iret */
+		return adelie_reject_site(site, "returns in", "a way of its own",
+					  "which would skip a wrapper's frame");
+	}
+
+	if (orc)
+		return check_access(site, &ops, orc);
+	if (touches && !site->c)
+		return adelie_reject_site(site, "uses", "the stack with no unwind data",
+					  "so it may keep a return address where a move cannot find it");
+	return 0;
+}
