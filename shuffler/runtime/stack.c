@@ -174,8 +174,10 @@ u64 place_in_program(struct ucontext *context)
 	for (; read_slot_again(&walk) && !in_program(&walk) && !is_last(&walk); step(&walk))
 		;
 	forget(walk.address);
+	if (!in_program(&walk) && locate(walk.generation, address, &walk.place))
+		return original_address(walk.place);
 	if (!in_program(&walk))
-		return address;
+		return address - gate < PAGE ? 0 : address;
 	address = original_of(&walk);
 	if ((walk.row->flags & ROW_AFTER_HOOK) && !before_call && *(uint16_t *)address == 0x050f)
 		address += SYSCALL_BYTES;
