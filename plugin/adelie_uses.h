@@ -265,10 +265,15 @@ static void visit_call(gcall *call, struct questions *ask)
 		ask->called(gimple_call_fn(call));
 
 	for (unsigned int i = 0; parameters && i < gimple_call_num_args(call); i++) {
+		tree argument = gimple_call_arg(call, i);
+
 		if (is_buffer(parameters))
-			ask->inspected(gimple_call_arg(call, i));
+			ask->inspected(argument);
+		/* The kernel takes callbacks as "void *". A helper in this file could do anything. */
+		else if (is_void_pointer(TREE_VALUE(parameters)) && callee && !DECL_EXTERNAL(callee))
+			ask->escapes(argument);
 		else
-			ask->converted(gimple_call_arg(call, i), TREE_VALUE(parameters));
+			ask->converted(argument, TREE_VALUE(parameters));
 		parameters = TREE_CHAIN(parameters);
 	}
 

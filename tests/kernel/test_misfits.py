@@ -29,6 +29,7 @@ CANNOT_RUN_FAR = {
     "takes_stubs": "misfit reads or computes with a pointer to a function",
     "reads_function": "answer has its address used to read or to compute",
     "keeps_number": "answer has its address handed on as a number",
+    "hands_on": "answer has its address handed on",
     "declares_array": "template has its address used to read or to compute",
     "orders_function": "misfit has its address used to read or to compute",
     "passes_many": "misfit calls a variadic function through a pointer with more than 32 words",

@@ -3,10 +3,9 @@
 #include "leaps.h"
 #include "misfit.h"
 
-extern typeof(remember) remember;
-EXPORT_SYMBOL_GPL(remember);
-extern typeof(resume) resume;
-EXPORT_SYMBOL_GPL(resume);
+#define OFFER(name) EXPORT_SYMBOL_GPL(name)
+OFFER(remember);
+OFFER(resume);
 
 ASSEMBLY(remember, "movq (%rsp), %rax\nmovq %rax, (%rdi)\nmovq %rsp, 8(%rdi)\n"
 		   "movq %rbx, 16(%rdi)\nmovq %rbp, 24(%rdi)\nxorl %eax, %eax\n" ASM_RET);
