@@ -3,9 +3,10 @@
 #include "leaps.h"
 #include "misfit.h"
 
-#define OFFER(name) EXPORT_SYMBOL_GPL(name)
-OFFER(remember);
-OFFER(resume);
+int remember(long *place);
+EXPORT_SYMBOL_GPL(remember);
+void resume(long *place);
+EXPORT_SYMBOL_GPL(resume);
 
 ASSEMBLY(remember, "movq (%rsp), %rax\nmovq %rax, (%rdi)\nmovq %rsp, 8(%rdi)\n"
 		   "movq %rbx, 16(%rdi)\nmovq %rbp, 24(%rdi)\nxorl %eax, %eax\n" ASM_RET);
