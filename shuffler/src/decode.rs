@@ -2,21 +2,32 @@
 //! Decode all code, and cut it into units: the pieces that move. Relocations do not cover every
 //! branch, so they are not used.
 
+mod family;
+mod flow;
+mod idiom;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
+use iced_x86::{
+    ConstantOffsets, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
+};
 
 use crate::elf::{Area, Elf};
 use crate::refusal::{Refusal, Result};
+use crate::unwind::function_starts;
+pub use flow::{is_read, is_write, reads, writes};
+pub use idiom::{Idiom, is_at_sp};
 
 const LOCK: u8 = 0xf0;
 
 pub struct Decoded<'a> {
     pub instruction: Instruction,
     pub bytes: &'a [u8],
-    /// Where in `bytes` a displacement is
-    pub displacement: usize,
+    /// Where in `bytes` a displacement and an immediate are
+    pub offsets: ConstantOffsets,
+    /// If so, `bytes` are those of a call, and `instruction` is what that amounts to.
+    pub idiom: Option<Idiom>,
 }
 
 impl Decoded<'_> {
@@ -32,6 +43,28 @@ impl Decoded<'_> {
         matches!(self.instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
     }
 
+    pub fn is_call(&self) -> bool {
+        self.instruction.is_call_near() || self.instruction.is_call_near_indirect()
+    }
+
+    fn may_end_block(&self) -> bool {
+        self.ends_flow() || self.is_call() || self.is_padding()
+    }
+
+    /// Of a direct branch that is not a call
+    pub fn jump_target(&self) -> Option<u32> {
+        let instruction = &self.instruction;
+        let direct = instruction.op_count() > 0 && instruction.op0_kind() == OpKind::NearBranch64;
+        (direct && !self.is_call()).then(|| instruction.near_branch_target() as u32)
+    }
+
+    pub fn address_taken(&self) -> Option<u32> {
+        let instruction = &self.instruction;
+        let takes =
+            instruction.mnemonic() == Mnemonic::Lea && instruction.is_ip_rel_memory_operand();
+        takes.then(|| instruction.ip_rel_memory_address() as u32)
+    }
+
     /// The next instruction does not follow from this one.
     pub fn ends_flow(&self) -> bool {
         use FlowControl::{Exception, IndirectBranch, Return, UnconditionalBranch};
@@ -40,10 +73,20 @@ impl Decoded<'_> {
     }
 }
 
+#[derive(Default)]
 pub struct Code<'a> {
     pub instructions: Vec<Decoded<'a>>,
     /// Each starts at a symbol or at the target of a call. They are indices of `instructions`.
     pub units: Vec<Range<usize>>,
+    /// The addresses of the units that are meant to be called
+    pub functions: BTreeSet<u32>,
+    /// The units of each function
+    pub families: Vec<Vec<usize>>,
+    /// The addresses of the parts of retpolines that no longer run
+    pub traps: BTreeSet<u32>,
+    /// By instruction
+    family_of: Vec<u32>,
+    jump_targets: BTreeSet<u32>,
 }
 
 fn decode_area<'a>(elf: &Elf, area: &Area<'a>, out: &mut Vec<Decoded<'a>>) -> Result<()> {
@@ -56,6 +99,16 @@ fn decode_area<'a>(elf: &Elf, area: &Area<'a>, out: &mut Vec<Decoded<'a>>) -> Re
         let mut decoder = Decoder::with_ip(64, bytes, start.into(), DecoderOptions::NONE);
         while decoder.can_decode() {
             let offset = decoder.position();
+            // gold may fill the gap before a symbol with zeros.
+            if bytes[offset] == 0 && offset > 0 && out.last().is_some_and(Decoded::may_end_block) {
+                let label = elf.labels.range(start + offset as u32..end).next();
+                let gap = &bytes[offset..(label.map_or(end, |label| *label.0) - start) as usize];
+                if !gap.is_empty() && gap.iter().all(|&byte| byte == 0) {
+                    decoder.set_position(offset + gap.len()).expect("it is within the bytes");
+                    decoder.set_ip(decoder.ip() + gap.len() as u64);
+                    continue;
+                }
+            }
             let instruction = decoder.decode();
             if instruction.is_invalid() {
                 if size != 0 && offset >= size as usize {
@@ -64,9 +117,9 @@ fn decode_area<'a>(elf: &Elf, area: &Area<'a>, out: &mut Vec<Decoded<'a>>) -> Re
                 let place = elf.describe(instruction.ip32());
                 return Err(Refusal::unknown(&place, "is not an instruction"));
             }
-            let displacement = decoder.get_constant_offsets(&instruction).displacement_offset();
+            let offsets = decoder.get_constant_offsets(&instruction);
             let bytes = &bytes[offset..offset + instruction.len()];
-            out.push(Decoded { instruction, bytes, displacement });
+            out.push(Decoded { instruction, bytes, offsets, idiom: None });
         }
     }
     Ok(())
@@ -74,16 +127,19 @@ fn decode_area<'a>(elf: &Elf, area: &Area<'a>, out: &mut Vec<Decoded<'a>>) -> Re
 
 impl<'a> Code<'a> {
     pub fn read(elf: &Elf<'a>) -> Result<Self> {
-        let mut code = Self { instructions: Vec::new(), units: Vec::new() };
+        let mut code = Self::default();
         for area in &elf.code {
             decode_area(elf, area, &mut code.instructions)?;
         }
-        let calls = code.instructions.iter().filter(|each| each.instruction.is_call_near());
-        let starts = calls
-            .map(|call| call.instruction.near_branch_target() as u32)
-            .chain(elf.functions.keys().copied())
-            .chain(elf.code.iter().map(|area| area.start))
-            .chain([elf.file.elf_header().e_entry.get(object::LittleEndian) as u32]);
+        idiom::replace(elf, &mut code);
+        code.jump_targets = code.instructions.iter().filter_map(Decoded::jump_target).collect();
+        code.functions = code.find_functions(elf);
+        // Assembly may give a function no type, or no symbol.
+        let unnamed = elf.labels.keys().copied().chain(function_starts(&elf.file)?);
+        let starts = unnamed
+            .filter(|&start| !elf.is_inside_function(start) && code.is_cut_off(start))
+            .chain(code.functions.iter().chain(elf.functions.keys()).copied())
+            .chain(elf.code.iter().map(|area| area.start));
         let mut cuts: BTreeSet<usize> = starts.filter_map(|start| code.index_of(start)).collect();
         cuts.insert(code.instructions.len());
 
@@ -92,7 +148,37 @@ impl<'a> Code<'a> {
             let padded = real.filter(|&index| code.instructions[index].ends_flow());
             code.units.push(first..padded.map_or(next, |index| index + 1));
         }
+        code.families = family::find(elf, &code);
+        code.family_of = vec![u32::MAX; code.instructions.len()];
+        for (family, units) in code.families.iter().enumerate() {
+            for &unit in units {
+                code.family_of[code.units[unit].clone()].fill(family as u32);
+            }
+        }
         Ok(code)
+    }
+
+    fn find_functions(&self, elf: &Elf) -> BTreeSet<u32> {
+        let is_part = |name: &String| family::whole_of(name).is_some();
+        let named = elf.functions.iter().filter(|(_, f)| !f.names.iter().any(is_part));
+        let calls = self.instructions.iter().filter(|each| each.instruction.is_call_near());
+        // In the large code model, no direct call leads to an entry of the PLT.
+        let entries = elf.plt.iter().flat_map(|section| section.clone().step_by(8));
+        named
+            .map(|(&start, _)| start)
+            .chain(calls.map(|call| call.instruction.near_branch_target() as u32))
+            .chain(entries.filter(|&entry| self.is_cut_off(entry)))
+            .chain([elf.file.elf_header().e_entry.get(object::LittleEndian) as u32])
+            .collect()
+    }
+
+    /// An instruction starts here, and the one before does not lead to it unless a call returns.
+    fn is_cut_off(&self, address: u32) -> bool {
+        self.index_of(address).is_some_and(|index| {
+            let before = self.instructions[..index].iter().rfind(|each| !each.is_padding());
+            self.instructions[index].instruction.mnemonic() != Mnemonic::Int3
+                && before.is_none_or(Decoded::may_end_block)
+        })
     }
 
     pub fn index_of(&self, address: u32) -> Option<usize> {

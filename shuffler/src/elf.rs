@@ -2,11 +2,11 @@
 //! What the analysis needs of an ELF file. Addresses are those of the file, and fit 32 bits.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{
-    LittleEndian as LE, Object, ObjectSection, ObjectSymbol, RelocationFlags, SectionKind,
-    SymbolKind, elf,
+    LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind, elf,
 };
 
 use crate::libgcc;
@@ -17,6 +17,7 @@ pub type File<'a> = ElfFile64<'a, LE>;
 const PAGE: u64 = 4096;
 const MAX_ADDRESS: u64 = 768 << 20;
 const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
+const SHADOWING_SANITIZERS: [&str; 3] = ["__asan_init", "__msan_init", "__tsan_init"];
 
 pub struct Area<'a> {
     pub start: u32,
@@ -46,6 +47,11 @@ pub struct Elf<'a> {
     /// The other sections that are loaded
     pub data: Vec<Area<'a>>,
     pub functions: BTreeMap<u32, Function>,
+    /// The symbols that have no type
+    pub labels: BTreeMap<u32, String>,
+    /// The sections of each
+    pub plt: Vec<Range<u32>>,
+    pub got: Vec<Range<u32>>,
     /// The end of its last segment
     pub span: u32,
 }
@@ -134,16 +140,17 @@ impl<'a> Elf<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
         let file = parse(bytes)?;
         let (span, functions) = (span(&file)?, functions(&file)?);
-        // Their calls expect r11 to be kept.
-        let descriptor = RelocationFlags::Elf { r_type: elf::R_X86_64_TLSDESC };
-        if file.dynamic_relocations().into_iter().flatten().any(|r| r.1.flags() == descriptor) {
-            return Err(Refusal::new("uses TLS descriptors", "Build it with -mtls-dialect=gnu."));
-        }
-        let (mut code, mut data) = (Vec::new(), Vec::new());
+        let [mut code, mut data] = [(); 2].map(|()| Vec::new());
+        let [mut plt, mut got] = [(); 2].map(|()| Vec::new());
         for section in file.sections().filter(|section| section.address() != 0) {
             let area = Area { start: narrow(section.address())?, bytes: section.data()? };
             if u64::from(area.start) + area.bytes.len() as u64 > u64::from(span) {
                 return Err(Refusal::damaged("a section lies outside its segments"));
+            }
+            match section.name_bytes()? {
+                b".plt" | b".plt.got" | b".plt.sec" | b".iplt" => plt.push(area.start..area.end()),
+                b".got" | b".got.plt" => got.push(area.start..area.end()),
+                _ => {}
             }
             if section.kind() == SectionKind::Text { &mut code } else { &mut data }.push(area);
         }
@@ -151,7 +158,36 @@ impl<'a> Elf<'a> {
         if code.windows(2).any(|pair| pair[0].end() > pair[1].start) {
             return Err(Refusal::damaged("its sections overlap"));
         }
-        Ok(Self { file, code, data, functions, span })
+        let untyped = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Unknown);
+        let labels = untyped
+            .filter(|symbol| symbol.section_index().is_some())
+            .filter_map(|s| Some((s.address().try_into().ok()?, s.name().ok()?.to_owned())))
+            .collect();
+        let elf = Self { file, code, data, functions, labels, plt, got, span };
+        elf.check()?;
+        Ok(elf)
+    }
+
+    fn check(&self) -> Result<()> {
+        let in_code = |at: &u32| self.code.iter().any(|area| (area.start..area.end()).contains(at));
+        let relocations = self.file.dynamic_relocations().into_iter().flatten();
+        if let Some(at) = relocations.filter_map(|r| u32::try_from(r.0).ok()).find(in_code) {
+            let cause = format!("has the loader change its code, at {}", self.describe(at));
+            return Err(Refusal::new(cause, "Compile all of it with -fPIC."));
+        }
+        let mut names = self.functions.values().flat_map(|function| &function.names);
+        match names.find(|name| SHADOWING_SANITIZERS.contains(&name.as_str())) {
+            Some(name) => Err(Refusal::new(
+                format!("has a sanitizer that claims the addresses where code moves ({name})"),
+                "Build it without -fsanitize=address, thread or memory.",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn is_inside_function(&self, address: u32) -> bool {
+        let before = self.functions.range(..address).next_back();
+        before.is_some_and(|(start, function)| address - start < function.size)
     }
 
     pub fn alignment(&self) -> Result<u32> {

@@ -4,26 +4,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use iced_x86::{
-    Code as Opcode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, Register,
-    RflagsBits,
-};
+use iced_x86::{Code as Opcode, FlowControl, Instruction, Mnemonic, Register};
 
-use crate::decode::Code;
+use crate::decode::{Code, reads, writes};
 use crate::elf::Elf;
 use crate::role::Role;
+use crate::translate::live::Live;
 
 /// The most for one copy, and for all copies of a function. Each shuffle has to write them.
 const COPY_BYTES: usize = 400;
 const TOTAL_BYTES: usize = 32 << 10;
 /// A copy this short is worth making however many callers there are.
 const SHORT_BYTES: usize = 48;
-const XOR_CHANGES: u32 = RflagsBits::OF
-    | RflagsBits::SF
-    | RflagsBits::ZF
-    | RflagsBits::AF
-    | RflagsBits::CF
-    | RflagsBits::PF;
 
 /// Its parts are indices of instructions.
 pub struct Inline {
@@ -42,9 +34,7 @@ pub struct Inlines {
 }
 
 fn uses(instruction: &Instruction, register: Register) -> bool {
-    let mut factory = InstructionInfoFactory::new();
-    let used = factory.info(instruction).used_registers();
-    used.iter().any(|each| each.register().full_register() == register)
+    reads(instruction, register) || writes(instruction, register)
 }
 
 fn is_branch(instruction: &Instruction) -> bool {
@@ -72,37 +62,9 @@ fn successors(code: &Code, index: usize) -> Option<Vec<usize>> {
     (plain || target.is_some()).then(|| next.into_iter().chain(target).collect())?
 }
 
-/// To call an instruction encrypts an address on the way, which changes the flags.
-fn ignores_flags(code: &Code, mut index: usize) -> bool {
-    let mut changed = XOR_CHANGES;
-    for _ in 0..32 {
-        let Some(decoded) = code.instructions.get(index) else { break };
-        let instruction = &decoded.instruction;
-        if instruction.rflags_read() & changed != 0 {
-            break;
-        }
-        // A shift or a repetition by a count of zero leaves them as they were.
-        let counts = [instruction.op1_register(), instruction.op2_register()];
-        if !counts.contains(&Register::CL) && !instruction.is_string_instruction() {
-            changed &= !instruction.rflags_modified();
-        }
-        let calls = instruction.is_call_near() || instruction.is_call_near_indirect();
-        if changed == 0 || calls || instruction.code() == Opcode::Retnq {
-            return true;
-        }
-        index = match instruction.flow_control() {
-            FlowControl::Next => index + 1,
-            FlowControl::Exception => return true,
-            FlowControl::UnconditionalBranch => target_of(code, instruction).unwrap_or(usize::MAX),
-            _ => break,
-        };
-    }
-    false
-}
-
 impl Inline {
     /// Of the function's first `bytes`, the instructions that lie on a way to a return
-    fn find(code: &Code, unit: usize, bytes: usize) -> Option<Self> {
+    fn find(code: &Code, live: &Live, unit: usize, bytes: usize) -> Option<Self> {
         let (start, end) = (code.units[unit].start, code.start_of(unit) + bytes as u32);
         let near = code.units[unit].clone().take_while(|&at| code.instructions[at].end() <= end);
         let mut flow: BTreeMap<usize, Vec<usize>> =
@@ -133,7 +95,8 @@ impl Inline {
             reached.iter().partition(|at| flow.contains_key(at));
         exits.retain(|&at| code.instructions[at].instruction.code() != Opcode::Retnq);
         let others = copied.range(last + 1..).copied().collect();
-        exits.iter().all(|&exit| ignores_flags(code, exit)).then_some(Self {
+        // To call an instruction encrypts an address on the way, which changes the flags.
+        exits.iter().all(|&exit| !live.flags(exit)).then_some(Self {
             usual: start..last,
             others,
             exits,
@@ -142,7 +105,7 @@ impl Inline {
 }
 
 impl Inlines {
-    pub fn find(elf: &Elf, code: &Code) -> Self {
+    pub fn find(elf: &Elf, code: &Code, live: &Live) -> Self {
         let mut callers: BTreeMap<u32, usize> = BTreeMap::new();
         for call in code.instructions.iter().filter(|each| each.instruction.is_call_near()) {
             *callers.entry(call.instruction.near_branch_target() as u32).or_default() += 1;
@@ -152,7 +115,7 @@ impl Inlines {
             let bytes = (TOTAL_BYTES / count).clamp(SHORT_BYTES, COPY_BYTES);
             if Role::of(elf.names_at(address)) == Role::Ordinary
                 && let Some((unit, _)) = code.find(address)
-                && let Some(inline) = Inline::find(code, unit, bytes)
+                && let Some(inline) = Inline::find(code, live, unit, bytes)
             {
                 found.exits.extend(&inline.exits);
                 found.of.insert(address, inline);

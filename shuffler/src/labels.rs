@@ -19,6 +19,8 @@ pub enum Label {
     After {
         call: usize,
     },
+    /// Where a call arrives that passes something in the flags
+    Entrance,
 }
 
 /// A branch's bytes before its distance

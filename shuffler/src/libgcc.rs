@@ -34,7 +34,7 @@ pub fn functions(file: &File) -> Result<BTreeMap<u32, Function>> {
         }
     }
     for start in starts.into_iter().filter(|&start| start != 0) {
-        functions.entry(narrow(start)?).or_default().names.push("_init".into());
+        functions.entry(narrow(start)?).or_default();
     }
     Ok(functions)
 }

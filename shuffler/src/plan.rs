@@ -8,8 +8,9 @@ use crate::refusal::{Refusal, Result};
 use crate::switch::Switches;
 use crate::targets::Targets;
 use crate::template::{Fixup, Template};
+use crate::translate::live::Live;
 use crate::translate::{Options, Translator};
-use crate::unwind::Unwind;
+use crate::unwind::{Unwind, frames};
 
 const MAGIC: u32 = u32::from_le_bytes(*b"shuf");
 const KEY: u32 = u32::MAX;
@@ -40,11 +41,15 @@ fn resolve(code: &Code, templates: &[Template], address: u32) -> Option<[u32; 2]
 pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
     let elf = Elf::read(bytes)?;
     let (code, unwind) = (Code::read(&elf)?, Unwind::read(&elf)?);
-    let (targets, switches) = (&Targets::find(&elf, &code), &Switches::find(&elf, &code));
+    let targets = Targets::find(&elf, &code);
+    let switches = &Switches::find(&elf, &code, &targets);
+    let frames = &frames::find(&code, &unwind, &targets);
+    let live = &Live::find(&elf, &code, &targets, frames)?;
     // The runtime counts on its own calls.
-    let inlines = &if options.is_runtime { Inlines::default() } else { Inlines::find(&elf, &code) };
+    let inlines =
+        &if options.is_runtime { Inlines::default() } else { Inlines::find(&elf, &code, live) };
     let translator =
-        Translator { elf: &elf, code: &code, unwind: &unwind, targets, switches, inlines, options };
+        Translator { elf: &elf, code: &code, frames, live, switches, inlines, options };
     let templates: Vec<Template> =
         (0..code.units.len()).map(|unit| translator.translate(unit)).collect::<Result<_>>()?;
 
@@ -66,6 +71,8 @@ pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
                 Fixup::Address(address) => [ADDRESS, address],
                 // A weak function that is absent. To go there faults, as it would without us.
                 Fixup::Call(0) | Fixup::Jump(0) => [DATA, 0],
+                // A path that cannot be taken may lead past its function's end.
+                Fixup::Jump(to) if code.is_boundary(to) && code.find(to).is_none() => [DATA, to],
                 Fixup::Call(to) => {
                     let (unit, _) = code.find(to).ok_or_else(|| lost(to))?;
                     [unit as u32, templates[unit].side_entrances.get(&to).copied().unwrap_or(0)]

@@ -8,7 +8,7 @@ use iced_x86::{Code as Opcode, Instruction, Mnemonic, OpKind, Register};
 
 use crate::decode::{Code, Decoded};
 use crate::elf::Elf;
-use crate::targets::cases_of;
+use crate::targets::{Targets, cases_of};
 
 pub const CASE_BYTES: u32 = 8;
 
@@ -28,7 +28,7 @@ pub struct Switches {
     pub cases: Vec<u32>,
 }
 
-/// movslq (BASE,INDEX,4), CASE; add BASE, CASE; jmp *CASE. No compiler uses CASE after that.
+/// movslq (BASE,INDEX,4), CASE; add BASE, CASE; jmp *CASE.
 fn is_dispatch([load, add, jump]: [&Instruction; 3]) -> bool {
     let (base, case) = (load.memory_base(), load.op0_register());
     load.code() == Opcode::Movsxd_r64_rm32
@@ -44,6 +44,16 @@ fn is_dispatch([load, add, jump]: [&Instruction; 3]) -> bool {
         && jump.op0_register() == case
 }
 
+/// The shortcut does not compute the case's address, which Clang's hardening of loads compares.
+fn uses_address(code: &Code, case: usize, register: Register) -> bool {
+    code.first_use(case, register).is_some_and(|user| {
+        let mut operands = (0..user.op_count()).map(|operand| user.op_register(operand));
+        // A push may only be there to align the stack.
+        user.mnemonic() != Mnemonic::Push
+            && (operands.any(|each| each == register) || user.memory_base() == register)
+    })
+}
+
 fn last_address_in(register: Register, before: &[Decoded]) -> Option<u32> {
     let mut instructions = before.iter().rev().map(|each| &each.instruction);
     let lea = instructions.find(|each| {
@@ -55,18 +65,22 @@ fn last_address_in(register: Register, before: &[Decoded]) -> Option<u32> {
 }
 
 impl Switches {
-    pub fn find(elf: &Elf, code: &Code) -> Self {
+    pub fn find(elf: &Elf, code: &Code, targets: &Targets) -> Self {
         let (mut found, mut copies) = (Self::default(), BTreeMap::new());
         for unit in &code.units {
             for at in unit.start..unit.end.saturating_sub(2) {
                 let three = [0, 1, 2].map(|i| &code.instructions[at + i].instruction);
-                if !is_dispatch(three) {
+                if !is_dispatch(three) || code.instructions[at + 2].idiom.is_some() {
                     continue;
                 }
                 let (base, index) = (three[0].memory_base(), three[0].memory_index());
                 let Some(table) = last_address_in(base, &code.instructions[unit.start..at]) else {
                     continue;
                 };
+                let mut cases = targets.tables.get(&table).into_iter().flatten();
+                if cases.any(|&case| uses_address(code, case, three[0].op0_register())) {
+                    continue;
+                }
                 if let Some(first_case) =
                     *copies.entry(table).or_insert_with(|| found.copy(elf, code, table))
                 {

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 //! A unit's new code, and the instructions that are put into it.
 
+mod indirect;
+
 use std::collections::BTreeMap;
 
+use iced_x86::Register;
+
 use crate::decode::Decoded;
-use crate::switch::{CASE_BYTES, Switch};
 use crate::unwind::{Base, Frame};
+pub use indirect::Branch;
 
 /// Row flags, as in runtime/plan.h
 pub const RETURN_SITE: u32 = 1;
@@ -30,7 +34,19 @@ const LONG_NOPS: [&[u8]; 8] = [
 ];
 /// movl %esp, -8(%rsp), since a return leaves the plain address behind. A zero takes twice the bytes.
 const SCRUB: [u8; 4] = [0x89, 0x64, 0x24, 0xf8];
-const JUMP_TABLE: i32 = i32::MIN;
+/// The high byte of the slots' distance from GS
+const SLOTS: u8 = 0x7b;
+const PUSHF: u8 = 0x9c;
+const POPF: u8 = 0x9d;
+/// As in runtime/plan.h
+const ENTRY_XOR_BYTES: usize = 8;
+
+/// Why the program is stopped. As in runtime/abi.h.
+#[derive(Clone, Copy)]
+pub enum Stop {
+    Stack = 0,
+    Flags = 0x666c_6167,
+}
 
 /// The runtime's functions, by their place behind GS. As in runtime/abi.h.
 #[derive(Clone, Copy)]
@@ -57,6 +73,7 @@ pub enum Fixup {
     Jump(u32),
 }
 
+#[derive(Clone, Copy, Default)]
 pub struct Row {
     pub offset: u32,
     pub original: u32,
@@ -76,9 +93,15 @@ pub struct Template {
     pub offsets: Vec<u32>,
     /// Where a call to an original address within the unit arrives
     pub side_entrances: BTreeMap<u32, u32>,
+    /// The last description, which a row may have continued
+    marked: Row,
 }
 
 impl Template {
+    pub fn new(encrypts: bool) -> Self {
+        Self { encrypts, ..Self::default() }
+    }
+
     pub fn here(&self) -> u32 {
         self.bytes.len() as u32
     }
@@ -93,13 +116,46 @@ impl Template {
         self.put(&[0; 4]);
     }
 
+    /// One of several instructions that stand for the same original one
+    fn add(&mut self, instruction: &[u8]) {
+        self.put(instruction);
+        self.mark_again(0);
+    }
+
+    fn add_fixup(&mut self, opcode: &[u8], fixup: Fixup) {
+        self.put_fixup(opcode, fixup);
+        self.mark_again(0);
+    }
+
+    fn add_number(&mut self, opcode: &[u8], number: i32) {
+        self.add(&[opcode, &number.to_le_bytes()].concat());
+    }
+
+    /// The same, with the stack pointer this much lower
+    fn mark_again(&mut self, lower: i32) {
+        let Row { mut frame, flags, .. } = self.marked;
+        frame.offset = frame.offset.saturating_add(if frame.base == Base::Sp { lower } else { 0 });
+        let flags = flags & !(RETURN_SITE | AFTER_HOOK);
+        self.add_row(Row { offset: self.here(), frame, flags, ..self.marked });
+    }
+
+    pub fn push(&mut self, instruction: &[u8]) {
+        self.put(instruction);
+        self.mark_again(8);
+    }
+
+    pub fn pop(&mut self, instruction: &[u8]) {
+        self.put(instruction);
+        self.mark_again(-8);
+    }
+
     /// As GCC aligns a loop: to 16 bytes if that takes at most 10, or else to 8.
     pub fn align(&mut self) {
         let gap = self.bytes.len().wrapping_neg() % 16;
         let mut left = if gap <= 10 { gap } else { gap - 8 };
         while left > 0 {
             let nop = LONG_NOPS[left.min(LONG_NOPS.len()) - 1];
-            self.put(nop);
+            self.add(nop);
             left -= nop.len();
         }
     }
@@ -115,6 +171,7 @@ impl Template {
 
     fn add_row(&mut self, row: Row) {
         let Row { offset, original, frame, flags, caller } = row;
+        self.marked = row;
         self.rows.pop_if(|last| last.offset == offset);
         let continues = self.rows.last().is_some_and(|last| {
             let in_step = original.wrapping_sub(last.original) == offset - last.offset;
@@ -129,105 +186,137 @@ impl Template {
     /// The instruction's bytes from `from` on. An operand relative to RIP keeps its target.
     pub fn copy_from(&mut self, decoded: &Decoded, from: usize) {
         if decoded.instruction.is_ip_rel_memory_operand() {
-            let rest = &decoded.bytes[decoded.displacement + 4..];
+            let displacement = decoded.offsets.displacement_offset();
+            let rest = &decoded.bytes[displacement + 4..];
             let target = decoded.instruction.ip_rel_memory_address() as u32;
             let fixup = Fixup::Data(target.wrapping_sub(rest.len() as u32));
-            self.put_fixup(&decoded.bytes[from..decoded.displacement], fixup);
+            self.put_fixup(&decoded.bytes[from..displacement], fixup);
             self.put(rest);
         } else {
             self.put(&decoded.bytes[from..]);
         }
     }
 
-    /// xorq $key, (%rsp). It needs no register, and the flags are dead at a call and a return.
-    pub fn xor_return_address(&mut self) {
-        if self.encrypts {
-            self.put_fixup(&[0x48, 0x81, 0x34, 0x24], Fixup::Key);
+    /// The instruction, with its operand in the frame moved to `distance` from the stack pointer
+    fn copy_at_sp(&mut self, decoded: &Decoded, distance: i32) {
+        let (offsets, length) = (decoded.offsets, decoded.bytes.len());
+        let end = length - offsets.immediate_size() - offsets.immediate_size2();
+        let before = end - offsets.displacement_size();
+        let has_sib = decoded.instruction.memory_base() == Register::RSP;
+        let modrm = before - 1 - usize::from(has_sib);
+        self.put(&decoded.bytes[..modrm]);
+        self.put(&[decoded.bytes[modrm] & 0x38 | 0x84, 0x24]);
+        self.put(&distance.to_le_bytes());
+        self.put(&decoded.bytes[end..]);
+    }
+
+    /// xorq $key, (%rsp). It needs no register, and nothing below the address is live.
+    pub fn xor_return_address(&mut self, keeps_flags: bool) {
+        if self.encrypts && keeps_flags {
+            self.push(&[PUSHF]);
+            self.add_fixup(&[0x48, 0x81, 0x74, 0x24, 0x08], Fixup::Key);
+            self.pop(&[POPF]);
+        } else if self.encrypts {
+            self.add_fixup(&[0x48, 0x81, 0x34, 0x24], Fixup::Key);
         }
+    }
+
+    /// The runtime expects a unit's entrance to have one length, and a longer one goes elsewhere.
+    pub fn pad_entrance(&mut self) {
+        self.bytes.resize(ENTRY_XOR_BYTES, 0xcc);
     }
 
     pub fn side_entrance(&mut self, original: u32, frame: Frame) {
         self.side_entrances.insert(original, self.here());
         self.mark(original, frame, 0);
-        self.xor_return_address();
+        self.xor_return_address(false);
     }
 
     pub fn after_call(&mut self, original: u32, frame: Frame, flags: u32) {
         self.mark(original, frame, flags | RETURN_SITE);
         // With no instruction here, the next row would take this one's place.
-        self.put(if self.encrypts { &SCRUB } else { &[NOP] });
+        self.add(if self.encrypts { &SCRUB } else { &[NOP] });
     }
 
-    fn move_sp(&mut self, bytes: i32) {
+    pub fn move_sp(&mut self, bytes: i32) {
         self.put(&[0x48, 0x8d, 0xa4, 0x24]);
         self.put(&bytes.to_le_bytes());
+        self.mark_again(-bytes);
     }
 
     fn call_gs(&mut self, hook: Hook) {
-        self.put(&[GS, 0xff, 0x14, 0x25, hook as u8, 0, 0, 0]);
+        self.put(&[GS, 0xff, 0x14, 0x25, hook as u8, 0, 0, SLOTS]);
+        let Row { original, frame, flags, .. } = self.marked;
+        self.after_call(original, frame, flags | AFTER_HOOK);
     }
 
-    /// Call the runtime below the red zone. It changes the flags.
-    pub fn hook(&mut self, hook: Hook, original: u32, frame: Frame, flags: u32) {
-        let offset = frame.offset.saturating_add(if frame.base == Base::Sp { RED_ZONE } else { 0 });
-        let lowered = Frame { offset, ..frame };
-        self.mark(original, frame, flags);
+    /// Call the runtime below the red zone.
+    pub fn hook(&mut self, hook: Hook, keeps_flags: bool) {
         self.move_sp(-RED_ZONE);
-        self.mark(original, lowered, flags);
+        if keeps_flags {
+            self.push(&[PUSHF]);
+        }
         self.call_gs(hook);
-        self.after_call(original, lowered, flags | AFTER_HOOK);
+        if keeps_flags {
+            self.pop(&[POPF]);
+        }
         self.move_sp(RED_ZONE);
-        self.mark(original, frame, flags);
+    }
+
+    pub fn stop(&mut self, why: Stop) {
+        self.add_number(&[0xbf], why as i32); // mov $why, %edi
+        self.hook(Hook::Refuse, false);
     }
 
     /// Have the runtime change one register, and nothing else. The caller pins this.
     pub fn hook_on(&mut self, hook: Hook, register: u8) {
         self.move_sp(-RED_ZONE);
-        self.put(&[0x9c, 0x40 | register >> 3, 0x50 | register & 7]); // pushf; push
+        self.push(&[PUSHF]);
+        self.push(&[0x40 | register >> 3, 0x50 | register & 7]);
         self.call_gs(hook);
-        self.put(&SCRUB);
-        self.put(&[0x40 | register >> 3, 0x58 | register & 7, 0x9d]); // pop; popf
+        self.pop(&[0x40 | register >> 3, 0x58 | register & 7]);
+        self.pop(&[POPF]);
         self.move_sp(RED_ZONE);
     }
 
-    /// Make `call *MEMORY` or `jmp *MEMORY` into `mov MEMORY, %r11`.
-    pub fn load_target(&mut self, decoded: &Decoded) {
-        let opcode = decoded.bytes.iter().position(|&byte| byte == 0xff).unwrap_or_default();
-        let prefixes = &decoded.bytes[..opcode];
-        let rex = prefixes.last().filter(|&&byte| byte & 0xf0 == 0x40).unwrap_or(&0);
-        self.bytes.extend(prefixes.iter().filter(|&&byte| byte == 0x64 || byte == 0x67));
-        self.put(&[0x4c | rex & 3, 0x8b, decoded.bytes[opcode + 1] & 0xc7 | (R11 & 7) << 3]);
-        self.copy_from(decoded, opcode + 2);
+    /// Make the word on top of the stack an original address. The caller pins this.
+    pub fn hook_on_top(&mut self) {
+        let word = (RED_ZONE + 8).to_le_bytes();
+        self.move_sp(-RED_ZONE);
+        self.push(&[PUSHF]);
+        self.push(&[&[0xff, 0xb4, 0x24], &word[..]].concat());
+        self.call_gs(Hook::Original);
+        self.pop(&[&[0x8f, 0x84, 0x24], &word[..]].concat());
+        self.pop(&[POPF]);
+        self.move_sp(RED_ZONE);
     }
 
-    /// call *%gs:(,%register,8), or the same through the table for jumps
-    pub fn through_table(&mut self, register: u8, call: bool) {
-        let (modrm, table) = if call { (0x14, 0) } else { (0x24, JUMP_TABLE) };
-        self.put(&[GS, 0x40 | register >> 3 << 1, 0xff, modrm, 0xc5 | (register & 7) << 3]);
-        self.put(&table.to_le_bytes());
+    /// Run an instruction that reads the return address, from its byte `skipped` on, with a copy
+    /// that is the original one. The caller pins this.
+    pub fn read_original(&mut self, decoded: &Decoded, skipped: i32) {
+        let slot = (decoded.instruction.memory_displacement64() as i32).wrapping_sub(skipped);
+        let (push, slot): (&[u8], _) = match decoded.instruction.memory_base() {
+            Register::RSP => (&[0xff, 0xb4, 0x24], slot.wrapping_add(RED_ZONE)),
+            _ => (&[0xff, 0xb5], slot),
+        };
+        self.move_sp(-RED_ZONE);
+        self.push(&[push, &slot.to_le_bytes()].concat());
+        self.hook_on_top();
+        self.copy_at_sp(decoded, skipped);
+        self.mark_again(0);
+        self.move_sp(RED_ZONE + 8);
     }
 
-    /// Go to the case at once if the table is the expected one, and otherwise go on.
-    pub fn shortcut(&mut self, switch: &Switch) {
-        let [base, index] = [switch.base, switch.index].map(|register| register.number() as u8);
-        let rex = 0x40 | index >> 3 << 1 | base >> 3;
-        let jump = [GS, rex, 0xff, 0xa4, 0xc0 | (index & 7) << 3 | base & 7];
-        let distance = (CASE_BYTES * switch.first_case).wrapping_sub(switch.table);
-        // cmpl $table, BASE; jne 1f; jmp *%gs:distance(BASE,INDEX,8); 1:
-        self.put_fixup(&[0x40 | base >> 3, 0x81, 0xf8 | base & 7], Fixup::Address(switch.table));
-        self.put(&[0x75, jump.len() as u8 + 4]);
-        self.put(&jump);
-        self.put(&distance.to_le_bytes());
+    /// Load the return address of a frame whose end is stored at `distance` from rbp.
+    pub fn load_stored(&mut self, register: u8, distance: i32) {
+        let (high, low) = (register >> 3, register & 7);
+        self.add_number(&[0x48 | high << 2, 0x8b, 0x85 | low << 3], distance);
+        self.add(&[0x48 | high << 2 | high, 0x8b, 0x44 | low << 3, 0x20 | low, 0xf8]);
     }
 
-    /// A jump through memory, where any register and the red zone may be live. It is slow.
-    pub fn jump_by_return(&mut self, decoded: &Decoded) {
-        self.move_sp(-RED_ZONE - 8);
-        self.put(&[0x41, 0x53]); // push %r11
-        self.load_target(decoded);
-        self.put(&[GS, 0x4e, 0x8b, 0x1c, 0xdd]); // mov %gs:JUMP_TABLE(,%r11,8), %r11
-        self.put(&JUMP_TABLE.to_le_bytes());
-        self.put(&[0x4c, 0x89, 0x5c, 0x24, 0x08, 0x41, 0x5b]); // mov %r11, 8(%rsp); pop %r11
-        self.put(&[0xc2, RED_ZONE as u8, 0]);
+    pub fn push_address(&mut self, original: u32) {
+        self.push(&[0x50]); // push %rax; lea original, %rax; xchg %rax, (%rsp)
+        self.add_fixup(&[0x48, 0x8d, 0x05], Fixup::Data(original));
+        self.add(&[0x48, 0x87, 0x04, 0x24]);
     }
 }

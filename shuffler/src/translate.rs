@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 //! Turn one unit into code that can run anywhere. Most instructions are copied as they are.
 
-use iced_x86::{Code as Opcode, FlowControl, Instruction, Mnemonic, OpKind, Register};
+pub mod live;
+mod return_address;
 
-use crate::decode::{Code, Decoded};
+use iced_x86::{Code as Opcode, FlowControl, Mnemonic, OpKind, Register};
+
+use crate::decode::{Code, Decoded, Idiom};
 use crate::elf::Elf;
 use crate::inline::Inlines;
 use crate::labels::{Label, Labels, Opcodes};
@@ -11,11 +14,10 @@ use crate::refusal::{Refusal, Result};
 use crate::role::Role;
 use crate::site::Site;
 use crate::switch::Switches;
-use crate::targets::Targets;
-use crate::template::{Fixup, Hook, JMP, PINNED, R11, Template};
-use crate::unwind::{Base, Frame, Unwind};
+use crate::template::{Branch, Fixup, Hook, JMP, PINNED, R11, Stop, Template};
+use crate::unwind::{AT_ENTRY, Base, Frame};
+use live::Live;
 
-const AT_ENTRY: Frame = Frame { base: Base::Sp, offset: 8, saved_bp: 0 };
 const OUTERMOST: Frame = Frame { base: Base::Outermost, offset: 0, saved_bp: 0 };
 const UD2: [u8; 2] = [0x0f, 0x0b];
 
@@ -29,8 +31,9 @@ pub struct Options {
 pub struct Translator<'a> {
     pub elf: &'a Elf<'a>,
     pub code: &'a Code<'a>,
-    pub unwind: &'a Unwind,
-    pub targets: &'a Targets,
+    /// By instruction
+    pub frames: &'a [Option<Frame>],
+    pub live: &'a Live,
     pub switches: &'a Switches,
     pub inlines: &'a Inlines,
     pub options: Options,
@@ -48,21 +51,20 @@ struct Pass<'a> {
     flags: u32,
 }
 
-fn reads_return_address(instruction: &Instruction, frame: Frame) -> bool {
-    let base = match frame.base {
-        Base::Sp => Register::RSP,
-        Base::Bp => Register::RBP,
-        _ => return false,
-    };
-    instruction.memory_base() == base
-        && instruction.memory_index() == Register::None
-        && instruction.memory_displacement64() as i64 == i64::from(frame.offset) - 8
-        && !matches!(instruction.mnemonic(), Mnemonic::Lea | Mnemonic::Nop)
-}
-
 impl<'a> Pass<'a> {
     fn refuse(&self, decoded: &Decoded, what: &str) -> Result<()> {
         Err(Refusal::unknown(&self.of.elf.describe(decoded.start()), what))
+    }
+
+    /// The thread cannot move during what follows, which holds a live address in an odd place.
+    fn pin(&mut self, original: u32) -> &mut Template {
+        self.out.mark(original, self.frame, PINNED);
+        &mut self.out
+    }
+
+    /// The runtime names the byte before the place that it would return to.
+    fn stop(&mut self, at: &Decoded, why: Stop) {
+        self.pin(at.end()).stop(why);
     }
 
     fn run(&mut self) -> Result<()> {
@@ -70,7 +72,15 @@ impl<'a> Pass<'a> {
         let (range, start) = (code.units[self.unit].clone(), code.start_of(self.unit));
         // Only a call gets here. A jump arrives after this, with whatever frame the unit expects.
         self.out.mark(start, AT_ENTRY, 0);
-        self.out.xor_return_address();
+        let takes_flags = self.of.options.encrypts
+            && code.starts_function(range.start)
+            && self.of.live.flags(range.start);
+        if takes_flags {
+            self.labels.branch(&Opcodes::jump(), Label::Entrance, &mut self.out);
+            self.out.pad_entrance();
+        } else {
+            self.out.xor_return_address(false);
+        }
 
         for index in range.clone() {
             let decoded = &code.instructions[index];
@@ -78,11 +88,13 @@ impl<'a> Pass<'a> {
             self.labels.place(Label::Own(index, 0), &self.out);
             match self.role {
                 Role::Unwinder if index == range.start => {
-                    self.out.hook(Hook::CatchUp, start, AT_ENTRY, 0);
-                    self.out.hook(Hook::Reveal, start, AT_ENTRY, PINNED);
+                    self.out.hook(Hook::CatchUp, false);
+                    self.out.mark(start, AT_ENTRY, PINNED);
+                    self.out.hook(Hook::Reveal, false);
                 }
                 Role::Refused if index == range.start => {
-                    self.out.hook(Hook::Refuse, start, AT_ENTRY, PINNED);
+                    self.frame = AT_ENTRY;
+                    self.stop(decoded, Stop::Stack);
                 }
                 _ => {}
             }
@@ -105,6 +117,12 @@ impl<'a> Pass<'a> {
             self.out.side_entrance(address, AT_ENTRY);
             self.labels.branch(&Opcodes::jump(), Label::Own(exit, 0), &mut self.out);
         }
+        if takes_flags {
+            self.labels.place(Label::Entrance, &self.out);
+            self.out.mark(start, AT_ENTRY, 0);
+            self.out.xor_return_address(true);
+            self.labels.branch(&Opcodes::jump(), Label::Own(range.start, 0), &mut self.out);
+        }
         Ok(())
     }
 
@@ -112,7 +130,11 @@ impl<'a> Pass<'a> {
         let instruction = &decoded.instruction;
         let described = match self.role {
             Role::Entry => Some(OUTERMOST),
-            _ => self.of.unwind.frame_at(decoded.start()),
+            // Once it is popped, the return address may be anywhere.
+            _ => self.of.frames[index].map(|frame| match frame {
+                Frame { base: Base::Sp, offset: ..8, .. } => Frame::default(),
+                _ => frame,
+            }),
         };
         // The unwind data of clone() pauses at its system call, where the last row still holds.
         self.frame = described.unwrap_or(self.frame);
@@ -122,7 +144,6 @@ impl<'a> Pass<'a> {
 
         if let Some(switch) = self.of.switches.at.get(&index).filter(|_| !pinned) {
             self.out.shortcut(switch);
-            self.out.mark(decoded.start(), self.frame, self.flags);
         }
 
         let uses_gs = instruction.segment_prefix() == Register::GS;
@@ -130,19 +151,23 @@ impl<'a> Pass<'a> {
         {
             return self.refuse(decoded, "uses the GS register");
         }
-        let calls = instruction.is_call_near() || instruction.is_call_near_indirect();
-        if calls && described.is_none() && self.role != Role::Brief {
-            return self.refuse(decoded, "has no unwind data");
+        let calls = decoded.is_call();
+        if calls && described.is_none() {
+            let what = "has no unwind data, and a frame that cannot be followed";
+            let next_step = "Compile it with -fasynchronous-unwind-tables, or describe it with .cfi directives.";
+            return self.refuse(decoded, what).map_err(|refusal| Refusal { next_step, ..refusal });
         }
 
         if let Some(site) = self.site(index).filter(|_| !pinned) {
             site.put_usual(&mut self.out, self.labels);
             self.sites.push(site);
+            self.leave_return_address(index);
             return Ok(());
         }
 
         match instruction.flow_control() {
-            _ if instruction.mnemonic() == Mnemonic::Syscall => self.system_call(decoded),
+            _ if instruction.mnemonic() == Mnemonic::Syscall => self.system_call(index, decoded),
+            _ if decoded.idiom == Some(Idiom::OwnAddress) => self.out.push_address(decoded.end()),
             _ if uses_gs => self.out.copy_from(decoded, 0),
             // The compiler's padding no longer aligns what follows it.
             _ if instruction.mnemonic() == Mnemonic::Nop => {
@@ -154,7 +179,9 @@ impl<'a> Pass<'a> {
             FlowControl::Call if calls => {
                 self.out.put_fixup(&[0xe8], Fixup::Call(instruction.near_branch_target() as u32));
             }
-            FlowControl::IndirectCall | FlowControl::IndirectBranch => self.indirect(decoded)?,
+            FlowControl::IndirectCall | FlowControl::IndirectBranch => {
+                self.indirect(index, decoded)?
+            }
             FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
                 self.branch(decoded);
             }
@@ -164,8 +191,14 @@ impl<'a> Pass<'a> {
             }
             FlowControl::Return if instruction.code() == Opcode::Retnq => {
                 self.leave_unwinder(decoded);
-                self.out.xor_return_address();
-                self.out.put(decoded.bytes);
+                if self.frame.is_empty() {
+                    self.out.mark(decoded.start(), AT_ENTRY, self.flags);
+                }
+                self.out.xor_return_address(self.of.live.flags(index));
+                match decoded.idiom {
+                    Some(_) => self.pin(decoded.start()).retpoline(None),
+                    None => self.out.put(decoded.bytes),
+                }
             }
             FlowControl::Return | FlowControl::Call => {
                 return self.refuse(decoded, "has a far or unusual transfer of control");
@@ -173,13 +206,15 @@ impl<'a> Pass<'a> {
             FlowControl::Interrupt if instruction.mnemonic() == Mnemonic::Int => {
                 return self.refuse(decoded, "makes a 32-bit system call");
             }
-            _ if described.is_some_and(|frame| reads_return_address(instruction, frame)) => {
-                self.return_address(decoded);
-            }
+            _ if described.is_some() && self.touches_return_address(index) => {}
             _ => self.out.copy_from(decoded, 0),
         }
         if calls {
             self.out.after_call(decoded.end(), self.frame, self.flags);
+            self.leave_return_address(index);
+            if self.of.live.loses_flags(index) {
+                self.stop(decoded, Stop::Flags);
+            }
         }
         Ok(())
     }
@@ -193,46 +228,29 @@ impl<'a> Pass<'a> {
     }
 
     /// The hook makes the call, unless it leaves rcx set: a clone has to return to this place.
-    fn system_call(&mut self, decoded: &Decoded) {
+    fn system_call(&mut self, index: usize, decoded: &Decoded) {
         if self.of.options.is_runtime {
             return self.out.put(decoded.bytes);
         }
-        self.out.hook(Hook::Syscall, decoded.start(), self.frame, 0);
+        let keeps_flags = self.of.live.flags(index);
+        self.out.mark(decoded.start(), self.frame, 0);
+        self.out.hook(Hook::Syscall, keeps_flags);
         self.out.put(&[0xe3, 0]); // jrcxz
         let after_jump = self.out.here();
-        self.out.mark(decoded.start(), self.frame, PINNED);
-        self.out.put(decoded.bytes);
-        self.out.hook(Hook::AfterClone, decoded.end(), self.frame, self.flags);
+        self.pin(decoded.start()).put(decoded.bytes);
+        self.out.mark(decoded.end(), self.frame, self.flags);
+        self.out.hook(Hook::AfterClone, keeps_flags);
         self.out.bytes[after_jump as usize - 1] = (self.out.here() - after_jump) as u8;
-    }
-
-    /// The program gets the address that it would have got without us.
-    fn return_address(&mut self, decoded: &Decoded) {
-        let instruction = &decoded.instruction;
-        self.out.mark(decoded.start(), self.frame, PINNED);
-        if instruction.code() == Opcode::Mov_r64_rm64 {
-            let hook = if self.role == Role::Setjmp { Hook::Setjmp } else { Hook::Original };
-            self.out.copy_from(decoded, 0);
-            self.out.hook_on(hook, instruction.op0_register().number() as u8);
-        } else {
-            self.out.hook(Hook::Refuse, decoded.start(), self.frame, PINNED);
-        }
     }
 
     fn leave_unwinder(&mut self, decoded: &Decoded) {
         if self.role == Role::Unwinder {
-            self.out.hook(Hook::Conceal, decoded.start(), self.frame, PINNED);
+            self.pin(decoded.start()).hook(Hook::Conceal, false);
         }
     }
 
-    fn has_computed_gotos(&self) -> bool {
-        let unit = &self.of.code.instructions[self.of.code.units[self.unit].clone()];
-        let inside = unit[0].start() + 1..=unit[unit.len() - 1].end();
-        self.of.targets.taken.range(inside).any(|&label| label < unit[unit.len() - 1].end())
-    }
-
-    /// At a call or a tail call through a pointer, r11 is free. At a computed goto it may not be.
-    fn indirect(&mut self, decoded: &Decoded) -> Result<()> {
+    /// A target in memory goes through r11, unless that is live.
+    fn indirect(&mut self, index: usize, decoded: &Decoded) -> Result<()> {
         let instruction = &decoded.instruction;
         let call = instruction.code() == Opcode::Call_rm64;
         if !call && instruction.code() != Opcode::Jmp_rm64 {
@@ -241,16 +259,22 @@ impl<'a> Pass<'a> {
         if !call {
             self.leave_unwinder(decoded);
         }
-        if instruction.op0_kind() == OpKind::Register {
-            self.out.through_table(instruction.op0_register().number() as u8, call);
-        } else if call || instruction.is_ip_rel_memory_operand() || !self.has_computed_gotos() {
-            self.out.load_target(decoded);
-            self.out.through_table(R11, call);
-        } else if instruction.memory_base() == Register::RSP {
-            return self.refuse(decoded, "has a computed goto through the stack");
+        let register = instruction.op0_register().number() as u8;
+        if decoded.idiom.is_some() {
+            // A thunk's unwind data knows nothing of the frame that has jumped to it.
+            self.out.mark(decoded.start(), Frame::default(), PINNED);
+            self.out.retpoline(Some(register));
+        } else if instruction.op0_kind() == OpKind::Register {
+            self.out.through_table(register, call);
+        } else if let Some(how) = self.of.live.keeping_r11(index) {
+            let on_stack = instruction.memory_base() == Register::RSP;
+            if how == Branch::Call && on_stack && (instruction.memory_displacement64() as i64) < 0 {
+                return self.refuse(decoded, "calls through its red zone");
+            }
+            self.pin(decoded.start()).branch_by_stack(decoded, how);
         } else {
-            self.out.mark(decoded.start(), self.frame, PINNED);
-            self.out.jump_by_return(decoded);
+            self.out.load_target(decoded, 0);
+            self.out.through_table(R11, call);
         }
         Ok(())
     }
@@ -272,7 +296,7 @@ impl Translator<'_> {
         let labels = &mut Labels::default();
         loop {
             let (sites, frame) = Default::default();
-            let out = Template { encrypts: self.options.encrypts, ..Template::default() };
+            let out = Template::new(self.options.encrypts);
             let mut pass = Pass { of: self, unit, role, labels, sites, out, frame, flags: 0 };
             pass.run()?;
             if pass.labels.link(&mut pass.out) {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 //! Reduce .eh_frame to what it takes to find return addresses, and list the landing pads.
 
+pub mod frames;
+
 use std::collections::BTreeMap;
 
 use gimli::{
@@ -19,6 +21,11 @@ const OMITTED: u8 = 0xff;
 const ULEB128: u8 = 0x01;
 const BREG_RBP: u8 = 0x76;
 const DEREF: u8 = 0x06;
+const UDATA4: u8 = 0x03;
+const RELATIVE_DATA4: u8 = 0x1b;
+const RELATIVE_DATA8: [u8; 2] = [0x10, 0x1c];
+
+pub const AT_ENTRY: Frame = Frame { base: Base::Sp, offset: 8, saved_bp: 0 };
 
 /// How the frame's end, just above its return address, is found. As in runtime/plan.h.
 #[derive(Clone, Copy, PartialEq, Default)]
@@ -40,6 +47,13 @@ pub struct Frame {
     pub saved_bp: i16,
 }
 
+impl Frame {
+    /// Only the return address is on the stack. Unwind data may still list what has been popped.
+    pub fn is_empty(self) -> bool {
+        (self.base, self.offset) == (AT_ENTRY.base, AT_ENTRY.offset)
+    }
+}
+
 #[derive(Default)]
 pub struct Unwind {
     /// By start, with the end
@@ -59,7 +73,10 @@ fn reduce(section: &EhFrame<Slice>, row: &UnwindTableRow<usize>) -> Option<Frame
         CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (Base::Sp, offset),
         CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (Base::Bp, offset),
         CfaRule::Expression(expression) => match *expression.get(section).ok()?.0.slice() {
-            [BREG_RBP, offset @ 0x40..0x80, DEREF] => (Base::Stored, i64::from(offset) - 0x80),
+            [BREG_RBP, ref offset @ .., DEREF] => {
+                let mut rest = Slice::new(offset, LittleEndian);
+                (Base::Stored, rest.read_sleb128().ok().filter(|_| rest.is_empty())?)
+            }
             _ => return None,
         },
         CfaRule::RegisterAndOffset { .. } => return None,
@@ -73,25 +90,35 @@ fn reduce(section: &EhFrame<Slice>, row: &UnwindTableRow<usize>) -> Option<Frame
     Some(Frame { base, offset: offset.try_into().ok()?, saved_bp })
 }
 
-fn landing_pads(elf: &Elf, function: u32, table: u32, pads: &mut Vec<u32>) -> Result<()> {
-    let odd = || Refusal::unknown(&elf.describe(function), "has an exception table of an odd form");
+fn landing_pads(elf: &Elf, function: &Fde, table: u32, pads: &mut Vec<u32>) -> Result<()> {
+    let start = narrow(function.initial_address())?;
+    let odd = || Refusal::unknown(&elf.describe(start), "has an exception table of an odd form");
     let mut reader = Slice::new(elf.data_from(table), LittleEndian);
-    if reader.read_u8()? != OMITTED {
-        return Err(odd());
-    }
+    // Where a function is in several sections, one of them has all the pads.
+    let origin = match reader.read_u8()? {
+        OMITTED => start,
+        RELATIVE_DATA4 => (table + 1).wrapping_add(reader.read_u32()?),
+        form if RELATIVE_DATA8.contains(&form) => {
+            (table + 1).wrapping_add(reader.read_u64()? as u32)
+        }
+        _ => return Err(odd()),
+    };
     if reader.read_u8()? != OMITTED {
         reader.read_uleb128()?; // Where its types are
     }
-    if reader.read_u8()? != ULEB128 {
-        return Err(odd());
-    }
+    let read: fn(&mut Slice) -> gimli::Result<u64> = match reader.read_u8()? {
+        ULEB128 => |sites| sites.read_uleb128(),
+        UDATA4 => |sites| sites.read_u32().map(u64::from),
+        _ => return Err(odd()),
+    };
     let length = reader.read_uleb128()?;
     let mut sites = reader.split(length as usize)?;
-    while !sites.is_empty() {
-        let [_start, _length, pad, _action] = [(); 4].map(|()| sites.read_uleb128());
-        if pad? != 0 {
-            pads.push(function + narrow(pad?)?);
-        }
+    // The length then takes in the other sections' tables too.
+    while let [Ok(site), Ok(_length), Ok(pad)] = [(); 3].map(|()| read(&mut sites))
+        && site < function.len()
+        && sites.read_uleb128().is_ok()
+    {
+        pads.extend((pad != 0).then(|| origin.wrapping_add(pad as u32)));
     }
     Ok(())
 }
@@ -124,10 +151,14 @@ fn each_function<'a>(
 impl Unwind {
     pub fn read(elf: &Elf) -> Result<Self> {
         let (mut unwind, mut context) = (Self::default(), UnwindContext::new());
+        let own = elf.file.section_by_name(".eh_frame");
+        let own = own.map(|own| own.address()..own.address().saturating_add(own.size()));
         each_function(&elf.file, |section, bases, function| {
-            if let Some(Pointer::Direct(table)) = function.lsda() {
-                let start = narrow(function.initial_address())?;
-                landing_pads(elf, start, narrow(table)?, &mut unwind.landing_pads)?;
+            // A distance of 0, which leads to itself, stands for no table.
+            if let Some(Pointer::Direct(table)) = function.lsda()
+                && !own.as_ref().is_some_and(|own| own.contains(&table))
+            {
+                landing_pads(elf, &function, narrow(table)?, &mut unwind.landing_pads)?;
             }
             let mut rows = function.rows(section, bases, &mut context)?;
             while let Some(row) = rows.next_row()? {

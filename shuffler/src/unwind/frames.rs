@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0-only
+//! The frame at each instruction. Unwind data leaves out what inline assembly pushes, and some
+//! functions have none, so the stack pointer is followed through the code as well.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use iced_x86::{Code as Opcode, Instruction, Mnemonic, OpKind, Register};
+
+use super::{AT_ENTRY, Base, Frame, Unwind};
+use crate::decode::{Code, Decoded, Idiom, is_at_sp, writes};
+use crate::targets::Targets;
+
+/// What the instruction adds to the stack pointer, if that is a constant
+fn sp_change(decoded: &Decoded) -> Option<i32> {
+    let instruction = &decoded.instruction;
+    if instruction.op0_register() != Register::RSP || instruction.mnemonic() == Mnemonic::Push {
+        return match instruction.mnemonic() {
+            Mnemonic::Leave | Mnemonic::Enter => None,
+            Mnemonic::Xchg if instruction.op1_register() == Register::RSP => None,
+            Mnemonic::Call => Some(0),
+            _ => Some(instruction.stack_pointer_increment()),
+        };
+    }
+    let constant = instruction.try_immediate(1).ok().map(|value| value as i32);
+    let displacement = instruction.memory_displacement64() as i64;
+    match instruction.mnemonic() {
+        Mnemonic::Add => constant,
+        Mnemonic::Sub => constant?.checked_neg(),
+        Mnemonic::Lea if is_at_sp(instruction, displacement) => Some(displacement as i32),
+        // Clang's hardening of loads ors it with 0, unless the processor has guessed wrong.
+        Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Or => Some(0),
+        _ => None,
+    }
+}
+
+/// Where the stack pointer moves and the unwind data stays the same, the data is out of date.
+fn correct(code: &Code, described: &[Option<Frame>]) -> Vec<Option<Frame>> {
+    let (mut frames, mut seen) = (described.to_vec(), vec![false; described.len()]);
+    let mut waiting = Vec::new();
+    for (first, frame) in described.iter().enumerate() {
+        waiting.extend(frame.filter(|frame| frame.base == Base::Sp).map(|frame| (first, frame)));
+        while let Some((at, frame)) = waiting.pop() {
+            if std::mem::replace(&mut seen[at], true) {
+                continue;
+            }
+            frames[at] = Some(frame);
+            let change = sp_change(&code.instructions[at]);
+            let Some(offset) = change.and_then(|n| frame.offset.checked_sub(n)) else { continue };
+            let instruction = &code.instructions[at].instruction;
+            let saved_bp = match (instruction.mnemonic(), instruction.op0_register()) {
+                (Mnemonic::Push, Register::RBP) if frame.saved_bp == 0 => {
+                    (offset as i16).wrapping_neg()
+                }
+                (Mnemonic::Pop, Register::RBP) if -i32::from(frame.saved_bp) == frame.offset => 0,
+                _ => frame.saved_bp,
+            };
+            let moved = Frame { offset, saved_bp, ..frame };
+            let next = code.successors(at).filter(|&next| described[next] == described[at]);
+            let inner = next.filter(|&next| !code.starts_function(next));
+            let sure = inner.filter(|&next| !code.is_doubtful(at, next));
+            waiting.extend(sure.map(|next| (next, moved)));
+        }
+    }
+    frames
+}
+
+/// GCC keeps the frame's end in a register while it realigns the stack, and then stores it.
+#[derive(Clone, Copy)]
+enum Realigned {
+    In(Register),
+    /// With the distance from rbp to the stack pointer
+    Framed(Register, i32),
+    /// At this distance from rbp
+    Stored(Register, i32),
+}
+
+/// The distances from the two registers to the frame's end, where they are known
+#[derive(Clone, Copy)]
+struct State {
+    sp: Option<i32>,
+    bp: Option<i32>,
+    saved_bp: i16,
+    realigned: Option<Realigned>,
+}
+
+impl State {
+    const AT_ENTRY: Self =
+        Self { sp: Some(AT_ENTRY.offset), bp: None, saved_bp: 0, realigned: None };
+
+    fn frame(self) -> Frame {
+        let (base, offset) = match (self.realigned, self.bp, self.sp) {
+            (Some(Realigned::Stored(_, offset)), ..) => (Base::Stored, offset),
+            (None, Some(offset), _) => (Base::Bp, offset),
+            (None, None, Some(offset)) => (Base::Sp, offset),
+            _ => return Frame::default(),
+        };
+        Frame { base, offset, saved_bp: self.saved_bp }
+    }
+
+    fn after_realigned(self, was: Realigned, decoded: &Decoded) -> Option<Self> {
+        use Realigned::{Framed, In, Stored};
+        use Register::{RBP, RSP};
+        let instruction = &decoded.instruction;
+        let (base, distance) =
+            (instruction.memory_base(), instruction.memory_displacement64() as i32);
+        let operands = (instruction.op0_register(), instruction.op1_register());
+        let realigned = Some(match (was, instruction.mnemonic(), operands) {
+            (In(end), Mnemonic::Mov, (RBP, RSP)) => Framed(end, 0),
+            (In(end), Mnemonic::Lea, (RSP, _)) if base == end => {
+                return Some(Self { sp: distance.checked_neg(), ..Self::AT_ENTRY });
+            }
+            (Framed(end, at), Mnemonic::Push, (pushed, _)) if pushed == end => {
+                Stored(end, at.checked_sub(8)?)
+            }
+            (Framed(end, at), Mnemonic::Mov, (_, stored))
+                if stored == end && is_at_sp(instruction, distance.into()) =>
+            {
+                Stored(end, at.checked_add(distance)?)
+            }
+            (Framed(end, _), Mnemonic::Mov, (_, stored)) if stored == end && base == RBP => {
+                Stored(end, distance)
+            }
+            (Framed(end, at), ..) => Framed(end, at.checked_add(sp_change(decoded)?)?),
+            (Stored(end, _), ..) if writes(instruction, RBP) => In(end),
+            _ => was,
+        });
+        Some(Self { realigned, ..self })
+    }
+
+    /// The distance from the instruction's memory operand to the frame's end
+    fn below(self, instruction: &Instruction) -> Option<i32> {
+        let base = match (instruction.memory_base(), instruction.memory_index()) {
+            (Register::RSP, Register::None) => self.sp,
+            (Register::RBP, Register::None) => self.bp,
+            _ => None,
+        };
+        base?.checked_sub(instruction.memory_displacement64() as i32)
+    }
+
+    fn after(self, decoded: &Decoded) -> Option<Self> {
+        use Register::{RBP, RSP};
+        let instruction = &decoded.instruction;
+        if let Some(was) = self.realigned {
+            return self.after_realigned(was, decoded);
+        }
+        let sp = sp_change(decoded).and_then(|change| self.sp?.checked_sub(change));
+        let slot = |distance: Option<i32>| i16::try_from(distance?).ok()?.checked_neg();
+        let restored = |sp| Self { sp, ..Self::AT_ENTRY };
+        let is_saved = self.saved_bp != 0;
+        let operands = (instruction.op0_register(), instruction.op1_register());
+        Some(match (instruction.mnemonic(), operands) {
+            // It copies the return address.
+            (Mnemonic::Push, _)
+                if self.frame().base == Base::Unknown
+                    && instruction.memory_displacement64() as i64 == -8 =>
+            {
+                Self { realigned: Some(Realigned::In(instruction.memory_base())), ..self }
+            }
+            (Mnemonic::Push, (RBP, _)) if !is_saved => Self { sp, saved_bp: slot(sp)?, ..self },
+            (Mnemonic::Mov, (_, RBP)) if !is_saved && instruction.op0_kind() == OpKind::Memory => {
+                Self { saved_bp: slot(self.below(instruction))?, ..self }
+            }
+            (Mnemonic::Pop, (RBP, _)) if slot(self.sp) == Some(self.saved_bp) => restored(sp),
+            (Mnemonic::Leave, _) | (Mnemonic::Pop, (RBP, _))
+                if slot(self.bp) == Some(self.saved_bp) =>
+            {
+                restored(self.bp?.checked_sub(8))
+            }
+            (Mnemonic::Mov, (RBP, _)) if slot(self.below(instruction)) == Some(self.saved_bp) => {
+                restored(sp)
+            }
+            (Mnemonic::Mov, (RBP, RSP)) if is_saved => Self { bp: self.sp, ..self },
+            (Mnemonic::Mov, (RSP, RBP)) => Self { sp: self.bp, ..self },
+            (Mnemonic::Lea, (RSP, _)) => Self { sp: self.below(instruction), ..self },
+            _ if writes(instruction, RBP) => is_saved.then_some(Self { sp, bp: None, ..self })?,
+            _ => Self { sp, ..self },
+        })
+    }
+}
+
+/// Follow a family's code that has no unwind data. None if its frames cannot be told.
+fn infer(
+    code: &Code,
+    targets: &Targets,
+    family: usize,
+    frames: &[Option<Frame>],
+    found: &mut Vec<(usize, Frame)>,
+) -> Option<()> {
+    let units = &code.families[family];
+    let starts = units.iter().map(|&unit| code.units[unit].start);
+    let (entries, mut parts): (Vec<usize>, Vec<usize>) =
+        starts.filter(|&at| frames[at].is_none()).partition(|&at| code.starts_function(at));
+    // A part that nothing is seen to lead to can only be called through a pointer.
+    parts.reverse();
+    let mut sure: Vec<_> = entries.into_iter().map(|at| (at, State::AT_ENTRY)).collect();
+    // In falling order of trust
+    let [mut cases, mut returns, mut labels] = [(); 3].map(|()| VecDeque::new());
+    let mut seen = BTreeMap::new();
+
+    loop {
+        let is_sure = !sure.is_empty();
+        let next = sure.pop().or_else(|| cases.pop_front()).or_else(|| returns.pop_front());
+        let next = next.or_else(|| labels.pop_front());
+        let Some((at, state)) = next.or_else(|| Some((parts.pop()?, State::AT_ENTRY))) else {
+            found.extend(seen);
+            return Some(());
+        };
+        if frames[at].is_some() || code.family_at(at) != family {
+            continue;
+        }
+        if let Some(&known) = seen.get(&at) {
+            (!is_sure || known == state.frame()).then_some(())?;
+            continue;
+        }
+        let (decoded, frame) = (&code.instructions[at], state.frame());
+        seen.insert(at, frame);
+        if decoded.instruction.code() == Opcode::Retnq {
+            (frame == AT_ENTRY).then_some(())?;
+        } else if decoded.is_call() {
+            (frame.base != Base::Unknown).then_some(())?;
+        } else if code.jumps_indirectly(at)
+            && !(decoded.idiom.is_some() && code.starts_function(at))
+        {
+            cases.extend(targets.likely_cases(code, at).iter().map(|&case| (case, state)));
+            if labels.is_empty() {
+                labels.extend(targets.labels[family].iter().map(|&label| (label, state)));
+            }
+        }
+        let after = state.after(decoded)?;
+        for next in code.successors(at) {
+            match code.is_doubtful(at, next) {
+                true => returns.push_back((next, after)),
+                false => sure.push((next, after)),
+            }
+        }
+    }
+}
+
+pub fn find(code: &Code, unwind: &Unwind, targets: &Targets) -> Vec<Option<Frame>> {
+    let described: Vec<_> = code.instructions.iter().map(|i| unwind.frame_at(i.start())).collect();
+    let (mut frames, mut found) = (correct(code, &described), Vec::new());
+    // After a retpoline of its own, GCC describes the rest of a function wrongly.
+    let mut trusted = frames.clone();
+    for units in &code.families {
+        let members = || units.iter().flat_map(|&unit| code.units[unit].clone());
+        if members().any(|at| code.instructions[at].idiom == Some(Idiom::Retpoline)) {
+            members().for_each(|at| trusted[at] = None);
+        }
+    }
+    for family in 0..code.families.len() {
+        infer(code, targets, family, &trusted, &mut found);
+    }
+    for (at, frame) in found {
+        frames[at] = Some(frame);
+    }
+    frames
+}

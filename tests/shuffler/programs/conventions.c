@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Run a case of conventions.S until the code has moved under it often, or list the cases. */
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+extern const struct named {
+	const char *name;
+	long (*run)(void);
+} __start_cases[], __stop_cases[];
+
+int main(int argc, char **argv)
+{
+	for (const struct named *each = __start_cases; each < __stop_cases; each++) {
+		long result = 42;
+
+		if (argc == 1) {
+			puts(each->name);
+		} else if (!strcmp(argv[1], each->name)) {
+			for (clock_t end = clock() + CLOCKS_PER_SEC / 30; result == 42 && clock() < end;) {
+				for (int i = 0; i < 1000 && result == 42; i++)
+					result = each->run();
+			}
+			printf("%ld\n", result);
+		}
+	}
+}
