@@ -6,16 +6,20 @@
 #include "runtime.h"
 
 #define TABLE_BRANCH_BYTES	9
+#define PROBE_AT		14
+#define POPS_END		22
 #define ADDRESS_BITS		47
 #define CARRY_FLAG		1
 #define KEY_BITS		31
 /* More than the runtime's frames take */
 #define NEAR_STACK		(64 << 10)
 
-/* An indirect call or jump, as src/template.rs writes it */
+/* An indirect call or jump, as src/template/indirect.rs writes it */
 struct branch {
-	u64 target, entry;
-	bool calls;
+	u64 target;
+	u64 reads;	/* the address that it faults on, if it is the target that is bad */
+	u64 end;	/* if it is a call */
+	u64 lowered;	/* how far it has moved the stack pointer */
 };
 
 /* By the number that it has in an instruction */
@@ -27,18 +31,49 @@ static u64 register_value(const struct sigcontext *c, int number)
 	return values[number];
 }
 
-static bool read_branch(const struct sigcontext *saved, u64 address, struct branch *branch)
+static bool has_bytes(u64 address, const char *bytes)
 {
-	const struct generation *generation = this_thread()->generation;
-	const uint8_t *code = (void *)address;
 	struct place place;
 
-	if (!locate(generation, address, &place) || code[0] != 0x65 || (code[1] & ~2) != 0x40 ||
-	    code[2] != 0xff || (code[3] != 0x14 && code[3] != 0x24) || (code[4] & 0xc7) != 0xc5)
+	for (; *bytes; address++, bytes++) {
+		if (!locate(this_thread()->generation, address, &place) || *(char *)address != *bytes)
+			return false;
+	}
+	return true;
+}
+
+/* The form that keeps r11. It has pushed that and the target, and probes the entry that it loads. */
+static bool read_branch_by_stack(const struct sigcontext *saved, struct branch *branch)
+{
+	bool probes = has_bytes(saved->rip, "\x45\x0f\xb6\x1b");
+	u64 load = saved->rip - (probes ? PROBE_AT : 0), end = load + POPS_END;
+	int32_t table;
+
+	if (!has_bytes(load, "\x65\x4e\x8b\x1c\xdd"))
 		return false;
-	branch->target = register_value(saved, (code[1] & 2) << 2 | (code[4] >> 3 & 7));
-	branch->calls = code[3] == 0x14;
-	branch->entry = generation->gs + 8 * branch->target + (branch->calls ? 0 : JUMP_TABLE);
+	table = *(int32_t *)(load + 5);
+	branch->target = *(u64 *)saved->rsp;
+	branch->reads = probes ? 0 : this_thread()->generation->gs + 8 * branch->target + table;
+	branch->lowered = 24 + (has_bytes(end, "\xc2") ? RED_ZONE : 0);
+	while (!table && end < load + 2 * POPS_END && !has_bytes(end - 4, "\xff\x54\x24\xf8"))
+		end++;
+	branch->end = table ? 0 : end;
+	return true;
+}
+
+/* A call, a jump, or a retpoline's push */
+static bool read_branch(const struct sigcontext *saved, u64 address, struct branch *branch)
+{
+	const uint8_t *code = (void *)address;
+	bool calls;
+
+	if (!has_bytes(address, "\x65") || (code[1] & ~2) != 0x40 || code[2] != 0xff ||
+	    (code[3] != 0x14 && code[3] != 0x24 && code[3] != 0x34) || (code[4] & 0xc7) != 0xc5)
+		return false;
+	calls = code[3] == 0x14;
+	*branch = (struct branch){ register_value(saved, (code[1] & 2) << 2 | (code[4] >> 3 & 7)) };
+	branch->reads = this_thread()->generation->gs + 8 * branch->target + (calls ? 0 : JUMP_TABLE);
+	branch->end = calls ? address + TABLE_BRANCH_BYTES : 0;
 	return true;
 }
 
@@ -86,7 +121,7 @@ static bool skip_checked_access(struct sigcontext *saved)
 static bool undo_call(struct sigcontext *saved, struct branch *branch)
 {
 	u64 mask = set_mask(~BIT(SIGSEGV)), call = peek((u64 *)saved->rsp) - TABLE_BRANCH_BYTES;
-	bool failed = read_branch(saved, call, branch) && branch->calls && !peek((u64 *)branch->entry);
+	bool failed = read_branch(saved, call, branch) && branch->end && !peek((u64 *)branch->reads);
 
 	set_mask(mask);
 	if (!failed)
@@ -116,7 +151,7 @@ static void fail_branch(const struct branch *branch, siginfo_t *info, struct uco
 	struct place place;
 
 	if (original)
-		stop_for(branch->calls ? "calls" : "jumps to", original,
+		stop_for(branch->end ? "calls" : "jumps to", original,
 			 original == branch->target ? "where the analysis found no way in" :
 						      "by a return address, which cannot be shuffled",
 			 context);
@@ -125,11 +160,11 @@ static void fail_branch(const struct branch *branch, siginfo_t *info, struct uco
 		info->si_code = SI_KERNEL;
 		info->si_addr = NULL;
 		context->uc_mcontext.cr2 = 0;
+		native->lowered = branch->lowered;
 		return;
 	}
-	*native = (struct native){ true, branch->target };
-	if (branch->calls &&
-	    locate(this_thread()->generation, context->uc_mcontext.rip + TABLE_BRANCH_BYTES, &place))
+	*native = (struct native){ true, branch->target, .lowered = branch->lowered };
+	if (branch->end && locate(this_thread()->generation, branch->end, &place))
 		native->returns_to = original_address(place);
 }
 
@@ -172,7 +207,7 @@ bool examine_fault(siginfo_t *info, struct ucontext *context, struct native *nat
 	const struct generation *generation = this_thread()->generation;
 	struct sigcontext *saved = &context->uc_mcontext;
 	u64 address = (u64)info->si_addr;
-	bool has_address = info->si_code != SI_KERNEL;
+	bool has_address = info->si_code != SI_KERNEL, at_branch;
 	struct branch branch;
 	struct place place;
 
@@ -185,8 +220,8 @@ bool examine_fault(siginfo_t *info, struct ucontext *context, struct native *nat
 		stop_in(context);
 	}
 
-	if (read_branch(saved, saved->rip, &branch) ? !has_address || address == branch.entry :
-						      !saved->rip && undo_call(saved, &branch)) {
+	at_branch = read_branch(saved, saved->rip, &branch) || read_branch_by_stack(saved, &branch);
+	if (at_branch ? !has_address || address == branch.reads : !saved->rip && undo_call(saved, &branch)) {
 		fail_branch(&branch, info, context, native);
 	} else if (!saved->rip) {
 		check_lost_jump(context);

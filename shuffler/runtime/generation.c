@@ -36,11 +36,30 @@ static u64 *cases_at(const struct generation *generation, u64 base)
 	return (u64 *)(generation->gs + base);
 }
 
-static void map_table(u64 *start, size_t size)
+/* False, with nothing mapped, if something is in the way of this GS */
+static bool map_tables(const struct generation *generation, u64 reach, u64 cases_size)
 {
-	if (FAILED(sys(mmap, start, size, PROT_READ | PROT_WRITE,
-		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1)))
-		die("there is no room for the table of code addresses. Raise the memory limit.");
+	const struct { u64 *start, size; } parts[] = {
+		{ (u64 *)(generation->gs + SLOTS), PAGE },
+		{ call_entry(generation, arena), 8 * reach },
+		{ jump_entry(generation, arena), 8 * reach },
+		{ cases_at(generation, arena), cases_size },
+	};
+
+	for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++) {
+		long result = sys(mmap, parts[i].start, parts[i].size, PROT_READ | PROT_WRITE,
+				  ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
+
+		if (result == -EEXIST) {
+			while (i--)
+				must(munmap, parts[i].start, parts[i].size);
+			return false;
+		}
+		if (FAILED(result))
+			die("the table of code addresses cannot be mapped, with error %d. Raise the memory limit.",
+			    -result);
+	}
+	return true;
 }
 
 void set_up_generations(void)
@@ -60,11 +79,9 @@ void set_up_generations(void)
 		die("the program has more than 128 MiB of code.");
 
 	for (struct generation *each = generations; each < generations + 2; each++) {
-		each->gs = (u64)map_randomly(GS_LOWEST, GS_RANGE, PAGE, PAGE) - SLOTS;
-		map_table((u64 *)each->gs, PAGE);
-		map_table(call_entry(each, arena), 8 * reach);
-		map_table(jump_entry(each, arena), 8 * reach);
-		map_table(cases_at(each, arena), last->base - arena + 8 * last->plan->cases);
+		do {
+			each->gs = GS_LOWEST + random_below(GS_RANGE / PAGE) * PAGE;
+		} while (!map_tables(each, reach, last->base - arena + 8 * last->plan->cases));
 		each->offsets = allocate(unit_count * sizeof(u32));
 		each->order = allocate(unit_count * sizeof(u32));
 	}
@@ -207,8 +224,6 @@ static void write_slots(const struct generation *generation)
 	slots[SLOT_GATE_RESUME / 8] = GATE(gate_resume);
 	slots[SLOT_GATE_EXIT / 8] = GATE(gate_exit);
 	memset(slots + SLOT_CALLERS / 8, 0, CALLERS * sizeof(*slots));
-	/* Where src/template.rs calls the hooks */
-	memcpy(slots, slots + SLOTS / 8, SLOT_VDSO - SLOTS);
 }
 
 /* No thread may be left in the generation before the newest. */

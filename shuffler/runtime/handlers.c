@@ -77,7 +77,7 @@ void run_handler(__sighandler_t handler, siginfo_t *info, struct ucontext *conte
 	const struct view view = view_of(context, native);
 	const u64 vdso_sp = thread->vdso_sp, pushed = view.returns_to ? 8 : 0;
 	const bool encrypts = (int64_t)saved->rip >= 0;
-	u64 *slot = (u64 *)saved->rsp - 1;
+	u64 *slot = (u64 *)(saved->rsp + native->lowered) - 1;
 	/* To the C library, the mask takes 128 bytes. */
 	struct {
 		struct ucontext context;
@@ -90,7 +90,9 @@ void run_handler(__sighandler_t handler, siginfo_t *info, struct ucontext *conte
 	copy.context = *context;
 	copy.context.uc_sigmask |= thread->blocks_faults;
 	shown->rip = view.address;
-	shown->rsp -= pushed;
+	shown->rsp += native->lowered - pushed;
+	if (native->lowered)
+		shown->r11 = ((u64 *)saved->rsp)[1];
 	/* The caller made a call, so it keeps nothing in its red zone. */
 	if (pushed)
 		*slot = view.returns_to;
@@ -102,7 +104,8 @@ void run_handler(__sighandler_t handler, siginfo_t *info, struct ucontext *conte
 	thread->vdso_sp = vdso_sp;
 	if (shown->rip == view.address) {
 		shown->rip = saved->rip ^ (encrypts ? thread->generation->key : 0);
-		shown->rsp += pushed;
+		shown->rsp -= native->lowered - pushed;
+		shown->r11 = native->lowered ? saved->r11 : shown->r11;
 	} else {
 		shown->rip = redirect(&view, slot, shown, context);
 	}

@@ -268,6 +268,7 @@ struct native {
 	/* The program would have gone to an address without code, perhaps by a call. */
 	bool went_astray;
 	u64 address, returns_to;
+	u64 lowered;	/* Its stack pointer would be higher by this, and r11 the second word there. */
 };
 
 bool examine_fault(siginfo_t *info, struct ucontext *context, struct native *native);

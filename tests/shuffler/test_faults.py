@@ -22,6 +22,7 @@ def functions_named(run, program, message):
     [
         ("call", "calls .* found no way in", ["unlisted", "calls", "main"]),
         ("jump", "jumps to .* found no way in", ["unlisted"]),
+        ("goto", "jumps to .* found no way in", ["unlisted", "goes"]),
         ("return", "goes to the original code", ["land"]),
         ("return-by-jump", "jumps to .* by a return address", ["main"]),
         ("read", "reads through a return address", ["main", "reads_caller"]),
@@ -53,6 +54,7 @@ def test_a_return_under_an_old_key_is_told(run, compiled, period_ms):
     [
         *("load 0", "store 0", "call-data 0", "call-header 0"),
         *("call-number 0", "call-number 7f0000001000", "call-number 4141414141414141"),
+        *("call-number 8", "call-number 10", "goto-number 0", "goto-data 0", "goto-header 0"),
         *("jump-number 0", "jump-number 12345", "return-number 0", "return-number 12345"),
     ],
 )

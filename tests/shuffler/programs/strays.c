@@ -22,6 +22,9 @@
 FUNCTION(unlisted, "movl $7, %eax; ret");
 FUNCTION(calls, PUSH "call *%rdi; " POP "ret");
 FUNCTION(jumps, "jmp *%rdi");
+/* This has r11 live at a branch through memory. */
+FUNCTION(goes, "leaq 1f(%rip), %rax; movq %rdi, -8(%rsp); movl $7, %r11d; jmp *-8(%rsp)\n"
+	       "1: movq %r11, %rax; ret");
 /* These hide from the analysis that they touch their return address. */
 FUNCTION(overwrites, "movq %rsp, %rax; movq %rdi, (%rax); ret");
 FUNCTION(returns_twice, "movq %rsp, %rax; movq (%rax), %rdx; addq $8, %rsp; jmp *%rdx");
@@ -30,7 +33,7 @@ FUNCTION(keeps, PUSH "movq %rsp, %rax; movq 8(%rax), %rbx; call usleep@PLT; movq
 		"movq %rbx, 8(%rax); " POP "ret");
 
 extern char __ehdr_start[];
-static char data[64];
+static char data[64], shows_r11;
 static const char constant[64] = "constant";
 
 static long relative(long address)
@@ -44,6 +47,8 @@ static void report(int signal, siginfo_t *info, void *context)
 
 	printf("handler: code %d, address %lx, at %lx\n", info->si_code, relative((long)info->si_addr),
 	       relative(saved[REG_RIP]));
+	if (shows_r11)
+		printf("r11 %lld, red zone %lx\n", saved[REG_R11], relative(((long *)saved[REG_RSP])[-1]));
 	fflush(stdout);
 	_exit(3);
 }
@@ -71,10 +76,13 @@ int main(int argc, char **argv)
 	long number = strtoul(argv[3], NULL, 16), inside = (long)__ehdr_start + number;
 
 	prepare(argv[2]);
+	shows_r11 = !strncmp(argv[1], "goto", 4);
 	if (IS("call"))
 		return calls(inside, 0) - 7;
 	if (IS("jump"))
 		return jumps(inside, 0) - 7;
+	if (IS("goto"))
+		return goes(inside, 0) - 7;
 	if (IS("return"))
 		overwrites((long)land, 0);
 	if (IS("return-by-jump"))
@@ -93,6 +101,12 @@ int main(int argc, char **argv)
 		calls(number, 0);
 	if (IS("jump-number"))
 		jumps(number, 0);
+	if (IS("goto-number"))
+		goes(number, 0);
+	if (IS("goto-data"))
+		goes((long)data, 0);
+	if (IS("goto-header"))
+		goes((long)__ehdr_start + 8, 0);
 	if (IS("return-number"))
 		overwrites(number, 0);
 	if (IS("call-data"))
