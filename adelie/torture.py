@@ -86,7 +86,7 @@ class Torture:
 
     def set_up(self) -> None:
         self.script("set-up")
-        apache.serve(self._server, [_PAGE_BYTES, _DOWNLOAD_BYTES], concurrency=4)
+        apache.serve(self._testbed, [_PAGE_BYTES, _DOWNLOAD_BYTES], concurrency=4, nics=_NICS)
         download = f"{apache.DOCUMENT_ROOT}/{_DOWNLOAD_BYTES}"
         self._checksum = self._server.run(f"sha256sum <{download}", check=True).stdout
         self._server.run(f"echo {_MOST_FAILURES} >{_FAILURES_LEFT}", check=True)

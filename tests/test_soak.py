@@ -68,7 +68,7 @@ def test_soak(testbed, tmp_path, capsys, rounds, round_seconds, enough_moves, do
     testbed.boot("kaslr", cpus=2, client=True, append=OPT_IN)
     server = testbed.server
     meter = Meter(server, build_meter(tmp_path))
-    apache.serve(server, [PAGE_BYTES, download_bytes], concurrency=len(NICS) * CONCURRENCY)
+    apache.serve(testbed, [PAGE_BYTES, download_bytes], len(NICS) * CONCURRENCY, NICS)
     checksum = server.run(["sha256sum", f"{apache.DOCUMENT_ROOT}/{download_bytes}"], check=True)
     # Closed connections linger for a minute, and would pass for a leak until then.
     server.run("echo 64 >/proc/sys/net/ipv4/tcp_max_tw_buckets", check=True)

@@ -10,22 +10,26 @@ from adelie.experiments.ab import MAX_CONCURRENCY, run_ab
 from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.paths import data_dir
 from adelie.results.schema import Clock, Plan, Point
-from adelie.testbed import Guest, Nic, Testbed
+from adelie.testbed import Nic, Testbed
 
 PORT = 8080
 _ROOT = "/tmp/adelie-apache"  # As in serve.sh.
 DOCUMENT_ROOT = f"{_ROOT}/www"
-PID_FILE = f"{_ROOT}/httpd.pid"
+PID_FILE = f"{_ROOT}/run/httpd.pid"
 
 _FEWEST_THREADS, _MOST_THREADS = 8, 256
 _EMULATED_PER_SECOND = 100
 
 
-def serve(server: Guest, file_sizes: Iterable[int], concurrency: int) -> None:
+def serve(
+    testbed: Testbed, file_sizes: Iterable[int], concurrency: int, nics: Iterable[Nic] = ("e1000e",)
+) -> None:
     """Start Apache, with a file of each size and with threads for that many requests at once."""
-    folder = server.put(data_dir("benchmark") / "apache")
+    script = f"{testbed.server.put(data_dir('benchmark') / 'apache')}/serve.sh"
+    addresses = " ".join(sorted({testbed.server_address(nic) for nic in nics}))
     threads = min(max(concurrency, _FEWEST_THREADS), _MOST_THREADS)
-    server.run(["sh", f"{folder}/serve.sh", *map(str, [PORT, threads, *file_sizes])], check=True)
+    arguments = [addresses, PORT, threads, *file_sizes]
+    testbed.server.run(["sh", script, *map(str, arguments)], check=True)
 
 
 def url(testbed: Testbed, file_size: int, nic: Nic = "e1000e") -> str:
@@ -51,7 +55,7 @@ class Apache(Experiment):
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         self.testbed.server.run(["modprobe", "--all", *self.plan.modules], check=True)
-        serve(self.testbed.server, self._sizes, self._most_concurrent)
+        serve(self.testbed, self._sizes, self._most_concurrent)
         size = self._sizes[-1]
         # Whatever goes wrong here will fail the samples too, and be recorded with them.
         with suppress(SampleError):

@@ -4,6 +4,7 @@
 The transactions only read, so every variant meets the same tables and none can deadlock.
 """
 
+import secrets
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,7 +36,9 @@ class Oltp(Experiment):
         server = self.testbed.server
         sizes = [self.option("cache_mib"), self._most_concurrent]
         sizes += [self.option("tables"), self.option("rows")]
-        command = ["sh", server.put(self.folder / "serve.sh"), *map(str, sizes)]
+        self.password = secrets.token_hex(16)
+        access = [self.testbed.server_address(), self.password]
+        command = ["sh", server.put(self.folder / "serve.sh"), *access, *map(str, sizes)]
         server.run(command, timeout=20 * self.set_up_seconds(), check=True)
         # Whatever goes wrong here will fail the samples too, and be recorded with them.
         with suppress(SampleError):
@@ -57,6 +60,7 @@ class Oltp(Experiment):
         arguments = [
             "oltp_read_only",
             f"--mysql-host={self.testbed.server_address()}",
+            f"--mysql-password={self.password}",
             f"--tables={self.option('tables')}",
             f"--table-size={self.option('rows')}",
             f"--threads={threads}",

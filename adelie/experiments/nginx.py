@@ -32,7 +32,7 @@ http {{
     access_log off;
     server {{
         listen 127.0.0.1:{port} reuseport;
-        root .;
+        root www;
     }}
 }}
 """
@@ -109,8 +109,9 @@ def serve(nginx: Path, shuffling: Shuffling | None, load: Load) -> Served:
         port = spare.getsockname()[1]
     with tempfile.TemporaryDirectory(prefix="adelie-nginx-") as name:
         folder, log = Path(name), Path(name, "log")
-        (folder / "page").write_bytes(_PAGE)
-        for path in (folder, folder / "page"):
+        (folder / "www").mkdir()
+        (folder / "www/page").write_bytes(_PAGE)
+        for path in (folder, folder / "www", folder / "www/page"):
             path.chmod(0o755)  # Started as root, its workers run as nobody.
         (folder / "nginx.conf").write_text(_CONFIG.format(workers=load.workers, port=port))
         argv = [str(nginx), "-p", name, "-c", "nginx.conf", "-e", "stderr"]

@@ -88,7 +88,7 @@ class Split(Experiment):
         if self._clock == "icount":
             return
 
-        apache.serve(server, [_PAGE_BYTES], self.option("concurrency"))
+        apache.serve(self.testbed, [_PAGE_BYTES], self.option("concurrency"))
         if self._kernel == "split" and workers_bound(self.testbed) != {"users" in what}:
             raise AdelieError(
                 f"Apache's workers are not bound as '{variant.label}' needs.",

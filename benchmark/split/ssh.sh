@@ -14,7 +14,7 @@ if [ "$1" = key ]; then
 fi
 
 # The default exchange takes an emulator seconds, none of them in the kernel.
-server=root@$2 logins=$4
+server=visitor@$2 logins=$4
 set -- -F /dev/null -i "$root/key" -o "Port $3" -o 'BatchMode yes' -o 'LogLevel ERROR' \
 	-o 'StrictHostKeyChecking accept-new' -o "UserKnownHostsFile $root/known" \
 	-o 'KexAlgorithms curve25519-sha256'
@@ -24,7 +24,7 @@ for _ in $(seq "$logins"); do
 	ssh "$@" "$server" true </dev/null
 done
 middle=$(date +%s%6N)
-scp -q "$@" "$root/file" "$server:/tmp/adelie-sshd/copy" </dev/null
+scp -q "$@" "$root/file" "$server:/tmp/adelie-sshd/inbox/copy" </dev/null
 end=$(date +%s%6N)
 
 echo "login $(((middle - start) / logins))"

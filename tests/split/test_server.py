@@ -40,7 +40,7 @@ def test_apache_serves_for_ten_minutes_under_a_bound_user_and_interface(testbed)
     testbed.boot("split", client=True)
     server = testbed.server
     bind(testbed, ["users", "interface"])
-    apache.serve(server, [FILE_BYTES], 8)
+    apache.serve(testbed, [FILE_BYTES], 8)
     assert workers_bound(testbed) == {True}
     interface = server.run("cat /sys/kernel/split/hdn_napi_if_list", check=True).stdout.strip()
     assert "e1000e" in server.run(f"readlink /sys/class/net/{interface}/device/driver").stdout
@@ -60,7 +60,7 @@ def test_apache_serves_for_ten_minutes_under_a_bound_user_and_interface(testbed)
     ]
     print(f"{sum(report.requests for report in reports):,} requests, {disk_reads() - reads} reads")
     assert disk_reads() - reads > 30 * SOAK_MINUTES
-    assert "[error]" not in server.run("cat /tmp/adelie-apache/error.log", check=True).stdout
+    assert "[error]" not in server.run("cat /tmp/adelie-apache/run/error.log", check=True).stdout
     testbed.check_kernel_log()
 
 
