@@ -67,3 +67,7 @@ CLIENT_HOSTNAME = None  # The machine that makes the load
 HOST_FOLDER = None  # The one folder that is written to on both, such as "/srv/adelie"
 SSH_OPTIONS = []  # Such as ["-i", "/home/me/.ssh/lab"]
 REBOOT_TIMEOUT_S = 600
+
+# True lets the server boot with fewer CPU mitigations than its own system has.
+# Drivers cannot move on most AMD CPUs without that.
+WEAKEN_SERVER = False

@@ -21,13 +21,40 @@ def data_dir(name: str) -> Path:
     return data_root() / name
 
 
+def typed_path(text: str) -> Path:
+    """A path as a user wrote it. Raises ValueError, with the reason, if it cannot be one."""
+    if not text.strip():
+        raise ValueError("a path cannot be empty")
+    if b"\0" in os.fsencode(text):
+        raise ValueError("a path cannot hold a NUL character")
+    try:
+        path = Path(text).expanduser()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder for {text.partition('/')[0]}") from None
+    try:
+        path.resolve()
+    except RuntimeError:
+        raise ValueError("its symbolic links form a loop") from None
+    return path
+
+
+def _chosen_cache() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    # The XDG specification has a relative path ignored.
+    default = f"{base if base.startswith('/') else '~/.cache'}/adelie-lts"
+    chosen = os.environ.get("ADELIE_CACHE") or default
+    try:
+        return typed_path(chosen).resolve()
+    except ValueError as error:
+        raise AdelieError(
+            f"The cache cannot be in {chosen!r}: {error}.",
+            "Set ADELIE_CACHE to a folder that you can write to.",
+        ) from None
+
+
 def cache_dir() -> Path:
     """The folder for sources, builds and images. It exists when this returns."""
-    if chosen := os.environ.get("ADELIE_CACHE"):
-        path = Path(chosen).expanduser()
-    else:
-        path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "adelie-lts"
-    path = path.resolve()
+    path = _chosen_cache()
 
     # kbuild pastes its paths, unquoted, into make rules and shell commands.
     if unsafe := re.search(r"[^\w/.+@-]", str(path)):

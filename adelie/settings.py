@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from adelie.paths import data_dir
+from adelie.paths import data_dir, typed_path
 
 MAX_CPUS = 64  # CONFIG_NR_CPUS in kernel-src/configs/base.config
 
@@ -55,7 +55,8 @@ def _as_lines(value: object) -> object:
 
 
 def _as_path(value: object) -> object:
-    return Path(value).expanduser() if isinstance(value, str) else value
+    value = _blank_is_unset(value)
+    return typed_path(str(value)) if isinstance(value, str | Path) else value
 
 
 def _lower(value: object) -> object:
@@ -98,6 +99,12 @@ def _host_folder(path: str) -> str:
     if not re.fullmatch(r"(/[\w+@-][\w.+@-]*)+/?", path, re.ASCII):
         raise ValueError("expected an absolute path with no spaces, such as /srv/adelie")
     return path.rstrip("/")
+
+
+def _argument(word: str) -> str:
+    if not word or not word.isprintable():
+        raise ValueError("expected an argument for ssh, such as -i or a file's name")
+    return word
 
 
 def _as_arguments(value: object) -> object:
@@ -153,9 +160,14 @@ class Settings(BaseModel):
     hostname: Login = None
     client_hostname: Login = None
     eth_name: Annotated[str | None, BeforeValidator(_blank_is_unset)] = None
-    host_folder: Annotated[str, AfterValidator(_host_folder)] | None = None
-    ssh_options: Annotated[list[str], BeforeValidator(_as_arguments)] = []
+    host_folder: Annotated[
+        Annotated[str, AfterValidator(_host_folder)] | None, BeforeValidator(_blank_is_unset)
+    ] = None
+    ssh_options: Annotated[
+        list[Annotated[str, AfterValidator(_argument)]], BeforeValidator(_as_arguments)
+    ] = []
     reboot_timeout_s: Count = 600
+    weaken_server: bool = False
 
     def memory_mib(self) -> int:
         """Of a virtual server."""

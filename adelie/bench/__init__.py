@@ -127,7 +127,7 @@ def run_bench(
             run.note = note.encode(errors="replace").decode()
 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="adelie-bench-")))
-        runner = Runner(run, testbed, scratch)
+        runner = Runner(run, testbed, scratch, settings.weaken_server)
         disk_bytes = runner.disk_bytes()
         disk_bytes += disk_needed(runner.kernels, settings) if runner.kernels else 0
         progress.note(runner.summary(disk_bytes))

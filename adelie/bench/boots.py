@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from adelie import process, progress
+from adelie.bench.mitigations import THUNKS_OFF, check_no_weaker, thunk_mitigations, thunks_needed
 from adelie.bench.schedule import Session
 from adelie.errors import AdelieError
 from adelie.experiments.variants import VANILLA
@@ -14,14 +15,9 @@ from adelie.testbed import Testbed
 from adelie.testbed.accelerator import cpu_model
 from adelie.testbed.loader import Method
 
-THUNKS_OFF = "spec_rstack_overflow=off retbleed=off"
-
 # Counting makes delay loops slow to emulate, and they are most of a boot. These shorten the
 # drivers' delays a hundredfold, and skip the calibration of the APIC timer.
 _SHORT_DELAYS = "lpj=40000 nolapic_timer"
-
-_THUNK_FILES = ("spec_rstack_overflow", "retbleed")
-_THUNK_WORDS = ("Safe RET", "untrained return thunk", "Stuffing")
 
 # The linker's build IDs. A change to the plugin may show in modules alone. These are the ones that
 # every server loads, whatever its hardware.
@@ -31,15 +27,6 @@ _BUILD_IDS = f"cat /sys/kernel/notes {_MODULE_IDS} | sha256sum"
 
 _KERNEL_FIELDS = ("kernel_release", "source_version", "config_hash", "compiler", "kernel_build")
 _MACHINE_FIELDS = ("accelerator", "cpus", "host_cpu", "guest_cpu", "qemu_version")
-
-
-def thunk_mitigations(mitigations: Mapping[str, str]) -> list[str]:
-    """The active mitigations that work only for code at a fixed address."""
-    return [
-        name
-        for name in _THUNK_FILES
-        if any(word in mitigations.get(name, "") for word in _THUNK_WORDS)
-    ]
 
 
 def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
@@ -72,12 +59,19 @@ def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
     )
 
 
-def _start_first(testbed: Testbed, session: Session) -> Boot:
+def _start_first(
+    testbed: Testbed, session: Session, own: Mapping[str, str] | None, far: bool
+) -> Boot:
     """Learn from the vanilla kernel whether this CPU's mitigations would keep modules still."""
     method = session.method and Method.BZIMAGE.value
     probe = Session(session.clock, VANILLA.kernel, VANILLA.append, session.batches, method)
     found = _start(testbed, probe, thunks_off=False)
     thunks = thunk_mitigations(found.mitigations)
+    if own is not None:
+        check_no_weaker(own, found.mitigations, probe.kernel)
+        if thunks and far:
+            raise thunks_needed()
+        thunks = []
     if thunks:
         progress.note(
             f"On this CPU the mitigation of {' and '.join(thunks)} works only at a fixed address. "
@@ -161,10 +155,30 @@ def describe_host(earlier: Sequence[Boot]) -> Boot:
     return boot
 
 
-def boot_for(testbed: Testbed, session: Session, earlier: Sequence[Boot]) -> Boot:
+def boot_for(
+    testbed: Testbed,
+    session: Session,
+    earlier: Sequence[Boot],
+    *,
+    weaken: bool = False,
+    far: bool = True,
+) -> Boot:
+    """A real server keeps its own mitigations, unless the user lets us `weaken` it.
+
+    `far` says whether the run needs modules to leave home on it, in this boot or another.
+    """
+    in_qemu = session.clock == "icount" or session.method
+    own = None if weaken or in_qemu else testbed.own_mitigations()
     # Counting is always emulated, so its CPU and mitigations may not be those of the timings.
     first = next((boot for boot in earlier if boot.clock == session.clock), None)
-    boot = _start(testbed, session, first.thunks_off) if first else _start_first(testbed, session)
+    if first is None:
+        boot = _start_first(testbed, session, own, far)
+    elif first.thunks_off and own is not None:
+        raise thunks_needed()
+    else:
+        boot = _start(testbed, session, first.thunks_off)
+    if own is not None and all(batch.variant.retpolines is None for batch in session.batches):
+        check_no_weaker(own, boot.mitigations, session.kernel)
     check_comparable(boot, earlier)
     _check_retpolines(boot, session)
     return boot

@@ -12,6 +12,7 @@ from pathlib import Path
 from adelie import cache, progress
 from adelie.bench.boots import boot_for, describe_host
 from adelie.bench.schedule import Batch, Session, schedule
+from adelie.build.recipe import KERNELS
 from adelie.errors import CommandError, GuestError
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
@@ -41,8 +42,9 @@ _Take = Callable[[list[Batch], Point], list[_Outcome]]
 
 
 class Runner:
-    def __init__(self, run: Run, testbed: Testbed, scratch: Path) -> None:
+    def __init__(self, run: Run, testbed: Testbed, scratch: Path, weaken: bool = False) -> None:
         self._run = run
+        self._weaken = weaken
         self._testbed = testbed
         self._scratch = scratch
         self._sessions = schedule(run)
@@ -96,7 +98,9 @@ class Runner:
 
     def _run_session(self, session: Session, folder: Path, task: progress.Task) -> None:
         task.describe(f"booting {session.kernel} for {session.experiment}")
-        self._run.boots.append(boot_for(self._testbed, session, self._run.boots))
+        far = any(KERNELS[s.kernel].patched for s in self._sessions if s.clock == session.clock)
+        boot = boot_for(self._testbed, session, self._run.boots, weaken=self._weaken, far=far)
+        self._run.boots.append(boot)
         server, experiment = self._testbed.server, self._experiments[session.experiment]
         meter = Meter(server, self._meter_program)
         meter.read()  # The meter needs its warm-up too.

@@ -32,13 +32,14 @@ def command_line(store: Place, grubenv: Place, *more: str) -> list[str]:
     ).split()
 
 
-def entry(name: str, kernel: Place, arguments: Sequence[str]) -> str:
+def entry(name: str, kernel: Place, arguments: Sequence[str], microcode: str | None = None) -> str:
     """Boots the files in the folder `kernel`. If it cannot, GRUB must not wait at its menu."""
+    archives = filter(None, [microcode, f"{kernel.path}/initramfs.cpio"])
     return f"""\
 menuentry {name} --id {name} {{
   search --no-floppy --fs-uuid --set=root {kernel.uuid}
   if linux {_quoted(f"{kernel.path}/bzImage")} {" ".join(map(_quoted, arguments))}; then
-    if initrd {_quoted(f"{kernel.path}/initramfs.cpio")}; then boot; fi
+    if initrd {" ".join(map(_quoted, archives))}; then boot; fi
   fi
   reboot
 }}

@@ -21,7 +21,7 @@ _NAME_ANOTHER = f"Set KERNEL_SOURCE in config.py to a Linux {SERIES}.y tree or t
 
 def source_home(chosen: Path | None) -> Path:
     """Holds the pristine tree and all that is built from it. A new release empties it."""
-    return cache_dir() / "trees" / cache.digest(str((chosen or DEBIAN_TARBALL).resolve()))
+    return cache_dir() / "trees" / cache.digest(os.path.realpath(chosen or DEBIAN_TARBALL))
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _tree_fingerprint(tree: Path) -> str:
 
 def find_source(chosen: Path | None) -> Source:
     """The source that KERNEL_SOURCE names, or else Debian's."""
-    origin = (chosen or DEBIAN_TARBALL).resolve()
+    origin = Path(os.path.realpath(chosen or DEBIAN_TARBALL))
     if origin.is_file():
         return Source(origin, cache.digest(_identity(origin)))
     if not origin.is_dir():

@@ -61,9 +61,10 @@ class FrozenMemory:
 
 
 class Guest(ABC):
-    """One running machine. Commands run as root, and several threads may use it at once.
+    """One running machine. Commands run as root, except on a real client.
 
-    Every method raises GuestError if the machine dies or hangs meanwhile.
+    Several threads may use it at once. Every method raises GuestError if the machine dies or hangs
+    meanwhile.
     """
 
     name: str
@@ -154,6 +155,10 @@ class Testbed(ABC):
     def nic_driver(self) -> str:
         """The module behind `server_address()`. This needs no boot."""
         return "e1000e"
+
+    def own_mitigations(self) -> dict[str, str] | None:
+        """Those of a real server's own system, as in Provenance. None for a guest of ours."""
+        return None
 
     @abstractmethod
     def build_module(self, folder: Path, kernel: str, variables: Sequence[str] = ()) -> list[Path]:

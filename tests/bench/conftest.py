@@ -64,6 +64,7 @@ class SimulatedTestbed(testbed.Testbed):
         self.build_id = {"vanilla": "a" * 64, "kaslr": "b" * 64, "pic": "d" * 64}
         self.move_share = 1.0
         self.kaslr_speed = 1.0
+        self.own_mitigations = lambda: None
         self.trouble = None
         self.accelerator_name = "tcg"
         self.noise = random.Random(2)

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from adelie.bench import new_run
-from adelie.bench.boots import boot_for, thunk_mitigations
+from adelie.bench.boots import boot_for
+from adelie.bench.mitigations import thunk_mitigations
 from adelie.bench.schedule import Session
 from adelie.errors import CommandError
 from adelie.experiments import create_experiment

@@ -11,7 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 from adelie.bench import new_run
-from adelie.bench.boots import THUNKS_OFF, boot_for, thunk_mitigations
+from adelie.bench.boots import boot_for
+from adelie.bench.mitigations import THUNKS_OFF, thunk_mitigations
 from adelie.bench.schedule import schedule
 from adelie.errors import AdelieError, GuestError
 from adelie.experiments.definition import load_plan

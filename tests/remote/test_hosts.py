@@ -105,9 +105,19 @@ def test_a_run_writes_in_its_folder_alone_and_ends_on_the_hosts_kernel(
     assert {(b.kernel, b.accelerator) for b in run.boots} == {("vanilla", "tcg"), ("kaslr", "tcg")}
     assert all(s.moves["e1000e"] > 10 for s in run.samples if s.variant == "20ms")
 
+    assert not any("10.77.5.1" in boot.command_line for boot in run.boots)
+
     assert (server.sh("uname -r"), client.boot_id()) == (own_kernel, client_boot)
     assert "recovery" not in server.sh("dmesg | grep EXT4")
     assert (server.sh(CHANGED), client.sh(CHANGED)) == ("/boot/grub/grubenv\n", "")
+
+
+def test_the_server_answers_two_machines_and_the_client_runs_nothing_as_root(hooked, configure):
+    with open_testbed(load_settings(configure())) as testbed:
+        testbed.boot("vanilla", client=True)
+        routes = testbed.server.run("ip route", check=True).stdout.splitlines()
+        assert [route.split()[0] for route in routes] == ["10.0.2.2", "10.77.5.2"]
+        assert testbed.client.run(["id", "-un"]).stdout == "nobody\n"
 
 
 def test_a_kernel_that_panics_does_not_strand_the_host(hooked, configure):

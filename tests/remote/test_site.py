@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from adelie.build import grub
 from adelie.errors import AdelieError
-from adelie.testbed.remote.site import Interface, parse_site
+from adelie.paths import data_dir
+from adelie.testbed.remote.site import Interface, admit_client, parse_site
 from adelie.testbed.remote.ssh import Login
 from adelie.testbed.remote.vagrant import parse_logins
 
@@ -47,6 +48,28 @@ def test_both_links_and_the_port_carry_over_into_our_kernel():
         "adelie_gateway=10.0.2.2 adelie_port=2200"
     )
     assert (site.store.path, site.grubenv.path) == ("/srv", "/boot/grub/grubenv")
+
+
+def test_the_peers_are_whoever_logged_in_and_the_client():
+    site = parse_site(inspection(), CONNECTION, "enp0s3")
+    route = "10.77.5.1 via 10.77.6.1 dev eno2 src 10.77.6.9 uid 0 \n    cache \n"
+    assert admit_client(site, route).peers == ("10.0.2.2", "10.77.6.9")
+    with pytest.raises(AdelieError, match=r"no route to the server's 10\.77\.5\.1"):
+        admit_client(site, "RTNETLINK answers: Network is unreachable\n")
+
+
+def test_the_servers_microcode_is_loaded_ahead_of_our_initramfs(tmp_path):
+    for name in ("intel-ucode/06-55-04", "intel-ucode/06-6a-06", "amd-ucode/README"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name[-2:])
+    subprocess.run(["sh", data_dir("vms") / "microcode.sh", tmp_path, tmp_path], check=True)
+    extract = ["cpio", "--extract", "--to-stdout", "--file", tmp_path / "microcode.cpio"]
+    assert subprocess.check_output([*extract, "kernel/x86/microcode/GenuineIntel.bin"]) == b"0406"
+    assert subprocess.check_output(extract) == b"0406"
+
+    site = parse_site(inspection(), CONNECTION, None)
+    entry = grub.entry("x", grub.Place(UUID, "/k"), [], site.microcode)
+    assert "initrd '/srv/microcode.cpio' '/k/initramfs.cpio';" in entry
 
 
 def test_with_no_name_the_load_goes_the_way_of_ssh():

@@ -133,3 +133,28 @@ def test_hosts_may_be_written_loosely(load):
     )
     assert (settings.hostname, settings.eth_name) == ("me@host", None)
     assert (settings.host_folder, settings.ssh_options) == ("/srv/a", ["-i", "a b"])
+
+
+@pytest.mark.parametrize("line", ['KERNEL_SOURCE = ""', 'KERNEL_SOURCE = " "', 'HOST_FOLDER = ""'])
+def test_a_blank_path_is_unset(load, line):
+    assert load(line) == Settings()
+
+
+@pytest.mark.parametrize("written", ['"~/linux"', '__import__("pathlib").Path("~/linux")'])
+def test_a_source_may_be_in_the_home_folder(load, monkeypatch, written):
+    monkeypatch.setenv("HOME", "/home/me")
+    assert str(load(f"KERNEL_SOURCE = {written}").kernel_source) == "/home/me/linux"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('KERNEL_SOURCE = "~nobody-here/linux"', "no home folder for ~nobody-here"),
+        (r'KERNEL_SOURCE = "/usr/\0"', "NUL character"),
+        (r'KERNEL_SOURCE = "\ud800"', "surrogates"),
+        (r'SSH_OPTIONS = ["-i", "\0"]', "an argument for ssh"),
+    ],
+)
+def test_what_cannot_be_a_path_is_explained(load, line, message):
+    with pytest.raises(AdelieError, match=f"line 1: .*{message}"):
+        load(line)

@@ -5,6 +5,7 @@
 # which is the folder PATH on the ext4 file system UUID. Nothing outside the store is written.
 #   adelie_store=UUID:PATH
 #   adelie_gateway=ADDRESS
+#   adelie_peers=ADDRESS,...    the only machines that can reach it
 
 find_store() {
 	device=$(findfs "UUID=${adelie_store%%:*}" 2>/dev/null)
@@ -27,6 +28,7 @@ modprobe sd_mod
 wait_for has_every_nic
 configure_network
 [ -z "${adelie_gateway:-}" ] || ip route add default via "$adelie_gateway"
+[ -z "${adelie_peers:-}" ] || echo "$adelie_peers" | tr , " " | xargs /host/confine
 
 wait_for find_store
 mkdir /disk

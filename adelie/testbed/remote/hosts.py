@@ -10,14 +10,16 @@ from adelie.build.keys import installation_keys
 from adelie.errors import AdelieError
 from adelie.paths import data_dir
 from adelie.settings import Settings
+from adelie.testbed.provenance import READ_MITIGATIONS, parse_mitigations
 from adelie.testbed.remote.guest import SshGuest
 from adelie.testbed.remote.server import Server
-from adelie.testbed.remote.site import Site, parse_site
+from adelie.testbed.remote.site import Site, admit_client, parse_site
 from adelie.testbed.remote.ssh import Login
 from adelie.testbed.remote.store import Store
 from adelie.testbed.remote.testbed import RemoteTestbed
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_AS_NOBODY = "/usr/bin/setpriv --reuid=nobody --regid=nogroup --clear-groups --no-new-privs"
 
 
 class HostsTestbed(RemoteTestbed):
@@ -50,19 +52,27 @@ class HostsTestbed(RemoteTestbed):
             server.login.run('echo "$SSH_CONNECTION"', as_root=False),
             self._eth_name,
         )
+        self._own_mitigations = parse_mitigations(server.login.run(READ_MITIGATIONS))
         client.claim()
-        return site
+        route = client.login.run('ip route get "$1" 2>&1 || :', site.measured.address)
+        return admit_client(site, route)
+
+    def own_mitigations(self) -> dict[str, str]:
+        return self._own_mitigations
 
     def _install(self) -> None:
         self._store.put_image()
         self._store.put_files("keys", installation_keys().for_machines())
+        script = (data_dir("vms") / "microcode.sh").read_text()
+        self._store.login.run(script, "/lib/firmware", self._store.folder)
 
     @cached_property
     def _client_agent(self) -> list[str]:
         store = self._client_store
         store.put_image()
         store.put_files("root/run/adelie", {"agent": File.read(build_program("agent"))})
-        return ["chroot", f"{store.folder}/root", "/run/adelie/agent"]
+        store.login.run('chmod 755 -- "$1" "$1/agent"', f"{store.folder}/root/run/adelie")
+        return ["chroot", f"{store.folder}/root", *_AS_NOBODY.split(), "/run/adelie/agent"]
 
     def _connect_client(self) -> SshGuest:
         return SshGuest(self._client_store.login, self._client_agent)

@@ -101,10 +101,10 @@ class Server:
             self._copied.add(name)
 
         token = f"adelie_boot={secrets.token_hex(4)}"
-        ours = f"{token} adelie_wait={self._timeout:.0f}"
+        ours = f"{token} adelie_wait={self._timeout:.0f} adelie_peers={','.join(site.peers)}"
         arguments = grub.command_line(site.store, site.grubenv, site.arguments, ours, append)
         place = grub.Place(site.store.uuid, f"{site.store.path}/{kernel_folder(kernel)}")
-        store.put_entry(grub.entry(grub.ONE_TIME_ENTRY, place, arguments))
+        store.put_entry(grub.entry(grub.ONE_TIME_ENTRY, place, arguments, site.microcode))
         choose = "boot-once" if store.folder == MOUNTED else "grub-reboot"
         store.login.run('"$@"', choose, grub.ONE_TIME_ENTRY)
 

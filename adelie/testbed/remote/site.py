@@ -3,7 +3,7 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from pydantic import Base64Str, BaseModel, ValidationError
@@ -34,6 +34,10 @@ class Site:
     """Without these, the machine would not be reachable."""
     arguments: str = ""
     """For vms/init."""
+    peers: tuple[str, ...] = ()
+    """The only addresses that may reach it. With none, its networks have to be private."""
+    microcode: str | None = None
+    """An archive to load before the initramfs, as a path on the store's file system."""
 
 
 class _Mount(BaseModel):
@@ -154,7 +158,7 @@ def parse_site(inspection: str, connection: str, eth_name: str | None) -> Site:
     try:
         # A login script may print before and after us.
         facts = _Facts.model_validate_json(inspection[inspection.find('{\n"folder"') :])
-        *_, address, port = connection.split()
+        *_, controller, _, address, port = connection.split()
         control = next(i for i in facts.interfaces if address in (a.local for a in i.addr_info))
     except (ValidationError, ValueError, StopIteration) as error:
         raise AdelieError(
@@ -173,4 +177,18 @@ def parse_site(inspection: str, connection: str, eth_name: str | None) -> Site:
         measured=measured,
         drivers=frozenset(nic.driver for nic in used.values()),
         arguments=f"adelie_net={links} adelie_gateway={gateway} adelie_port={port}",
+        peers=(controller,),
+        microcode=f"{store.path}/microcode.cpio",
     )
+
+
+def admit_client(site: Site, route: str) -> Site:
+    """`route` is what `ip route get` says on the client about the measured address."""
+    source = re.search(r" src (\d+\.\d+\.\d+\.\d+)\s", route)
+    if not source:
+        raise AdelieError(
+            f"The client has no route to the server's {site.measured.address}.",
+            "Connect it to the interface that ETH_NAME names, and check that it has `ip`.",
+            excerpt=route,
+        )
+    return replace(site, peers=(*site.peers, source[1]))

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The one folder that we write to on a machine.
 
-root/ has the guest image's files, kernels/ and keys/ what their names say, and entry.cfg the boot
-entry. NAME.key says what NAME was made from, and is written last.
+root/ has the guest image's files, kernels/, keys/ and microcode.cpio what their names say, and
+entry.cfg the boot entry. NAME.key says what NAME was made from, and is written last.
 """
 
 import io
