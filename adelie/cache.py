@@ -40,9 +40,12 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
     """Replace a file in one step. Other hard links to the old file keep the old content."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    partial.write_bytes(data)
-    partial.chmod(mode)
-    partial.replace(path)
+    try:
+        partial.write_bytes(data)
+        partial.chmod(mode)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def read_stamp(path: Path) -> str | None:

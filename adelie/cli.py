@@ -21,6 +21,7 @@ from adelie.build.series import export_series
 from adelie.configfile import load_settings
 from adelie.doctor import run_doctor
 from adelie.errors import AdelieError, GuestError
+from adelie.paths import typed_path
 from adelie.progress import note
 from adelie.settings import Settings
 from adelie.shuffle import DEFAULT_PERIOD_MS, MAX_PERIOD_MS, Shuffling, run_shuffled
@@ -42,6 +43,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+
+def _path(text: str) -> Path:
+    try:
+        return typed_path(str(text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
 _KERNEL = typer.Option("--kernel", metavar="K", help="Such as vanilla, kaslr, fgkaslr or split.")
 Kernel = Annotated[str, _KERNEL]
 BootedKernel = Annotated[str | None, _KERNEL]
@@ -55,7 +64,8 @@ Append = Annotated[
     list[str] | None, typer.Option(metavar="ARGS", help="Add to the kernel's command line.")
 ]
 Copy = Annotated[
-    list[Path] | None, typer.Option(metavar="PATH", help="Copy into the guest's working folder.")
+    list[Path] | None,
+    typer.Option(parser=_path, metavar="PATH", help="Copy into the guest's working folder."),
 ]
 Qemu = Annotated[list[str] | None, typer.Option(metavar="ARG", help="Pass one argument to QEMU.")]
 Timeout = Annotated[
@@ -70,7 +80,8 @@ Expect = Annotated[
 def options(
     context: typer.Context,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read this instead of config.py.")
+        Path | None,
+        typer.Option(parser=_path, metavar="FILE", help="Read this instead of config.py."),
     ] = None,
 ) -> None:
     context.obj = config
@@ -99,14 +110,16 @@ def build(
 @app.command()
 def module(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    folder: Annotated[Path, typer.Argument(parser=_path, metavar="DIR")],
+    variables: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
     kernel: Kernel = "kaslr",
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Put the .ko files here, not in DIR.")
+        Path | None,
+        typer.Option(parser=_path, metavar="DIR", help="Put the .ko files here, not in DIR."),
     ] = None,
 ) -> None:
     """Build an out-of-tree kbuild folder; movable on the kaslr kernels."""
-    for path in export_module(folder, kernel, out or folder, _settings(context)):
+    for path in export_module(folder, kernel, out or folder, _settings(context), variables or []):
         print(path)
 
 
@@ -183,20 +196,22 @@ def bench(
 
 @app.command()
 def plot(
-    context: typer.Context,
-    results: Annotated[Path | None, typer.Argument(metavar="[RESULTS]")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Put the figures here.")] = None,
+    results: Annotated[Path | None, typer.Argument(parser=_path, metavar="[RESULTS]")] = None,
+    out: Annotated[
+        Path | None, typer.Option(parser=_path, metavar="DIR", help="Put the figures here.")
+    ] = None,
 ) -> None:
     """Draw the figures and the report of a stored run (by default the latest)."""
     from adelie.plot import run_plot
 
-    run_plot(_settings(context), results, out)
+    # config.py is code, and the working folder may be somebody else's results.
+    run_plot(Settings(), results, out)
 
 
 @app.command()
 def compare(
-    first: Annotated[Path, typer.Argument(metavar="A")],
-    second: Annotated[Path, typer.Argument(metavar="B")],
+    first: Annotated[Path, typer.Argument(parser=_path, metavar="A")],
+    second: Annotated[Path, typer.Argument(parser=_path, metavar="B")],
 ) -> None:
     """Set two stored runs side by side."""
     from adelie.report.compare import run_compare
@@ -206,8 +221,8 @@ def compare(
 
 @app.command()
 def combine(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Store the result here.")],
+    runs: Annotated[list[Path], typer.Argument(parser=_path, metavar="RUN...")],
+    out: Annotated[Path, typer.Option(parser=_path, metavar="DIR", help="Store the result here.")],
 ) -> None:
     """Make one run of several, with each experiment from the last that has it."""
     from adelie.results.combine import run_combine
@@ -217,7 +232,7 @@ def combine(
 
 @app.command()
 def gadgets(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False)],
+    paths: Annotated[list[Path], typer.Argument(parser=_path, metavar="PATH...")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
     cross_check: Annotated[
         bool, typer.Option("--cross-check", help="Count with ROPgadget too.")
@@ -266,7 +281,9 @@ def twins(
     context: typer.Context,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="A vmlinux or modules, instead of the kernel's."),
+        typer.Argument(
+            parser=_path, metavar="[FILE]...", help="A vmlinux or modules, instead of the kernel's."
+        ),
     ] = None,
     kernel: Kernel = "split",
 ) -> None:
@@ -310,7 +327,8 @@ def shuffle(
 def survey(
     context: typer.Context,
     kconfig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A kernel's .config, instead of Debian's.")
+        Path | None,
+        typer.Option(parser=_path, metavar="FILE", help="A kernel's .config, instead of Debian's."),
     ] = None,
     sample: Annotated[int, typer.Option(metavar="N", min=0, help="Modules to draw.")] = 510,
     seed: Annotated[int, typer.Option(metavar="S", help="Draw another sample.")] = 1,
@@ -327,9 +345,12 @@ def survey(
 def package(
     context: typer.Context,
     kconfig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Your own .config, instead of ours.")
+        Path | None,
+        typer.Option(parser=_path, metavar="FILE", help="Your own .config, instead of ours."),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Put the packages here.")] = Path("dist"),
+    out: Annotated[
+        Path, typer.Option(parser=_path, metavar="DIR", help="Put the packages here.")
+    ] = Path("dist"),
 ) -> None:
     """Build Debian packages of the Adelie kernel and its headers."""
     for path in build_packages(_settings(context), kconfig, out):
@@ -338,9 +359,9 @@ def package(
 
 @app.command()
 def export(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Write this file.")] = Path(
-        "adelie.mbox"
-    ),
+    out: Annotated[
+        Path, typer.Option(parser=_path, metavar="FILE", help="Write this file.")
+    ] = Path("adelie.mbox"),
 ) -> None:
     """Write the kernel changes as one series for `git am`."""
     print(export_series(out))
@@ -370,6 +391,19 @@ def _explain(error: OSError) -> AdelieError:
     return AdelieError(f"{where}{error.strerror or error}.", next_step)
 
 
+def _flush_output() -> None:
+    try:
+        print(end="", flush=True)
+    except OSError as error:
+        # Or Python would try again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno == errno.EPIPE:
+            sys.exit(EXIT_ERROR)
+        raise AdelieError(
+            f"Cannot write the output: {error.strerror}.", "Free some space, or send it elsewhere."
+        ) from None
+
+
 def main() -> None:
     # If a standard stream is closed, the next socket or lock that we open would take its place.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
@@ -381,7 +415,10 @@ def main() -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     try:
-        app(prog_name="adelie")
+        try:
+            app(prog_name="adelie")
+        finally:
+            _flush_output()
     except (AdelieError, OSError) as error:
         note(f"adelie: {_explain(error) if isinstance(error, OSError) else error}")
         sys.exit(EXIT_GUEST if isinstance(error, GuestError) else EXIT_ERROR)

@@ -4,6 +4,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from adelie import output
 from adelie.errors import AdelieError
 from adelie.figures.draw import draw
 from adelie.figures.export import write_csv
@@ -19,10 +20,9 @@ PLOTS_DIR = Path("plots")
 
 
 def _write(
-    run: Run, summaries: Sequence[Summary], folder: Path, out: Path
+    run: Run, summaries: Sequence[Summary], out: Path
 ) -> Iterator[tuple[str, Sequence[Path]]]:
-    out.mkdir(parents=True, exist_ok=True)
-    yield "Data", [folder, *write_csv(run, summaries, out)]
+    yield "Data", write_csv(run, summaries, out)
     figures = {}
     for plan in run.plans:
         if own := [summary for summary in summaries if summary.plan is plan]:
@@ -45,12 +45,11 @@ def run_plot(settings: Settings, results: Path | None, out: Path | None) -> None
 
     # In one piece, so that a reader such as head cannot leave before the files are written.
     print("".join(f"{line}\n" for line in describe(run, summaries)), end="", flush=True)
-    try:
-        with task("Drawing"):
-            written = list(_write(run, summaries, folder, out))
-    except OSError as error:
-        raise AdelieError(
-            f"Cannot write to {out}: {error.strerror}.", "Name another folder with --out."
-        ) from error
+    with task("Drawing"), output.replacing(out) as drafts:
+        written = [
+            (title, [out / path.name for path in paths])
+            for title, paths in _write(run, summaries, drafts)
+        ]
+    written[0][1].insert(0, folder)
     for title, paths in written:
         print(f"{title}: {', '.join(map(str, paths))}")

@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Turn the data folders into kernels, modules and a guest image, all kept in the cache."""
 
+import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from adelie import cache, process
-from adelie.build.files import File
+from adelie import cache, output, process
 from adelie.build.image import IMAGE_BYTES, build_image
 from adelie.build.kernel import Kernel, build_kernel
-from adelie.build.module import ModuleSource, build_module
+from adelie.build.module import ModuleSource, check_variables, compile_module
 from adelie.build.recipe import read_recipe
 from adelie.build.source import UNPACKED_BYTES, source_home
 from adelie.build.workspace import OBJECT_TREE_BYTES
@@ -25,13 +25,22 @@ def build_all(names: Sequence[str], settings: Settings) -> dict[str, Kernel]:
     return {recipe.name: build_kernel(recipe) for recipe in recipes}
 
 
-def export_module(folder: Path, kernel: str, out: Path, settings: Settings) -> list[Path]:
-    """Build a kbuild folder, and copy its modules to `out`."""
+def export_module(
+    folder: Path, kernel: str, out: Path, settings: Settings, variables: Sequence[str] = ()
+) -> list[Path]:
+    """Build a kbuild folder, and copy its modules and their Module.symvers to `out`.
+
+    Nothing is reused, because any file outside the folder may have changed.
+    """
+    check_variables(variables)
     source = ModuleSource.read(folder)
-    modules = build_module(source, build_kernel(read_recipe(kernel, settings)))
-    for module in modules:
-        File.read(module).write(out / module.name)
-    return [out / module.name for module in modules]
+    with cache.scratch() as work:
+        (products := work / "products").mkdir()
+        compile_module(source, build_kernel(read_recipe(kernel, settings)), variables, products)
+        with output.replacing(out) as drafts:
+            for product in products.iterdir():
+                shutil.copyfile(product, drafts / product.name)
+        return sorted(out / module.name for module in products.glob("*.ko"))
 
 
 def disk_needed(names: Sequence[str], settings: Settings) -> int:

@@ -2,7 +2,7 @@
 """Snapshots of small folders, so that an edit during a build cannot end up half in it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -38,10 +38,12 @@ def _walk(root: Path, ignore: Sequence[str]) -> Iterator[Path]:
         yield from (path for name in wanted(names) if (path := Path(folder, name)).is_file())
 
 
-def snapshot(root: Path, ignore: Sequence[str] = LITTER) -> dict[str, File]:
+def snapshot(
+    root: Path, ignore: Sequence[str] = LITTER, keep: Callable[[Path], bool] = bool
+) -> dict[str, File]:
     """The files under `root` by relative path, with links followed. Empty if it is absent."""
     paths, size = [], 0
-    for path in _walk(root, ignore):
+    for path in filter(keep, _walk(root, ignore)):
         paths.append(path)
         size += path.stat().st_size
         if len(paths) > MAX_FILES or size > MAX_BYTES:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from adelie import cache, process, progress
+from adelie import cache, output, process, progress
 from adelie.build import choose
 from adelie.build.kernel import build_kernel
 from adelie.build.recipe import Flavour, Recipe, flavoured_recipe
@@ -51,7 +51,7 @@ def _lay_out(workspace: Workspace, name: str) -> Path:
     return tree
 
 
-def _pack(tree: Path, version: str, depends: str, description: str, out: Path) -> Path:
+def _pack(tree: Path, version: str, depends: str, description: str) -> Path:
     name = tree.name.lower().replace("_", "-")
     control = {
         "Package": name,
@@ -76,7 +76,7 @@ def _pack(tree: Path, version: str, depends: str, description: str, out: Path) -
             next_step="Fix the error above and run the command again.",
         )
     cache.remove(tree)
-    return Path(shutil.move(package, out / package.name))
+    return package
 
 
 def build_packages(settings: Settings, config: Path | None, out: Path) -> list[Path]:
@@ -96,13 +96,16 @@ def build_packages(settings: Settings, config: Path | None, out: Path) -> list[P
         shutil.copytree(examples, image / "usr/share/doc" / image.name.lower() / "examples")
         headers = _lay_out(workspace, f"linux-headers-{kernel.release}")
         what = f"Linux {kernel.release}, whose drivers can keep moving"
-        return [
-            _pack(image, version, "kmod, initramfs-tools | linux-initramfs-tool", what, out),
+        packages = [
+            _pack(image, version, "kmod, initramfs-tools | linux-initramfs-tool", what),
             _pack(
                 headers,
                 version,
                 f"libc6-dev, libelf1, make, {_compiler_dependency()}",
                 f"Headers and compiler plugin for {what}",
-                out,
             ),
         ]
+        with output.replacing(out) as drafts:
+            for package in packages:
+                shutil.move(package, drafts)
+    return [out / package.name for package in packages]

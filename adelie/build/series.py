@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from adelie import cache
+from adelie import output
 from adelie.build.files import File
 from adelie.build.recipe import PLUGIN_FOLDER, read_overlay, read_series
 from adelie.errors import AdelieError
@@ -56,5 +56,5 @@ def export_series(out: Path) -> Path:
         patch.replace(b"[PATCH]", f"[PATCH {number:02}/{len(patches)}]".encode(), 1)
         for number, patch in enumerate(patches, 1)
     ]
-    cache.write_atomically(out, b"\n".join(numbered))
+    output.write_file(out, b"\n".join(numbered))
     return out

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Write an experiment's figures, each as PDF and PNG."""
 
+import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -40,12 +41,19 @@ def _figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figu
             yield f"{plan.figure}-profile", breakdowns.profile(run, summary)
 
 
+def _save(figure: Figure, path: Path, metadata: dict[str, None]) -> None:
+    """By way of memory: Matplotlib's PDF writer trips over itself when a write fails."""
+    content = io.BytesIO()
+    figure.savefig(content, format=path.suffix[1:], metadata=metadata)
+    path.write_bytes(content.getvalue())
+
+
 def draw(run: Run, summaries: Sequence[Summary], out: Path) -> list[Path]:
     written = []
     with matplotlib.style.context(["default", data_dir("plots") / "figure.mplstyle"]):
         for name, figure in _figures(run, summaries):
             pdf, png = out / f"{name}.pdf", out / f"{name}.png"
-            figure.savefig(pdf, metadata={"CreationDate": None})  # The same run, the same bytes.
-            figure.savefig(png)
+            _save(figure, pdf, {"CreationDate": None})  # The same run, the same bytes.
+            _save(figure, png, {})
             written += [pdf, png]
     return written

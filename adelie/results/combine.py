@@ -78,6 +78,5 @@ def run_combine(places: Sequence[Path], out: Path) -> None:
     run = combine([store.load(store.find(place)) for place in places])
     if (out / store.RUN_FILE).exists():
         raise AdelieError(f"{out} already holds a run.", "Name a new folder with --out.")
-    out.mkdir(parents=True, exist_ok=True)
     store.save(out, run)
     print(out)

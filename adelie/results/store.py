@@ -4,7 +4,6 @@
 import fcntl
 import itertools
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from adelie import output
 from adelie.errors import AdelieError
 from adelie.results.schema import FORMAT, Run
 
@@ -61,22 +61,7 @@ def _damaged(path: Path, reason: str) -> AdelieError:
 
 def save(folder: Path, run: Run) -> None:
     """Replace the stored run. Whenever this is cut short, the previous version remains."""
-    draft = folder / f".{RUN_FILE}.new"
-    try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(run.model_dump_json(indent=1) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(folder / RUN_FILE)
-    except OSError as error:
-        raise _unwritable(folder, error) from error
-
-
-def _unwritable(folder: Path, error: OSError) -> AdelieError:
-    return AdelieError(
-        f"Cannot write to {folder}: {error.strerror}.",
-        "Free some space, or work in a folder that you can write to.",
-    )
+    output.write_file(folder / RUN_FILE, f"{run.model_dump_json(indent=1)}\n".encode())
 
 
 def newest_first(root: Path) -> list[Path]:
@@ -113,7 +98,7 @@ def _locked(folder: Path) -> Iterator[None]:
                 "Wait for it or stop it, or leave out --resume to start a separate run.",
             ) from None
         except OSError as error:
-            raise _unwritable(folder, error) from error
+            raise output.unwritable(folder, error) from error
         yield
 
 
@@ -135,7 +120,7 @@ def create(root: Path, run: Run) -> Iterator[Path]:
     try:
         folder = _new_folder(root, f"{run.started.astimezone(UTC):%Y%m%d-%H%M%S}")
     except OSError as error:
-        raise _unwritable(root, error) from error
+        raise output.unwritable(root, error) from error
     with _locked(folder):
         save(folder, run)
         yield folder

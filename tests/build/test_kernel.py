@@ -249,5 +249,9 @@ def test_a_module_folder_is_read_without_its_build_products(project):
     for name in ("Kbuild", "a.c", "a.o", "a.ko", "a.mod.c", ".a.o.cmd", "sub/a.h"):
         project.write(f"driver/{name}", name)
     assert set(ModuleSource.read(project.root / "driver").files) == {"Kbuild", "a.c", "sub/a.h"}
+    for name in ("blob.o", ".blob.o.cmd", "whole.o", "whole.mod", ".whole.o.cmd", ".a.ko.cmd"):
+        project.write(f"driver/{name}", name)
+    added = set(ModuleSource.read(project.root / "driver").files) - {"Kbuild", "a.c", "sub/a.h"}
+    assert added == {"blob.o", ".blob.o.cmd"}
     with pytest.raises(AdelieError, match="has no Kbuild file"):
         ModuleSource.read(project.root / "driver/sub")

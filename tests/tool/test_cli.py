@@ -10,6 +10,7 @@ import pytest
 
 from adelie import cli, process, progress
 from adelie.doctor import run_doctor
+from adelie.errors import AdelieError
 from adelie.paths import cache_dir, data_root
 from adelie.testbed.session import as_command
 
@@ -20,6 +21,8 @@ from adelie.testbed.session import as_command
         (["--config", "absent.py", "build"], "Cannot read absent.py"),
         (["build", "vanila"], "Did you mean vanilla?"),
         (["module", "absent"], "absent is not a folder"),
+        (["module", "absent", "other"], "'other' is not a variable"),
+        (["module", "absent", "O=/usr/src"], "any variable but M and O"),
         (["exec", "--copy", "absent", "--", "true"], "Cannot copy absent"),
         (["exec", "--expect", "BUG(", "--", "true"], "not a regular expression"),
         (["exec", "--icount", "--cpus", "2", "--", "true"], "one CPU only"),
@@ -100,3 +103,31 @@ def test_a_bare_python_sets_up_a_checkout_with_spaces_and_runs_the_command(tmp_p
     done = subprocess.run([sys.executable, "-S", script], capture_output=True, text=True)
 
     assert (done.returncode, done.stdout, done.stderr) == (0, "bench a  b\n", "set up\n")
+
+
+@pytest.mark.parametrize("path", ["~nobody-here/cache", "loop"])
+def test_a_cache_that_is_nowhere_is_refused(monkeypatch, tmp_path, path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loop").symlink_to("loop")
+    monkeypatch.setenv("ADELIE_CACHE", path)
+    with pytest.raises(AdelieError, match=f"The cache cannot be in '{path}'"):
+        cache_dir()
+
+
+@pytest.mark.parametrize(
+    "arguments", [["export", "--out", ""], ["module", ""], ["exec", "--copy", "", "--", "true"]]
+)
+def test_an_empty_path_is_not_the_working_folder(monkeypatch, capsys, tmp_path, arguments):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["adelie", *arguments])
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with pytest.raises(SystemExit, match="2"):
+        cli.main()
+    assert "a path cannot be empty" in capsys.readouterr().err
+
+
+def test_plotting_somebodys_results_does_not_run_their_config(adelie_command, tmp_path):
+    (tmp_path / "config.py").write_text("open('ran', 'w').close()")
+    done = subprocess.run([adelie_command[0], "plot"], cwd=tmp_path, capture_output=True, text=True)
+    assert "There are no results" in done.stderr
+    assert not (tmp_path / "ran").exists()
