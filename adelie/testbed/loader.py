@@ -20,8 +20,9 @@ from adelie.errors import AdelieError
 
 _Address = Annotated[int, BeforeValidator(lambda text: int(text, 16))]
 
-# The bootstrap loader reads these from the command line, and the monitor has taken its place.
-_UNHEEDED = re.compile(r"(?<!\S)(nokaslr(?!\S)|mem=|memmap=)")
+# Only the bootstrap loader acts on these. The monitor's stub refuses them too, once QEMU runs.
+_ENCRYPTION = re.compile(r"(?<!\S)mem_encrypt=on(?!\S)")
+_PLACEMENT = re.compile(r'(?<![^\s"])(nokaslr(?!\S)|mem=|memmap=|hugepagesz=1\w*)')
 
 
 class Method(StrEnum):
@@ -77,7 +78,12 @@ def check_request(kernel: str, method: Method, seed: str | None, append: str) ->
             f"The {kernel} kernel is not built with its functions apart.",
             f"Choose --kernel fgkaslr, or --boot {Method.KASLR}.",
         )
-    if method.in_monitor and (found := _UNHEEDED.search(append)):
+    if method is not Method.BZIMAGE and _ENCRYPTION.search(append):
+        raise AdelieError(
+            f"A {method} boot cannot honour `mem_encrypt=on`: the kernel would run unencrypted.",
+            f"Leave that out, or choose --boot {Method.BZIMAGE}.",
+        )
+    if method.in_monitor and (found := _PLACEMENT.search(append)):
         raise AdelieError(
             f"The monitor would place the kernel without regard to `{found[0]}`.",
             f"Leave that out, or choose --boot {Method.BZIMAGE}.",

@@ -24,6 +24,9 @@
 //! # }
 //! ```
 //!
+//! The library never sees the command line. A monitor has to honour or refuse what a bzImage's own
+//! loader reads there: `mem_encrypt=on`, `no5lvl`, `nokaslr`, `mem=`, `memmap=` and `hugepagesz=1G`.
+//!
 //! Inside the crate, an *offset* counts from the kernel's first byte, as it was linked.
 
 #![forbid(unsafe_code)]

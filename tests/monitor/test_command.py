@@ -99,6 +99,19 @@ def test_a_seed_gives_the_same_bytes_in_a_private_file(monitor, tmp_path):
     assert (tmp_path / "public").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_file_behind_a_link_survives_a_write_that_fails(monitor, tmp_path):
+    (tmp_path / "earlier").write_text("earlier")
+    (tmp_path / "out").symlink_to("earlier")
+    done = subprocess.run(
+        ["prlimit", "--fsize=4096", build_monitor(), *f"{LOAD} {RELOCS}".split()],
+        capture_output=True,
+        text=True,
+        restore_signals=False,  # Python ignores SIGXFSZ, so the write fails as on a full disk.
+    )
+    assert (done.returncode, "File too large" in done.stderr) == (1, True)
+    assert (tmp_path / "earlier").read_text() == "earlier"
+
+
 def test_a_kernel_unpacked_from_a_bzimage_carries_its_relocations(monitor, adelie, tmp_path):
     with open_elf(tmp_path / "small/bzImage") as unpacked:
         (tmp_path / "unpacked").write_bytes(unpacked.read())

@@ -54,19 +54,23 @@ pub fn map(path: &Path) -> Result<Mmap, Failure> {
 /// A file that only its owner can read. It takes its name on `finish`, or else never.
 pub struct Draft<'a> {
     path: &'a Path,
+    target: PathBuf,
     partial: Option<PathBuf>,
 }
 
 impl<'a> Draft<'a> {
-    /// What is not an ordinary file's own name, such as /dev/null or /dev/fd/3, is written in place.
+    /// A link is followed. A device, a pipe or a descriptor such as /dev/fd/3 is written in place.
     pub fn write(
         path: &'a Path,
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> Result<Self, Failure> {
-        let in_place = fs::symlink_metadata(path).is_ok_and(|found| !found.is_file());
-        let mut partial = path.as_os_str().to_owned();
+        let descriptor = path.starts_with("/dev") || path.starts_with("/proc");
+        let resolved = fs::canonicalize(path).ok().filter(|_| !descriptor);
+        let target = resolved.unwrap_or_else(|| path.into());
+        let in_place = fs::symlink_metadata(&target).is_ok_and(|found| !found.is_file());
+        let mut partial = target.as_os_str().to_owned();
         partial.push(format!(".{}.partial", std::process::id()));
-        let draft = Self { path, partial: (!in_place).then(|| partial.into()) };
+        let draft = Self { path, target, partial: (!in_place).then(|| partial.into()) };
 
         let mut options = OpenOptions::new();
         options.write(true).create(true).truncate(true).create_new(!in_place).mode(PRIVATE);
@@ -81,7 +85,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(self) -> Result<(), Failure> {
-        let renamed = self.partial.as_ref().map_or(Ok(()), |from| fs::rename(from, self.path));
+        let renamed = self.partial.as_ref().map_or(Ok(()), |from| fs::rename(from, &self.target));
         renamed.map_err(inaccessible(self.path))
     }
 }

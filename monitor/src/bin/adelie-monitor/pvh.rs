@@ -15,6 +15,8 @@ const MIB: u64 = 1 << 20;
 /// The stub's pages. The firmware keeps below them, and the kernel above.
 const CODE: u64 = MIB;
 const SETTINGS: u64 = CODE + PAGE;
+const PATTERNS: u64 = SETTINGS + 32;
+const PATTERN_BYTES: u64 = 16;
 const BOOT_PARAMS: u64 = SETTINGS + PAGE;
 const PML5: u64 = BOOT_PARAMS + PAGE;
 const PML4: u64 = PML5 + PAGE;
@@ -36,6 +38,8 @@ std::arch::global_asm!(
     include_str!("stub.S"),
     code = const CODE,
     settings = const SETTINGS,
+    patterns = const PATTERNS,
+    pattern_bytes = const PATTERN_BYTES,
     boot_params = const BOOT_PARAMS,
     pml5 = const PML5,
     pml4 = const PML4,
@@ -58,6 +62,16 @@ pub fn usable(memory_bytes: u64, initrd_bytes: u64) -> Range<u64> {
     STUB_END..memory_bytes.min(LOW_MEMORY).saturating_sub(FIRMWARE).saturating_sub(initrd_bytes)
 }
 
+/// How the words begin that a bzImage's own loader acts on. A space stands for a word's end.
+///
+/// The stub honours the first. For the others it is too late by then, so it refuses to boot.
+fn patterns(layout: &Layout) -> &'static [&'static str] {
+    const ALL: [&str; 6] =
+        ["no5lvl ", "mem_encrypt=on ", "nokaslr ", "mem=", "memmap=", "hugepagesz=1"];
+    let randomized = layout.loadflags != 0;
+    if randomized { &ALL } else { &ALL[..2] }
+}
+
 fn stub(layout: &Layout, five_levels: bool) -> Vec<u8> {
     let mut pages = vec![0; (STUB_END - CODE) as usize];
     let mut put = |address: u64, bytes: &[u8]| {
@@ -66,6 +80,9 @@ fn stub(layout: &Layout, five_levels: bool) -> Vec<u8> {
     put(CODE, stub_code());
     let settings = [layout.entry, layout.physical.start, layout.physical.end, five_levels.into()];
     put(SETTINGS, settings.map(u64::to_le_bytes).as_flattened());
+    for (index, pattern) in (0..).zip(patterns(layout)) {
+        put(PATTERNS + index * PATTERN_BYTES, pattern.as_bytes());
+    }
 
     // Documentation/arch/x86/boot.rst: root_flags (read-only, as in a bzImage), boot_flag, header,
     // version, type_of_loader and loadflags

@@ -14,6 +14,7 @@
 	.set	KERNEL_START, {settings} + 8
 	.set	KERNEL_END, {settings} + 16
 	.set	FIVE_LEVELS, {settings} + 24
+	.set	PATTERNS, {patterns}
 
 	/* struct hvm_start_info, and an entry of its memory map */
 	.set	NR_MODULES, 12
@@ -34,6 +35,13 @@
 	.set	E820_MAX, 128
 	.set	E820_RAM, 1
 
+	.macro	say start, end
+	mov	$ORIGIN + \start - stub_start, %esi
+	mov	$\end - \start, %ecx
+	mov	$0x3f8, %dx
+	rep outsb
+	.endm
+
 	.code32
 	.globl	stub_start, stub_end
 stub_start:
@@ -43,7 +51,44 @@ stub_start:
 	mov	RSDP(%ebx), %eax
 	mov	%eax, ACPI_RSDP_ADDR
 
+	/* Compare each word of the command line, at %edx, with each pattern, at %ebp. */
+	mov	CMDLINE(%ebx), %edx
+	test	%edx, %edx
+	jz	.Linitramfs
+.Lword:
+	mov	$PATTERNS, %ebp
+.Lpattern:
+	mov	%edx, %esi
+	mov	%ebp, %edi
+.Lletter:
+	lodsb
+	cmp	$0x20, %al
+	ja	.Lcompare
+	mov	$0x20, %al			/* Whatever ends a word */
+.Lcompare:
+	scasb
+	jne	.Lnext_pattern
+	cmpb	$0, (%edi)
+	jne	.Lletter
+	cmp	$PATTERNS, %ebp			/* The first is no5lvl. */
+	jne	.Lunheeded
+	movl	$0, FIVE_LEVELS
+.Lnext_pattern:
+	add	${pattern_bytes}, %ebp
+	cmpb	$0, (%ebp)
+	jne	.Lpattern
+.Lnext_word:
+	mov	(%edx), %al
+	inc	%edx
+	cmp	$0x22, %al			/* The kernel skips a quotation mark. */
+	je	.Lword
+	cmp	$0x20, %al
+	ja	.Lnext_word
+	test	%al, %al
+	jnz	.Lword
+
 	/* The initramfs has to be above the kernel. */
+.Linitramfs:
 	cmpl	$0, NR_MODULES(%ebx)
 	je	.Lmemory_map
 	mov	MODLIST(%ebx), %esi
@@ -114,11 +159,17 @@ stub_start:
 	ljmp	$0x10, $ORIGIN + .Llong_mode - stub_start
 
 	/* Say why on the first serial port, and reset by a triple fault. */
-.Lrefuse:
-	mov	$ORIGIN + .Lmessage - stub_start, %esi
-	mov	$.Lmessage_end - .Lmessage, %ecx
-	mov	$0x3f8, %dx
+.Lunheeded:
+	say	.Lcannot, .Lcannot_end
+	mov	%ebp, %esi
+	mov	%edi, %ecx
+	sub	%ebp, %ecx
 	rep outsb
+	say	.Lleave_out, .Lleave_out_end
+	jmp	.Lreset
+.Lrefuse:
+	say	.Lmessage, .Lmessage_end
+.Lreset:
 	lidt	ORIGIN + .Lno_idt - stub_start
 	ud2
 
@@ -141,5 +192,11 @@ stub_start:
 	.ascii	"adelie-monitor: the kernel is not in this guest's free memory.\r\n"
 	.ascii	"Next: give the loader the same memory size and initramfs as QEMU.\r\n"
 .Lmessage_end:
+.Lcannot:
+	.ascii	"adelie-monitor: only a bzImage's own loader can honour "
+.Lcannot_end:
+.Lleave_out:
+	.ascii	"\r\nNext: take that off the kernel's command line, or boot the bzImage.\r\n"
+.Lleave_out_end:
 stub_end:
 	.popsection
