@@ -39,6 +39,8 @@ def test_debian_boots_the_packages_and_builds_a_module_that_moves(adelie, tmp_pa
 
         assert server.sh("uname -r").endswith("-KASLR\n")
         assert server.sh("systemctl is-system-running || systemctl --failed") == "running\n"
+        assert {"apparmor", "yama"} <= set(server.sh("cat /sys/kernel/security/lsm").split(","))
+        server.sh("modprobe --all nf_tables nft_ct nft_compat xt_conntrack")
         before = moves("nvme")
         eventually(lambda: moves("nvme") > before + 10)
 
