@@ -140,7 +140,6 @@ def read_overlay() -> dict[str, File]:
 def _split_overlay() -> dict[str, File]:
     rewriter = files.snapshot(data_dir("plugin") / REWRITER)
     overlay = files.snapshot(data_dir("kernel-src") / "overlay-split")
-    overlay[_SHARED_HEADER] = File.read(data_dir("kernel-src") / "overlay" / _SHARED_HEADER)
     return overlay | {f"scripts/{REWRITER}/{path}": file for path, file in rewriter.items()}
 
 
@@ -171,6 +170,7 @@ def flavoured_recipe(name: str, flavour: Flavour, settings: Settings) -> Recipe:
     elif flavour.companion:
         series = read_series(flavour.companion)
         overlay = _split_overlay() if flavour.companion == "split" else {}
+        overlay[_SHARED_HEADER] = File.read(data_dir("kernel-src") / "overlay" / _SHARED_HEADER)
     if flavour.serves:
         layers.append(kconfig.parse("\n".join(settings.extra_kconfig), "EXTRA_KCONFIG"))
     options = kconfig.merge(*layers)

@@ -104,6 +104,15 @@ def find_reports(lines: Iterable[str]) -> list[Report]:
     return reports
 
 
+def ran_absent_breakpoint(lines: Iterable[str]) -> bool:
+    """Whether the first report is of an INT3, with another byte in memory where that was."""
+    reports = find_reports(lines)
+    if not reports or not reports[0].headline.startswith("Oops: int3:"):
+        return False
+    before_rip = re.search(r"Code: .*\b([0-9a-f]{2}) <", reports[0].text)
+    return before_rip is not None and before_rip[1] != "cc"
+
+
 def compile_expectations(expect: Sequence[str]) -> list[re.Pattern[str]]:
     try:
         return [re.compile(pattern, re.MULTILINE) for pattern in expect]

@@ -17,7 +17,7 @@ from adelie.build.module import ModuleSource, build_module
 from adelie.build.recipe import KERNELS
 from adelie.errors import AdelieError, GuestError
 from adelie.settings import MAX_CPUS, Settings
-from adelie.testbed import accelerator
+from adelie.testbed import accelerator, console
 from adelie.testbed.guest import QemuGuest
 from adelie.testbed.interface import Nic, Provenance, Testbed
 from adelie.testbed.loader import Layout, Loader, Method, check_request
@@ -40,9 +40,13 @@ _WAIT_FOR_LINKS = "while grep -q down /sys/class/net/eth*/operstate; do sleep 0.
 _BOOT_ATTEMPTS = 3
 
 
-def _met_stale_breakpoint(machine: Machine, error: GuestError) -> bool:
-    """QEMU 7.2 can run an INT3 that another CPU has removed, unless the kernel is patched."""
-    return machine.accelerator == "tcg" and machine.cpus > 1 and "Oops: int3:" in error.excerpt
+def _met_stale_breakpoint(kernel: Kernel, machine: Machine, error: GuestError) -> bool:
+    """QEMU 7.2 can run an INT3 that another CPU has removed.
+
+    Every kernel that we patch avoids that, so there the same oops is a bug of ours.
+    """
+    exposed = not kernel.recipe.patched and machine.accelerator == "tcg" and machine.cpus > 1
+    return exposed and console.ran_absent_breakpoint(error.excerpt.splitlines())
 
 
 class QemuTestbed(Testbed):
@@ -138,16 +142,20 @@ class QemuTestbed(Testbed):
             append=append,
             extra=tuple(qemu_arguments),
         )
-        loader = Loader(self._kernels[kernel], method, append, seed)
+        built = self._kernels[kernel]
+        loader = Loader(built, method, append, seed)
         for attempts_left in reversed(range(_BOOT_ATTEMPTS)):
             try:
                 with loader.load(server.memory_mib, server.initramfs) as loaded:
                     self._start(replace(server, kernel=loaded.file), client)
                 break
             except GuestError as error:
-                if not (attempts_left and _met_stale_breakpoint(server, error)):
+                if not (attempts_left and _met_stale_breakpoint(built, server, error)):
                     raise
-                progress.note("The emulator ran a breakpoint that was gone. Booting again.")
+                progress.note(
+                    f"{error.excerpt}\nThe emulator ran a breakpoint that was gone, in the "
+                    f"unpatched {kernel} kernel. Booting again."
+                )
         self._booted, self.layout = kernel, loaded.layout
 
     def boot_by(self, method: Method, kernel: str, *, icount: bool, append: str) -> None:

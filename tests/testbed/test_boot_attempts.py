@@ -7,25 +7,37 @@ from types import SimpleNamespace
 import pytest
 
 from adelie.build.kernel import Kernel
+from adelie.build.recipe import KERNELS, read_series
 from adelie.errors import GuestError
 from adelie.settings import Settings
 from adelie.testbed.machine import Machine
 from adelie.testbed.qemu import QemuTestbed
 
-INT3 = "[    1.515] Oops: int3: 0000 [#1] SMP NOPTI"
+OOPS = """[    1.515] Oops: {}: 0000 [#1] SMP NOPTI
+[    1.515] RIP: 0010:kmem_cache_free+0x5e/0x2f0
+[    1.515] Code: 48 8b 43 08 a8 01 {} <1f> 44 00 00 cc cc
+[    1.515] ---[ end trace 0000000000000000 ]---
+"""
+GONE, STILL_THERE = OOPS.format("int3", "0f"), OOPS.format("int3", "cc")
+OTHER = OOPS.format("invalid opcode", "0f")
 
 
 @pytest.mark.parametrize(
-    ("accelerator", "cpus", "failures", "attempts", "boots"),
+    ("patched", "accelerator", "cpus", "failures", "attempts", "boots"),
     [
-        ("tcg", 2, [INT3, INT3], 3, True),
-        ("tcg", 2, [INT3] * 3, 3, False),
-        ("tcg", 2, ["Oops: invalid opcode: 0000 [#1]"], 1, False),
-        ("tcg", 1, [INT3], 1, False),
-        ("kvm", 2, [INT3], 1, False),
+        (False, "tcg", 2, [GONE, GONE], 3, True),
+        (False, "tcg", 2, [GONE] * 3, 3, False),
+        (True, "tcg", 2, [GONE], 1, False),
+        (False, "tcg", 2, [STILL_THERE], 1, False),
+        (False, "tcg", 2, [OTHER], 1, False),
+        (False, "tcg", 2, [OTHER + GONE], 1, False),
+        (False, "tcg", 1, [GONE], 1, False),
+        (False, "kvm", 2, [GONE], 1, False),
     ],
 )
-def test_which_boots_are_tried_again(monkeypatch, accelerator, cpus, failures, attempts, boots):
+def test_which_boots_are_tried_again(
+    monkeypatch, capsys, patched, accelerator, cpus, failures, attempts, boots
+):
     monkeypatch.setattr("adelie.testbed.accelerator.kvm_opens", lambda: True)
     testbed, started = QemuTestbed(Settings(accelerator=accelerator)), []
 
@@ -35,7 +47,7 @@ def test_which_boots_are_tried_again(monkeypatch, accelerator, cpus, failures, a
             raise GuestError("The server panicked.", "", excerpt=failures[len(started) - 1])
 
     machine = Machine("server", Path(), Path(), Path(), "tcg", 1, 1)
-    testbed.add_kernel(Kernel(SimpleNamespace(name="vanilla"), Path()))
+    testbed.add_kernel(Kernel(SimpleNamespace(name="vanilla", patched=patched), Path()))
     monkeypatch.setattr(testbed, "_emulated_server", lambda kernel: machine)
     monkeypatch.setattr(testbed, "_start", start)
     if boots:
@@ -44,3 +56,9 @@ def test_which_boots_are_tried_again(monkeypatch, accelerator, cpus, failures, a
         with pytest.raises(GuestError):
             testbed.boot("vanilla", cpus=cpus)
     assert len(started) == attempts
+    assert capsys.readouterr().err.count("kmem_cache_free+0x5e") == attempts - 1
+
+
+@pytest.mark.parametrize("companion", sorted({flavour.companion for flavour in KERNELS.values()}))
+def test_every_series_has_what_makes_a_second_attempt_needless(companion):
+    assert any(b"text_poke_again(" in patch.content for patch in read_series(companion).values())
