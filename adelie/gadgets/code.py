@@ -105,6 +105,13 @@ def _low_word(value: int) -> bytes:
     return (value % (1 << 32)).to_bytes(4, "little")
 
 
+def _marks_adelie(section: Section) -> bool:
+    """Every module of an Adelie kernel has the field, and the plugin adds the section."""
+    if section.name == ".modinfo":
+        return b"adelie=Y" in read_section(section).split(b"\0")
+    return bool(section.name == ".adelie.args")
+
+
 class _Loader:
     """Lays a module out, relocates its text and patches it."""
 
@@ -115,7 +122,7 @@ class _Loader:
             raise UnusableError("is stripped of its symbols, and cannot be loaded")
         self._symbols = list(_SYMBOL.iter_unpack(read_section(table)))
         self._names = read_section(sections[table["sh_link"]])
-        self._far = any(s.name == ".modinfo" and b"-KASLR " in read_section(s) for s in sections)
+        self._far = any(map(_marks_adelie, sections))
         self._stubs: dict[int, int] = {}
 
         self._text = bytearray()

@@ -23,9 +23,10 @@ start:
 def assemble(tmp_path_factory):
     """assemble("pop %rdi; return") gives the path of a module, or of a kernel, with that code."""
 
-    def run(code, *, kernel=False, release="6.12.0", bits=64):
+    def run(code, *, kernel=False, release="6.12.0", adelie=False, bits=64):
         folder = tmp_path_factory.mktemp("elf")
         info = f'\n.section .modinfo, "a"\n.asciz "vermagic={release} SMP"\n'
+        info += '.asciz "adelie=Y"\n' * adelie
         source = PRELUDE + code + ("\n" if kernel else info)
         subprocess.run(
             ["as", f"--{bits}", "-o", "a.ko"], input=source.encode(), cwd=folder, check=True

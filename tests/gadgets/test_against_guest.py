@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What the census makes of a file, against what Ropper finds in a running guest's memory."""
 
+import io
 import json
 import re
 from pathlib import Path
@@ -58,6 +59,12 @@ def test_a_modules_count_is_near_that_of_its_running_code(kernel, dump, adelie, 
         wrappers = len(WRAPPER.findall(running_code(file).fixed))
     assert wrappers == len(WRAPPER.findall(text))
     assert (wrappers > 0) == (kernel.recipe.name == "kaslr")
+
+
+def test_a_module_that_cannot_move_is_known_whatever_its_release(kernel):
+    (path,) = kernel.folder.rglob("ahci.ko")
+    renamed = io.BytesIO(path.read_bytes().replace(b"-KASLR ", b"-mine0 "))
+    assert bool(running_code(renamed).fixed) == (kernel.recipe.name == "kaslr")
 
 
 @pytest.mark.slow

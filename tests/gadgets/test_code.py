@@ -77,7 +77,7 @@ def test_relocations_are_applied(assemble):
 
 
 def test_on_adelies_kernel_calls_to_one_function_share_a_stub(assemble):
-    text = text_of(assemble("call printk; call printk; call kfree; return", release="6.12-KASLR"))
+    text = text_of(assemble("call printk; call printk; call kfree; return", adelie=True))
     distances = struct.unpack_from("<xixixi", text)
     assert [5 * (n + 1) + distance for n, distance in enumerate(distances)] == [32, 32, 48]
     assert text[15:20] == RETURN
@@ -156,9 +156,10 @@ def test_a_far_module_gets_one_wrapper_for_each_function_whose_address_is_taken(
         .section .init.text, "ax"; call third
         .section __bug_table, "a"; .long third - ."""
 
-    def fixed(release):
-        with open_elf(assemble(code, release=release)) as file:
+    def fixed(more="", **module):
+        with open_elf(assemble(code + more, **module)) as file:
             return running_code(file).fixed
 
-    assert re.fullmatch(rb"(?s)(\x49\xc7\xc3....\xe9....\xcc{4}){2}", fixed("6.12-KASLR"))
-    assert fixed("6.12.0") == b""
+    assert re.fullmatch(rb"(?s)(\x49\xc7\xc3....\xe9....\xcc{4}){2}", fixed(adelie=True))
+    assert fixed('\n.section .adelie.args, "a"; .quad 0, 0') == fixed(adelie=True)
+    assert fixed() == fixed(release="6.12-KASLR") == b""
