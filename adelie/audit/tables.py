@@ -84,6 +84,18 @@ def project(view: View, change: Callable[[Look], Look]) -> View:
     return visit(view)
 
 
+def looks(view: View) -> set[Look]:
+    """Each way that an address in the view looks."""
+    found: set[Look] = set()
+
+    def note(look: Look) -> Look:
+        found.add(look)
+        return look
+
+    project(view, note)
+    return found - {OUTSIDE}
+
+
 class PageTables:
     """Those of a stopped guest. `user` selects the ones that PTI gives user mode."""
 
@@ -115,6 +127,8 @@ class PageTables:
         key = entry & _FRAME, span, executable
         if key not in self._views:
             table = self._table(entry)
+            if span == PAGE * ENTRIES:  # Which page a PTE maps does not show.
+                table = tuple(each & ~_FRAME for each in table)
             below = {each: self._whole(each, span // ENTRIES, executable) for each in set(table)}
             self._views[key] = branch(below[each] for each in table)
         return self._views[key]

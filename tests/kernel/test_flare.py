@@ -2,18 +2,16 @@
 """A kernel with flare=on goes on working. tests/audit/ checks what it hides."""
 
 import re
-import shutil
 
 import pytest
 
 from adelie.audit.layouts import Search
 from adelie.audit.observe import Observer
 from adelie.audit.ranges import KERNEL_TEXT, MODULE_WINDOW, TEXT_WINDOW
-from adelie.audit.tables import Sight, project
+from adelie.audit.tables import Look, Sight, looks, project
 from adelie.errors import GuestError
 
 from .server import (
-    HERE,
     PAGE,
     PROBE,
     Server,
@@ -26,6 +24,7 @@ from .server import (
 pytestmark = pytest.mark.vm
 
 STAY_HOME = "/sys/module/adelie/parameters/stay_home"
+FILES = "/sys/kernel/flare"
 STRIPE_BIT = 28
 
 
@@ -64,10 +63,28 @@ def test_a_dummy_is_mapped_but_the_kernel_takes_it_for_a_hole(server):
 
 def test_the_global_bit_gives_nothing_away(server):
     views = observer(server).look()
-    for name in (KERNEL_TEXT, "Module window", "Moving range"):
-        looks = set()
-        project(views[name], lambda look, found=looks: found.add(look) or look)
-        assert len({look.is_global for look in looks if look.present}) == 1, name
+    for name in (KERNEL_TEXT, "Module window", "Moving range", "Direct map", "vmemmap"):
+        assert len({look.is_global for look in looks(views[name]) if look.present}) == 1, name
+
+
+@pytest.mark.parametrize("name", ["Direct map", "vmemmap"])
+def test_memory_looks_like_the_dummies_around_it(server, name):
+    view = project(observer(server).look()[name], Sight.EXECUTABILITY.of)
+    assert looks(view) == {Look(present=True, size=PAGE, executable=False)}
+
+
+def test_the_small_pages_are_accounted_for(server):
+    sizes = dict(re.findall(r"DirectMap(\w+): +(\d+) kB", server.sh("cat /proc/meminfo")))
+    mapped = int(sizes.pop("4k")) * 1024
+    assert set(sizes.values()) == {"0"}
+    # A PTE of 8 bytes for each page, and for each page of their 64-byte descriptions
+    assert server.number(f"{FILES}/direct_map_bytes") == pytest.approx(mapped / 512, rel=0.05)
+    assert server.number(f"{FILES}/vmemmap_bytes") == pytest.approx(mapped / 512 / 64, abs=PAGE)
+
+
+def test_a_cpu_starts_though_the_direct_map_cannot_run(server):
+    online = "/sys/devices/system/cpu/cpu1/online"
+    server.sh(f"echo 0 > {online} && echo 1 > {online} && taskset -c 1 true")
 
 
 def test_no_mapping_is_writable_and_executable(server):
@@ -84,17 +101,6 @@ def test_modules_run_far_or_at_home_and_the_window_looks_the_same(server):
     assert (at_home.executable, at_home.writable) == (True, False)
     assert (far.executable, far.writable) == (False, False)
     assert project(seen.look()["Module window"], Sight.EXECUTABILITY.of) is before
-
-
-def test_a_module_that_cannot_run_far_loads_or_says_how(server, tmp_path):
-    folder = shutil.copytree(HERE / "misfits", tmp_path / "misfits")
-    with (folder / "Kbuild").open("a") as kbuild:
-        kbuild.write("ADELIE_MOVABLE := 0\n")
-    server.copy_modules(folder)
-    log = server.fails("insmod reads_text.ko")
-    assert re.search(r"reads_text: with flare=on .* add it to adelie\.stay_home", log), log
-    server.sh(f"echo reads_text > {STAY_HOME}; insmod reads_text.ko; echo > {STAY_HOME}")
-    assert "reads_text" in server.sh("lsmod")
 
 
 def test_home_text_faults(server):

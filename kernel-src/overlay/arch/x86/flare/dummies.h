@@ -4,12 +4,16 @@
 
 #include <linux/flare.h>
 
-/* Pages of page tables: for splitting the kernel's large pages, and for the module window */
+/* Pages of page tables. Those that are just "split" serve the image and the trampoline. */
 extern unsigned long flare_split_tables;
+extern unsigned long flare_direct_map_tables;
+extern unsigned long flare_vmemmap_tables;
 extern unsigned long flare_window_tables;
 
 void flare_make_dummies(void);
 void flare_seal_dummies(void);
+bool flare_split(u64 *entry, int level);
+void flare_cover_trampoline(void);
 
 static inline u64 flare_dummy_pte(bool code)
 {

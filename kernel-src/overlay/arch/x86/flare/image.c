@@ -8,8 +8,8 @@
  */
 #define pr_fmt(fmt) "flare: " fmt
 
-#include <linux/gfp.h>
 #include <linux/mm.h>
+#include <linux/set_memory.h>
 
 #include <asm/sections.h>
 #include <asm/setup.h>
@@ -45,23 +45,10 @@ static bool looks_like_code(unsigned long addr)
 	return (addr - IMAGE_START + before_window) % IMAGE_SIZE < TEXT_SIZE;
 }
 
-/* Give the same pages and permissions a table of PTEs, as set_memory_4k() does to all aliases. */
-static void split_large_page(pmd_t *pmd)
+/* A page of the image takes its looks from the dummies. With rodata=off its data could run. */
+static u64 like_a_dummy(u64 pte, u64 dummy)
 {
-	pte_t *ptes = (pte_t *)__get_free_page(GFP_KERNEL);
-
-	if (!ptes)
-		panic("flare: no memory to split the kernel's pages\n");
-
-	guard(spinlock)(&pgd_lock);
-	if (!pmd_leaf(*pmd)) {
-		free_page((unsigned long)ptes);
-		return;
-	}
-	for (unsigned int i = 0; i < PTRS_PER_PTE; i++)
-		ptes[i] = pfn_pte(pmd_pfn(*pmd) + i, __pgprot(pmd_flags(*pmd) & ~_PAGE_PSE));
-	set_pmd(pmd, __pmd(__pa(ptes) | _KERNPG_TABLE));
-	flare_split_tables++;
+	return (pte & ~_PAGE_GLOBAL) | (dummy & (_PAGE_GLOBAL | _PAGE_NX));
 }
 
 static void cover_holes(unsigned long slot)
@@ -69,10 +56,12 @@ static void cover_holes(unsigned long slot)
 	u64 *pte = flare_walk(swapper_pg_dir, slot, 0);
 
 	for (unsigned long addr = slot; addr < slot + PMD_SIZE; addr += PAGE_SIZE, pte++) {
+		u64 dummy = flare_dummy_pte(looks_like_code(addr));
+
 		if (was_freed(addr) || !(*pte & _PAGE_PRESENT))
-			WRITE_ONCE(*pte, flare_dummy_pte(looks_like_code(addr)));
+			WRITE_ONCE(*pte, dummy);
 		else
-			WRITE_ONCE(*pte, (*pte & ~_PAGE_GLOBAL) | (flare_data_pte & _PAGE_GLOBAL));
+			WRITE_ONCE(*pte, like_a_dummy(*pte, dummy));
 	}
 }
 
@@ -91,6 +80,10 @@ static void cover_user_tables(pgd_t *top)
 			entry = *flare_walk(swapper_pg_dir, addr, 1);
 		WRITE_ONCE(*flare_walk(top, addr, 1), entry);
 	}
+
+	/* The text's alias in the direct map became global too, and would outlast a system call. */
+	if (set_memory_nonglobal((unsigned long)lm_alias(_text), TEXT_SIZE / PAGE_SIZE))
+		panic("flare: cannot cover the text's alias\n");
 }
 
 /* The image has its final permissions, and init has not started. */
@@ -102,20 +95,24 @@ void flare_cover_image(void)
 	for_each_slot(addr) {
 		u64 *pmd = flare_walk(swapper_pg_dir, addr, 1);
 
-		if (addr - IMAGE_START < IMAGE_SIZE)
-			split_large_page((pmd_t *)pmd);
+		/* PTI unmaps what was freed, and that can be a whole large page. */
+		if (addr - IMAGE_START < IMAGE_SIZE && *pmd & _PAGE_PRESENT)
+			flare_split_tables += flare_split(pmd, 1);
 		else
 			WRITE_ONCE(*pmd, flare_dummy_pmd(looks_like_code(addr)));
 	}
 	/* No CPU may hold a large page and a small one that differ. */
 	flush_tlb_all();
 
-	for (unsigned long offset = 0; offset < IMAGE_SIZE; offset += PMD_SIZE)
-		cover_holes(IMAGE_START + offset);
+	for_each_slot(addr) {
+		if (!flare_shared_table(*flare_walk(swapper_pg_dir, addr, 1)))
+			cover_holes(addr);
+	}
 	if (flare_user_pgd())
 		cover_user_tables(flare_user_pgd());
 	flush_tlb_all();
 
+	flare_cover_trampoline();
 	flare_seal_dummies();
 	pr_info("unused kernel addresses are covered\n");
 }

@@ -14,11 +14,15 @@
 #include <linux/printk.h>
 
 #include <asm/adelie.h>
+#include <asm/tlbflush.h>
 
 #include "dummies.h"
 
 /* In the order of kaslr_regions[] */
 enum { DIRECT_MAP, VMALLOC, VMEMMAP };
+
+unsigned long flare_direct_map_tables __ro_after_init;
+unsigned long flare_vmemmap_tables __ro_after_init;
 
 static unsigned long region_start(int region)
 {
@@ -44,6 +48,35 @@ void __init flare_confine_region(int region, unsigned long size, unsigned long *
 		return;
 	*start = region_start(region);
 	*slack = region_start(region + 1) - *start - size;
+}
+
+/* Leave only 4 kB pages in and below @count entries. Returns how many tables that took. */
+static unsigned long __init split(u64 *entry, unsigned int count, int level, int region)
+{
+	unsigned long tables = 0;
+
+	for (; count; count--, entry++) {
+		if (flare_split(entry, level)) {
+			tables++;
+			/* For /proc/meminfo, whose levels count from 1 */
+			if (region == DIRECT_MAP) {
+				update_page_count(level + 1, -1UL);
+				update_page_count(level, PTRS_PER_PTE);
+			}
+		}
+		if (level > 1 && flare_is_table(*entry, level))
+			tables += split(flare_table_below(*entry), PTRS_PER_PTE, level - 1, region);
+	}
+	return tables;
+}
+
+/* Linux 6.12 never joins them again, and Kconfig excludes whatever would add memory. */
+static unsigned long __init split_region(int region)
+{
+	unsigned long start = region_start(region), end = region_start(region + 1);
+
+	return split((u64 *)swapper_pg_dir + pgd_index(start), (end - start) / PGDIR_SIZE,
+		     flare_top_level(), region);
 }
 
 /* Fill what is unused in and below @count entries. @fillers has an entry for each level. */
@@ -105,6 +138,11 @@ void __init flare_init(void)
 		return;
 	if (!(__supported_pte_mask & _PAGE_NX))
 		panic("flare: this CPU's NX bit is off: turn it on in the firmware, or boot with flare=off\n");
+
+	flare_direct_map_tables = split_region(DIRECT_MAP);
+	flare_vmemmap_tables = split_region(VMEMMAP);
+	/* No other CPU has started. */
+	__flush_tlb_all();
 
 	flare_make_dummies();
 	fill_region(swapper_pg_dir, DIRECT_MAP);

@@ -15,11 +15,15 @@ static struct kobj_attribute name##_attr = __ATTR_RO_MODE(name, 0400)
 
 BYTES_ATTR(dummy_bytes, FLARE_NR_TABLES);
 BYTES_ATTR(split_bytes, flare_split_tables);
+BYTES_ATTR(direct_map_bytes, flare_direct_map_tables);
+BYTES_ATTR(vmemmap_bytes, flare_vmemmap_tables);
 BYTES_ATTR(window_bytes, READ_ONCE(flare_window_tables));
 
 static struct attribute *attributes[] = {
 	&dummy_bytes_attr.attr,
 	&split_bytes_attr.attr,
+	&direct_map_bytes_attr.attr,
+	&vmemmap_bytes_attr.attr,
 	&window_bytes_attr.attr,
 	NULL
 };
