@@ -6,10 +6,13 @@ import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import log2
 
 from adelie import progress
-from adelie.audit.observe import Finding, Observer
+from adelie.audit.observe import Observer
+from adelie.audit.ranges import NOT_COVERED
 from adelie.audit.tables import Sight
+from adelie.audit.verdict import Finding, Verdict
 from adelie.build.recipe import KERNELS
 from adelie.errors import GuestError
 from adelie.experiments.randmod import OPT_IN, moving, read_stats
@@ -51,9 +54,8 @@ class Audit:
     def add_boot(self, server: Guest, observer: Observer, stops: int) -> None:
         for name, view in observer.look().items():
             where = observer.ranges[name]
-            finding = self.findings.setdefault(name, Finding(where.hidden_from))
-            finding.add_view(view)
-            finding.add_layouts(where, ((s, observer.layouts(name, view, s)) for s in Sight))
+            counts = ((sight, observer.layouts(name, view, sight)) for sight in Sight)
+            self.findings.setdefault(name, Finding(where)).add_boot(where, view, counts)
         self.boots += 1
         if stops:
             self._add_stops(server, observer, stops)
@@ -80,8 +82,21 @@ class Audit:
 
 
 def _verdict(finding: Finding) -> str:
-    claim = _NAMES[finding.hidden_from].lower()
-    return f"hidden from {claim}" if finding.hidden else "EXPOSED"
+    return "EXPOSED" if finding.verdict is Verdict.EXPOSED else finding.verdict
+
+
+def _what_shows(name: str, finding: Finding) -> Iterator[str]:
+    for what, (base, sight) in finding.found.items():
+        yield f"{name}: {what} is at {base:#x}, by {_NAMES[sight].lower()}"
+    if finding.verdict is Verdict.NARROWED:
+        left, possible = finding.fewest[Sight.EXECUTABILITY], finding.fewest[Sight.NOTHING]
+        yield (
+            f"{name}: executability leaves {left:,} of {possible:,} places, "
+            f"or {log2(left):.1f} of {log2(possible):.1f} bits"
+        )
+    elif finding.verdict is Verdict.EXPOSED and not finding.found:
+        sight = Sight(finding.hidden_from + 1)
+        yield f"{name}: {_NAMES[sight].lower()} tells its addresses, stops or boots apart"
 
 
 def _describe(audit: Audit) -> Iterator[str]:
@@ -96,11 +111,11 @@ def _describe(audit: Audit) -> Iterator[str]:
     yield from (f"{a:{width}}  {b}".rstrip() for a, b in zip(lines, verdicts, strict=True))
     yield ""
     for name, finding in audit.findings.items():
-        for what, (base, sight) in finding.found.items():
-            yield f"{name}: {what} is at {base:#x}, by {_NAMES[sight].lower()}"
+        yield from _what_shows(name, finding)
+    yield f"Not covered, and not judged: {' and '.join(NOT_COVERED)}."
     yield (
         f"{audit.boots} boots, and {audit.stops} stops during {audit.loads} module loads and "
-        f"{audit.moves} moves. These are page tables, not timings."
+        f"{audit.moves} moves. These are page tables, not timings or the TLB."
     )
 
 
@@ -111,7 +126,8 @@ def _by_sight(values: Mapping[Sight, int]) -> dict[str, int]:
 def _as_json(audit: Audit) -> str:
     ranges = {
         name: {
-            "hidden": finding.hidden,
+            "verdict": finding.verdict,
+            "hidden": finding.verdict is Verdict.HIDDEN,
             "hidden_from": finding.hidden_from.name.lower(),
             "layouts": _by_sight(finding.fewest),
             "looks": _by_sight({sight: len(views) for sight, views in finding.views.items()}),
@@ -120,7 +136,7 @@ def _as_json(audit: Audit) -> str:
         for name, finding in audit.findings.items()
     }
     totals = {name: getattr(audit, name) for name in ("boots", "stops", "loads", "moves")}
-    return json.dumps({"ranges": ranges, **totals}, indent=1)
+    return json.dumps({"ranges": ranges, "not_covered": NOT_COVERED, **totals}, indent=1)
 
 
 def run_audit(
@@ -132,7 +148,7 @@ def run_audit(
     stops: int,
     as_json: bool,
 ) -> bool:
-    """Print the findings. Returns whether every range is hidden."""
+    """Print the findings. Returns whether no range is exposed."""
     audit = Audit(kernel)
     with QemuTestbed(settings) as testbed:
         built = testbed.built(kernel)
@@ -143,4 +159,4 @@ def run_audit(
                 testbed.check_kernel_log()
                 task.advance()
     print(_as_json(audit) if as_json else "\n".join(_describe(audit)))
-    return all(finding.hidden for finding in audit.findings.values())
+    return all(finding.verdict is not Verdict.EXPOSED for finding in audit.findings.values())

@@ -1,14 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Look at a booted guest's ranges, and gather what they reveal over stops and boots."""
+"""Look at a booted guest's ranges, and count the layouts that a view leaves."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import cache
 
 from adelie.audit.layouts import Search
-from adelie.audit.ranges import Range, find_ranges, read_facts, read_symbols
+from adelie.audit.ranges import find_ranges, read_facts, read_symbols
 from adelie.audit.tables import PageTables, Sight, View, project
 from adelie.build.kernel import Kernel
 from adelie.testbed import Guest
+from adelie.testbed.interface import FrozenMemory
+
+_BLOCK = 128 << 10
+
+
+def _in_blocks(memory: FrozenMemory) -> FrozenMemory:
+    """For reads within a page. Small pages take 512 tables a gigabyte, most of them neighbours."""
+    block = cache(lambda number: memory.read(number * _BLOCK, _BLOCK))
+
+    def read(address: int, size: int) -> bytes:
+        number, offset = divmod(address, _BLOCK)
+        return block(number)[offset : offset + size]
+
+    return replace(memory, read=read)
 
 
 class Observer:
@@ -25,7 +39,8 @@ class Observer:
 
     def look(self) -> dict[str, View]:
         """Stop the guest for a view of each range."""
-        with self._server.frozen() as memory:
+        with self._server.frozen() as frozen:
+            memory = _in_blocks(frozen)
             tables = {user: PageTables(memory, user, self.facts.pti) for user in (False, True)}
             return {name: tables[r.user].view(*r.bounds) for name, r in self.ranges.items()}
 
@@ -33,32 +48,4 @@ class Observer:
         """For each thing in a range, the places that this much sight does not rule out."""
         search = Search(project(view, sight.of), self.span)
         targets = self.ranges[name].targets
-        return {what: search.count(target.footprint) for what, target in targets.items()}
-
-
-@dataclass
-class Finding:
-    """What one range has revealed so far."""
-
-    hidden_from: Sight
-    fewest: dict[Sight, int] = field(default_factory=dict)
-    """Layouts, for the thing that has the fewest."""
-    views: dict[Sight, set[View]] = field(default_factory=dict)
-    found: dict[str, tuple[int, Sight]] = field(default_factory=dict)
-    """In the latest boot: each thing that has one place left, and the least sight that takes."""
-
-    @property
-    def hidden(self) -> bool:
-        return len(self.views[self.hidden_from]) == 1 and self.fewest[self.hidden_from] > 1
-
-    def add_view(self, view: View) -> None:
-        for sight in Sight:
-            self.views.setdefault(sight, set()).add(project(view, sight.of))
-
-    def add_layouts(self, where: Range, counts: Iterator[tuple[Sight, dict[str, int]]]) -> None:
-        self.found = {}
-        for sight, layouts in counts:
-            least = min(layouts.values())
-            self.fewest[sight] = min(least, self.fewest.get(sight, least))
-            for name in (name for name, count in layouts.items() if count == 1):
-                self.found.setdefault(name, (where.targets[name].base, sight))
+        return {what: min(map(search.count, each.footprints)) for what, each in targets.items()}

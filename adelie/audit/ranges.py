@@ -5,18 +5,20 @@ The bounds are those of Linux's Documentation/arch/x86/x86_64/mm.rst, and of asm
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from adelie.audit.layouts import GIB, Extent, Footprint
-from adelie.audit.tables import PAGE, PageTables, Sight
+from adelie.audit.tables import PAGE, PageTables
 from adelie.testbed import Guest
 
 LARGE_PAGE = 2 << 20
 TEXT_WINDOW = 0xFFFF_FFFF_8000_0000, 0xFFFF_FFFF_C000_0000
 MODULE_WINDOW = TEXT_WINDOW[1], 0xFFFF_FFFF_FF00_0000
 KERNEL_TEXT = "Kernel text"
+NOT_COVERED = ("vmalloc space", "the CPU entry area")
+"""These are randomized too, and FLARE leaves their holes."""
 
 _LOWEST_BASE = TEXT_WINDOW[0] + (16 << 20)
 _ENTRY_AREA = 0xFFFF_FE00_0000_0000
@@ -25,7 +27,7 @@ _STARTS = {
     4: (0xFFFF_8880 << 32, 0xFFFF_C900 << 32, 0xFFFF_EA00 << 32, 0xFFFF_EC00 << 32),
     5: (0xFF11 << 48, 0xFFA0 << 48, 0xFFD4 << 48, 0xFFDF << 48),
 }
-_LEAST_MEMORY = 128 << 20
+_STRUCT_PAGE = 64
 _SURVEY = """
 echo 1 >/proc/sys/kernel/kptr_restrict
 grep -w _text /proc/kallsyms
@@ -42,18 +44,21 @@ true
 @dataclass(frozen=True)
 class Target:
     base: int
-    footprint: Footprint
+    footprints: Sequence[Footprint]
+    """The one that leaves the fewest places counts."""
 
 
 @dataclass(frozen=True)
 class Range:
     name: str
     bounds: Extent
-    hidden_from: Sight
-    """What FLARE is to hide it from."""
     targets: dict[str, Target]
     user: bool = False
     """It is in the tables that PTI gives user mode."""
+    zoned: bool = False
+    """Under FLARE only some of its addresses can run, and they are the same in every boot."""
+    repeat: int | None = None
+    """Under FLARE its pattern of code and data recurs after this many places."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +100,14 @@ def read_symbols(system_map: Path) -> dict[str, int]:
     return {row[2]: int(row[0], 16) for row in rows}
 
 
-def _target(base: int, size: int, alignment: int) -> Target:
-    return Target(base, Footprint([(base - PAGE, base + size + PAGE)], alignment))
+def _with_neighbours(start: int, size: int, alignment: int) -> Footprint:
+    return Footprint([(start - PAGE, start + size + PAGE)], alignment)
+
+
+def _region(base: int, size: int) -> Target:
+    """Any one of its gigabytes could give it away."""
+    gigabytes = (Footprint([(start, start + GIB)], GIB) for start in range(base, base + size, GIB))
+    return Target(base, [_with_neighbours(base, PAGE, GIB), *gigabytes])
 
 
 def _module(facts: Facts, name: str, base: int) -> Target:
@@ -108,7 +119,7 @@ def _module(facts: Facts, name: str, base: int) -> Target:
         for start, end in facts.allocations
         if any(start <= address < end for address in sections.values())
     ]
-    return Target(base, Footprint(extents))
+    return Target(base, [Footprint(extents)])
 
 
 def find_ranges(facts: Facts, symbols: Mapping[str, int], tables: PageTables) -> Iterator[Range]:
@@ -117,33 +128,33 @@ def find_ranges(facts: Facts, symbols: Mapping[str, int], tables: PageTables) ->
 
     def image(start: str, end: str) -> dict[str, Target]:
         first, last = address(start) // PAGE * PAGE, -(-address(end) // PAGE) * PAGE
-        return {"kernel": Target(facts.text, _target(first, last - first, LARGE_PAGE).footprint)}
+        return {"kernel": Target(facts.text, [_with_neighbours(first, last - first, LARGE_PAGE)])}
 
     window = _LOWEST_BASE - PAGE, TEXT_WINDOW[1]
+    slots = -((symbols["_text"] - symbols["_end"]) // LARGE_PAGE)
     # The end of the image, brk, is only partly mapped.
-    yield Range(KERNEL_TEXT, window, Sight.PAGE_SIZE, image("_text", "__bss_stop"))
+    yield Range(KERNEL_TEXT, window, image("_text", "__bss_stop"), repeat=slots)
 
     homes = {name: found[".text"] for name, found in facts.sections.items() if ".text" in found}
     modules = {name: _module(facts, name, home) for name, home in homes.items()}
-    yield Range("Module window", MODULE_WINDOW, Sight.EXECUTABILITY, modules)
+    yield Range("Module window", MODULE_WINDOW, modules, zoned=True)
 
     direct, vmalloc, vmemmap, moving = _STARTS[5 if tables.five_levels else 4]
     if aliases := {n: _module(facts, n, base) for n, base in facts.aliases.items() if n in homes}:
         bounds = moving, moving + 32 * tables.span // 512
-        yield Range("Moving range", bounds, Sight.EXECUTABILITY, aliases)
+        yield Range("Moving range", bounds, aliases, zoned=True)
 
     # FLARE keeps each of the two within bounds of its own.
     shared = direct, moving if "adelie_home" in symbols else _ENTRY_AREA
     direct_bounds = (direct, vmalloc) if facts.flare else shared
-    base = tables.read_word(address("page_offset_base"))
-    memory = {"direct map": _target(base, _LEAST_MEMORY, GIB)}
-    yield Range("Direct map", direct_bounds, Sight.PRESENCE, memory)
-    pages = {"vmemmap": _target(tables.read_word(address("vmemmap_base")), LARGE_PAGE, GIB)}
-    yield Range("vmemmap", (vmemmap, moving) if facts.flare else shared, Sight.PRESENCE, pages)
+    frames = tables.read_word(address("max_pfn"))
+    memory = {"direct map": _region(tables.read_word(address("page_offset_base")), frames * PAGE)}
+    yield Range("Direct map", direct_bounds, memory)
+    pages = {"vmemmap": _region(tables.read_word(address("vmemmap_base")), frames * _STRUCT_PAGE)}
+    yield Range("vmemmap", (vmemmap, moving) if facts.flare else shared, pages)
 
     if facts.pti:
         entry = image("__entry_text_start", "__entry_text_end")
-        yield Range("Kernel text, user tables", window, Sight.EXECUTABILITY, entry, user=True)
-        tss = tables.read_word(address("__per_cpu_offset")) + symbols["cpu_tss_rw"]
-        memory = {"direct map": Target(base, _target(tss, PAGE, GIB).footprint)}
-        yield Range("Direct map, user tables", direct_bounds, Sight.PRESENCE, memory, user=True)
+        yield Range("Kernel text, user tables", window, entry, user=True)
+        # Each CPU's TSS is there.
+        yield Range("Direct map, user tables", direct_bounds, memory, user=True)

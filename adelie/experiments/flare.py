@@ -17,7 +17,7 @@ from adelie.results.schema import Breakdown, Clock, Point, Variant
 
 _KERNEL = "kaslr"
 _COSTS = ("syscall", "process", "load", "compute")
-_MEMORY = ("dummy", "split")
+_MEMORY = ("dummy", "split", "direct_map", "vmemmap")
 _FOLDER = "/sys/kernel/flare"
 _MOVE_PERIOD_MS = 20
 _WARM_UP = {"wall": 3, "icount": 300}

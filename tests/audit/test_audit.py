@@ -6,6 +6,9 @@ import re
 
 import pytest
 
+from adelie.audit.observe import Observer
+from adelie.audit.tables import looks
+
 pytestmark = pytest.mark.vm
 
 CODE = ["Kernel text", "Module window", "Moving range", "Kernel text, user tables"]
@@ -17,6 +20,23 @@ def audit(adelie, status, *arguments):
     done = adelie("audit", "--json", *arguments)
     assert done.returncode == status, done.stdout + done.stderr
     return json.loads(done.stdout)
+
+
+def assert_only_the_repeat_shows(ranges):
+    text = ranges.pop("Kernel text")
+    assert (text["verdict"], text["hidden"], text["hidden_from"]) == (
+        "narrowed",
+        False,
+        "page_size",
+    )
+    assert 32 <= text["layouts"]["executability"] < text["layouts"]["page_size"]
+    assert text["layouts"]["page_size"] == text["layouts"]["nothing"]
+    for name, found in ranges.items():
+        assert (found["hidden"], found["hidden_from"]) == (True, "executability"), name
+        assert found["looks"]["executability"] == 1, name
+        assert found["found"] == {}, name
+        most_sight = "executability" if name in DATA else "page_size"
+        assert found["layouts"][most_sight] == found["layouts"]["nothing"] > 500, name
 
 
 @pytest.mark.parametrize(
@@ -31,17 +51,22 @@ def test_flare_looks_the_same_across_boots_loads_and_moves(adelie, paging):
     assert report["stops"] == 30
     assert report["loads"] > 0
     assert report["moves"] > 0
-
-    for name, found in ranges.items():
-        assert found["looks"]["presence"] == 1, name
-        assert found["layouts"]["presence"] == found["layouts"]["nothing"], name
-    for name in CODE:
-        assert ranges[name]["looks"]["page_size"] == 1, name
-        assert ranges[name]["found"] == {}, name
-    for name in CODE[1:]:
-        assert ranges[name]["looks"]["executability"] == 1, name
-    assert ranges["Kernel text"]["layouts"]["executability"] >= 32
+    assert_only_the_repeat_shows(ranges)
     assert ranges["Moving range"]["layouts"]["executability"] >= 2**28
+
+
+def test_gigabyte_pages_high_memory_and_rodata_off_show_nothing_more(adelie):
+    options = "--append=no5lvl pti=off rodata=off", "--qemu=-m", "--qemu=6G"
+    assert_only_the_repeat_shows(audit(adelie, 0, "--stops=0", *options)["ranges"])
+
+
+def test_nothing_stays_global_where_pti_would_keep_the_text_so(testbed):
+    """It does on a CPU that has Meltdown and no PCID."""
+    testbed.boot("kaslr", append="flare=on", qemu_arguments=["-cpu", "Nehalem"])
+    observer = Observer(testbed.server, testbed.built("kaslr"))
+    assert observer.facts.pti
+    for name, view in observer.look().items():
+        assert {look.is_global for look in looks(view)} == {False}, name
 
 
 def test_without_flare_the_kernel_and_each_driver_are_found(adelie):
