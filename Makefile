@@ -35,12 +35,12 @@ unit-tests:
 
 # Building first shows progress, which pytest would swallow.
 test: lint
-	@scripts/setup chromium git procps
+	@scripts/setup chromium clang git lld procps
 	$(BIN)/adelie build vanilla kaslr fgkaslr-small split-small
 	$(BIN)/pytest -m 'not slow'
 
 test-all: lint
-	@scripts/setup chromium git procps tcl8.6-dev $$(sed /^#/d tests/remote/packages.txt)
+	@scripts/setup chromium clang git lld procps tcl8.6-dev $$(sed /^#/d tests/remote/packages.txt)
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug fgkaslr fgkaslr-small
 	$(BIN)/adelie build unsplit split hardened split-small
 	$(BIN)/pytest

@@ -20,6 +20,7 @@ pub use flow::{is_read, is_write, reads, writes};
 pub use idiom::{Idiom, is_at_sp};
 
 const LOCK: u8 = 0xf0;
+const NOP: u8 = 0x90;
 
 pub struct Decoded<'a> {
     pub instruction: Instruction,
@@ -99,11 +100,11 @@ fn decode_area<'a>(elf: &Elf, area: &Area<'a>, out: &mut Vec<Decoded<'a>>) -> Re
         let mut decoder = Decoder::with_ip(64, bytes, start.into(), DecoderOptions::NONE);
         while decoder.can_decode() {
             let offset = decoder.position();
-            // gold may fill the gap before a symbol with zeros.
+            // gold may fill the gap before a symbol with zeros, among nops.
             if bytes[offset] == 0 && offset > 0 && out.last().is_some_and(Decoded::may_end_block) {
                 let label = elf.labels.range(start + offset as u32..end).next();
                 let gap = &bytes[offset..(label.map_or(end, |label| *label.0) - start) as usize];
-                if !gap.is_empty() && gap.iter().all(|&byte| byte == 0) {
+                if !gap.is_empty() && gap.iter().all(|&byte| byte == 0 || byte == NOP) {
                     decoder.set_position(offset + gap.len()).expect("it is within the bytes");
                     decoder.set_ip(decoder.ip() + gap.len() as u64);
                     continue;

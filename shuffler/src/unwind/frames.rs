@@ -172,7 +172,7 @@ impl State {
             (Mnemonic::Mov, (RBP, RSP)) if is_saved => Self { bp: self.sp, ..self },
             (Mnemonic::Mov, (RSP, RBP)) => Self { sp: self.bp, ..self },
             (Mnemonic::Lea, (RSP, _)) => Self { sp: self.below(instruction), ..self },
-            _ if writes(instruction, RBP) => is_saved.then_some(Self { sp, bp: None, ..self })?,
+            _ if writes(instruction, RBP) => Self { sp, bp: None, ..self },
             _ => Self { sp, ..self },
         })
     }
