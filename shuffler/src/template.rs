@@ -197,14 +197,23 @@ impl Template {
         }
     }
 
-    /// The instruction, with its operand in the frame moved to `distance` from the stack pointer
+    /// The instruction, with its memory operand moved to `distance` from the stack pointer
     fn copy_at_sp(&mut self, decoded: &Decoded, distance: i32) {
         let (offsets, length) = (decoded.offsets, decoded.bytes.len());
         let end = length - offsets.immediate_size() - offsets.immediate_size2();
         let before = end - offsets.displacement_size();
-        let has_sib = decoded.instruction.memory_base() == Register::RSP;
+        let has_sib = decoded.instruction.memory_base().number() & 7 == Register::RSP.number();
         let modrm = before - 1 - usize::from(has_sib);
-        self.put(&decoded.bytes[..modrm]);
+        let mut opcode = decoded.bytes[..modrm].to_vec();
+        // The base register's high bit is in REX, or inverted in VEX or EVEX.
+        let legacy =
+            opcode.iter().take_while(|byte| [0x2e, 0x66, 0xf2, 0xf3].contains(byte)).count();
+        match &mut opcode[legacy..] {
+            [rex @ 0x40..0x50, ..] => *rex &= !1,
+            [0xc4 | 0x62, bits, ..] => *bits |= 0x20,
+            _ => {}
+        }
+        self.put(&opcode);
         self.put(&[decoded.bytes[modrm] & 0x38 | 0x84, 0x24]);
         self.put(&distance.to_le_bytes());
         self.put(&decoded.bytes[end..]);
@@ -295,12 +304,11 @@ impl Template {
     /// that is the original one. The caller pins this.
     pub fn read_original(&mut self, decoded: &Decoded, skipped: i32) {
         let slot = (decoded.instruction.memory_displacement64() as i32).wrapping_sub(skipped);
-        let (push, slot): (&[u8], _) = match decoded.instruction.memory_base() {
-            Register::RSP => (&[0xff, 0xb4, 0x24], slot.wrapping_add(RED_ZONE)),
-            _ => (&[0xff, 0xb5], slot),
-        };
+        let base = decoded.instruction.memory_base();
+        let slot = slot.wrapping_add(if base == Register::RSP { RED_ZONE } else { 0 });
+        let base = base.number() as u8;
         self.move_sp(-RED_ZONE);
-        self.push(&[push, &slot.to_le_bytes()].concat());
+        self.push(&[[0x40 | base >> 3, 0xff, 0xb4, 0x20 | base & 7], slot.to_le_bytes()].concat());
         self.hook_on_top();
         self.copy_at_sp(decoded, skipped);
         self.mark_again(0);

@@ -35,38 +35,36 @@ fn changes_nothing(instruction: &Instruction) -> bool {
 
 impl Pass<'_> {
     /// The register has come from following the frame pointers, as for `__builtin_return_address(1)`.
-    fn is_frame_pointer(&self, index: usize, register: Register) -> bool {
-        let mut register = register;
-        for writer in self.of.code.before(index) {
-            if register != Register::RBP && writes(writer, register) {
-                register = match (writer.mnemonic(), writer.op1_kind()) {
-                    (Mnemonic::Mov, OpKind::Register) => writer.op1_register(),
-                    (Mnemonic::Mov, _)
-                        if distance_from(writer.memory_base(), writer) == Some(0) =>
-                    {
-                        writer.memory_base()
-                    }
-                    _ => return false,
-                };
+    fn is_frame_pointer(&self, index: usize, mut register: Register) -> bool {
+        for (at, writer) in (0..index).rev().zip(self.of.code.before(index)) {
+            if !writes(writer, register) {
+                continue;
+            }
+            let base = writer.memory_base();
+            register = match (writer.mnemonic(), writer.op1_kind()) {
+                (Mnemonic::Mov, OpKind::Register) => writer.op1_register(),
+                (Mnemonic::Mov, OpKind::Memory) if distance_from(base, writer) == Some(0) => base,
+                _ => return false,
+            };
+            let frame = self.of.frames[at].unwrap_or_default();
+            if register == Register::RBP
+                && matches!((frame.base, frame.offset), (Base::Bp, 16) | (Base::Stored, _))
+            {
+                return true;
             }
         }
-        register == Register::RBP
+        false
     }
 
-    /// It loads the return address of a frame further out.
-    fn loads_outer(&self, index: usize, load: &Instruction) -> bool {
-        let base = load.memory_base();
-        let above_bp = base.is_gpr64() && distance_from(base, load) == Some(8);
-        match self.frame.base {
-            Base::Sp if self.role == Role::Profiler => {
-                (above_bp && base == Register::RBP) || is_at_sp(load, self.frame.offset.into())
+    /// Its operand is the return address of a frame further out.
+    fn names_outer(&self, index: usize, reader: &Instruction) -> bool {
+        let base = reader.memory_base();
+        let above = base.is_gpr64() && distance_from(base, reader) == Some(8);
+        match (self.role, self.frame.base) {
+            (Role::Profiler, Base::Sp) => {
+                (above && base == Register::RBP) || is_at_sp(reader, self.frame.offset.into())
             }
-            Base::Bp | Base::Stored
-                if self.frame.offset == 16 || self.frame.base == Base::Stored =>
-            {
-                above_bp && base != Register::RBP && self.is_frame_pointer(index, base)
-            }
-            _ => false,
+            _ => above && base != Register::RSP && self.is_frame_pointer(index, base),
         }
     }
 
@@ -110,9 +108,11 @@ impl Pass<'_> {
             return self.pops(index);
         } else if self.role != Role::Unwinder && self.switches_stacks(index, instruction) {
             self.stop(decoded, Stop::Stack);
-        } else if loads && self.loads_outer(index, instruction) {
-            self.pin(start).copy_from(decoded, 0);
-            self.pin(start).hook_on(Hook::Original, register);
+        } else if self.names_outer(index, instruction)
+            && access(instruction) == (true, false)
+            && instruction.code() != Opcode::Push_rm64
+        {
+            self.pin(start).read_original(decoded, 0);
         } else if let Some(skipped @ 0..8) = skipped {
             match access(instruction) {
                 (false, false) => return false,

@@ -302,6 +302,21 @@ READ_CASE address_pushed, "SAVE (%rsp)", "RESTORE %rax"
 READ_CASE address_after_a_push, "pushq %rbx", "movq 8(%rsp), %rax", "popq %rbx"
 READ_CASE address_popped, "RESTORE %rax", "jmp *%rax"
 
+FUNCTION read_outer_address
+	SAVE	%rbp
+	.cfi_offset %rbp, -16
+	movq	%rsp, %rbp
+	.cfi_def_cfa_register %rbp
+	movq	(%rbp), %r8
+	popq	%rbp
+	.cfi_def_cfa %rsp, 8
+	xorl	%eax, %eax
+	addq	8(%r8), %rax
+	ret
+END read_outer_address
+
+READ_CASE address_further_out, "pushq %rbp; movq %rsp, %rbp", "call read_outer_address", "popq %rbp"
+
 CASE address_left_behind
 	call	idle
 1:	movq	-8(%rsp), %rax
