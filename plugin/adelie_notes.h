@@ -48,6 +48,8 @@ enum adelie_note_kind {
 #define ADELIE_ASKS_FOR_CALLER	4
 /* It has alloca() or an array of variable length. */
 #define ADELIE_GROWS_FRAME	8
+/* It can end by jumping to another function. */
+#define ADELIE_TAIL_CALLS	16
 
 /* The words of stack arguments that reach a function with a convention of its own */
 #define ADELIE_GUESSED_WORDS	32

@@ -169,6 +169,8 @@ static unsigned int adelie_execute(void)
 		flags |= ADELIE_OWN_CONVENTION;
 	if (cfun->calls_alloca)
 		flags |= ADELIE_GROWS_FRAME;
+	if (crtl->tail_call_emit)
+		flags |= ADELIE_TAIL_CALLS;
 
 	if (movable && fixed_regs[R11_REG] && is_scratch(R11_REG) && !keeps_every_register() &&
 	    !has_attribute(UNENCRYPTED_ATTRIBUTE)) {

@@ -55,24 +55,53 @@ static bool is_for_calling(tree type)
 	return is_function_pointer(type) || is_void_pointer(type);
 }
 
+/* That includes "a | b", which GCC makes of two tests for NULL. */
 static bool is_tagging(const_gimple stmt)
 {
 	enum tree_code code = gimple_assign_rhs_code(stmt);
 	unsigned HOST_WIDE_INT mask;
 
-	if ((code != BIT_AND_EXPR && code != BIT_IOR_EXPR) ||
-	    TREE_CODE(gimple_assign_rhs2(stmt)) != INTEGER_CST)
+	if (code != BIT_AND_EXPR && code != BIT_IOR_EXPR)
 		return false;
+	if (TREE_CODE(gimple_assign_rhs2(stmt)) != INTEGER_CST)
+		return true;
 	mask = TREE_INT_CST_LOW(gimple_assign_rhs2(stmt));
 	return mask <= TAG_BITS || ~mask <= TAG_BITS;
+}
+
+/* GCC makes "p - 1 > limit" of comparisons with several constants, as in IS_ERR_OR_NULL(). */
+static bool is_range_test(const_gimple stmt)
+{
+	imm_use_iterator users;
+	use_operand_p use;
+
+	if (TREE_CODE(gimple_assign_rhs2(stmt)) != INTEGER_CST)
+		return false;
+
+	FOR_EACH_IMM_USE_FAST(use, users, gimple_assign_lhs(stmt)) {
+		gimple user = USE_STMT(use);
+		tree limit = NULL_TREE;
+
+		if (is_gimple_debug(user))
+			continue;
+		if (gimple_code(user) == GIMPLE_COND)
+			limit = gimple_cond_rhs(user);
+		else if (is_gimple_assign(user) &&
+			 TREE_CODE_CLASS(gimple_assign_rhs_code(user)) == tcc_comparison)
+			limit = gimple_assign_rhs2(user);
+		if (!limit || TREE_CODE(limit) != INTEGER_CST)
+			return false;
+	}
+	return true;
 }
 
 static bool is_arithmetic(const_gimple stmt)
 {
 	switch (gimple_assign_rhs_code(stmt)) {
 	case PLUS_EXPR:
-	case MINUS_EXPR:
 	case POINTER_PLUS_EXPR:
+		return !is_range_test(stmt);
+	case MINUS_EXPR:
 	case POINTER_DIFF_EXPR:
 		return true;
 	case BIT_AND_EXPR:
@@ -300,6 +329,19 @@ static void visit_assignment(gassign *stmt, struct questions *ask)
 	}
 }
 
+/* Assembly that does more with a register than hide it, store it or call it could do anything. */
+static void visit_asm(gasm *stmt, struct questions *ask)
+{
+	if (!*gimple_asm_string(stmt) || strstr(gimple_asm_string(stmt), "call"))
+		return;
+	for (unsigned int i = 0; i < gimple_asm_noutputs(stmt); i++) {
+		if (TREE_CODE(TREE_VALUE(gimple_asm_output_op(stmt, i))) != SSA_NAME)
+			return;
+	}
+	for (unsigned int i = 0; gimple_asm_noutputs(stmt) && i < gimple_asm_ninputs(stmt); i++)
+		ask->escapes(TREE_VALUE(gimple_asm_input_op(stmt, i)));
+}
+
 static void visit_statement(gimple stmt, struct questions *ask)
 {
 	if (is_gimple_debug(stmt))
@@ -312,6 +354,8 @@ static void visit_statement(gimple stmt, struct questions *ask)
 	} else if (gcond *branch = dyn_cast<gcond *>(stmt)) {
 		ask->compared(gimple_cond_code(branch), gimple_cond_lhs(branch),
 			      gimple_cond_rhs(branch));
+	} else if (gasm *code = dyn_cast<gasm *>(stmt)) {
+		visit_asm(code, ask);
 	} else if (greturn *exit = dyn_cast<greturn *>(stmt)) {
 		if (gimple_return_retval(exit))
 			ask->converted(gimple_return_retval(exit), TREE_TYPE(TREE_TYPE(cfun->decl)));

@@ -38,7 +38,7 @@ _SITES = {".return_sites": (bytes([_JUMP]), _RETURN), ".ibt_endbr_seal": (_ENDBR
 
 # These describe code and never call it, as text_tables in Adelie's functions.c has it.
 _TEXT_TABLES = re.compile(
-    r"\.adelie\.args|\.altinstructions|\.ibt_endbr_seal|\.orc_unwind_ip|\.smp_locks|\.\w+_sites"
+    r"\.adelie\.\w+|\.altinstructions|\.ibt_endbr_seal|\.orc_unwind_ip|\.smp_locks|\.\w+_sites"
     r"|__(bug|ex|jump)_table|__mcount_loc|__patchable_function_entries|_\w+_(white|black)list"
 )
 _STATIC_CALLS = ".static_call.text"
@@ -106,10 +106,10 @@ def _low_word(value: int) -> bytes:
 
 
 def _marks_adelie(section: Section) -> bool:
-    """Every module of an Adelie kernel has the field, and the plugin adds the section."""
+    """Every module of an Adelie kernel has the field, and the plugin adds a section."""
     if section.name == ".modinfo":
         return b"adelie=Y" in read_section(section).split(b"\0")
-    return bool(section.name == ".adelie.args")
+    return bool(section.name.startswith(".adelie."))
 
 
 class _Loader:

@@ -63,7 +63,7 @@ def test_other_conventions_work_while_moving(server):
     server.copy_modules(HERE / "conventions")
     server.sh("insmod conventions.ko")
     with server.moving(names="conventions"):
-        assert server.sh("cat /sys/module/conventions/parameters/wrong") == "of 4:"
+        assert server.sh("cat /sys/module/conventions/parameters/wrong") == "of 8:"
 
 
 def test_confidentiality_lockdown_hides_the_base(server):

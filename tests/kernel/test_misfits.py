@@ -30,6 +30,7 @@ CANNOT_RUN_FAR = {
     "reads_function": "answer has its address used to read or to compute",
     "keeps_number": "answer has its address handed on as a number",
     "hands_on": "answer has its address handed on",
+    "reads_in_asm": "answer has its address handed on",
     "declares_array": "template has its address used to read or to compute",
     "orders_function": "misfit has its address used to read or to compute",
     "passes_many": "misfit calls a variadic function through a pointer with more than 32 words",
@@ -43,6 +44,7 @@ CANNOT_MOVE = {
     "calls_next": r"misfit\S* calls into the middle of a function",
     "answers_on_stack": "twice does more than fetch an argument from its caller's frame",
     "pops_arguments": r"taker\S* returns in a way of its own",
+    "jumps_out": r"forward\S* returns in a way of its own, with its return address still encrypted",
     "threads_code": r"step\S* jumps through a pointer",
 }
 MISFITS = CANNOT_RUN_FAR | CANNOT_MOVE
@@ -100,14 +102,22 @@ def test_a_misfit_that_is_not_movable_works_and_runs_far_if_it_can(server, unloa
     assert unexplained(log, CANNOT_RUN_FAR, "adelie") == [], log
 
 
+def test_loaders_of_one_misfit_at_once_see_it_loaded(server, unloading):
+    server.copy_modules(HERE / "misfits")
+    race = "for i in 1 2 3 4; do insmod copy$i.ko & done; wait; rmmod reads_text"
+    server.sh("for i in 1 2 3 4; do cp reads_text.ko copy$i.ko; done")
+    errors = server.guest.run(f"for round in 1 2 3 4 5; do {race}; done", check=True).stderr
+    assert errors.count("File exists") == len(errors.splitlines()) == 15, errors
+
+
 def test_other_conventions_work_at_rest_and_while_moving(server, unloading):
     server.copy_modules(HERE / "conventions")
     server.sh("insmod conventions.ko")
-    assert server.sh(WRONG) == "of 4:"
+    assert server.sh(WRONG) == "of 8:"
     migrations = server.stats()["migrations"]
     with server.moving(names="conventions"):
         for _ in range(10):
-            assert server.sh(WRONG) == "of 4:"
+            assert server.sh(WRONG) == "of 8:"
     stats = server.stats()
     assert stats["migrations"] > migrations
     assert (stats["retired"], stats["stacks_mapped"]) == (stats["freed"], stats["stacks_unmapped"])
@@ -116,7 +126,7 @@ def test_other_conventions_work_at_rest_and_while_moving(server, unloading):
 def test_other_conventions_work_in_a_module_that_is_not_movable(server, unloading):
     server.copy_modules(HERE / "conventions", ["ADELIE_MOVABLE=0"])
     server.sh("insmod conventions.ko && test -e /sys/module/conventions/randmod")
-    assert server.sh(WRONG) == "of 4:"
+    assert server.sh(WRONG) == "of 8:"
 
 
 @pytest.mark.parametrize("option", ["--strip-unneeded", "--discard-all"])
@@ -126,7 +136,7 @@ def test_a_stripped_module_moves(server, unloading, tmp_path, option):
     server.sh(f"insmod {server.guest.put(tmp_path / built.name)}")
     with server.moving(names="conventions"):
         eventually(lambda: server.randmod("moves", "conventions") > 0)
-        assert server.sh(WRONG) == "of 4:"
+        assert server.sh(WRONG) == "of 8:"
 
 
 def test_assembly_that_has_lost_its_symbols_works_at_home(server, tmp_path):

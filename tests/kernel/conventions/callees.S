@@ -19,7 +19,7 @@ SYM_FUNC_START(add_carry)
 SYM_FUNC_END(add_carry)
 
 /*
- * long call_with_all(void *function, long *words)
+ * long call_with_all(void (*function)(void), long *words)
  *
  * Calls it with the carry set and the registers loaded from the words, and stores
  * them there again. Returns the carry.

@@ -3,5 +3,5 @@
 #define NR_REGISTERS	14
 
 void add_carry(void);
-long call_with_all(void *function, long *words);
+long call_with_all(void (*function)(void), long *words);
 long alignment(void);

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Calls through pointers, to functions with other conventions than the kernel's.
+ * Unusual calls, most of them through pointers, in a module that can move.
  * Reading the parameter "wrong" makes them, and names those that went wrong.
  */
 #include <linux/delay.h>
+#include <linux/err.h>
 #include <linux/module.h>
+#include <linux/stacktrace.h>
 
 #include "callees.h"
 
@@ -19,7 +21,7 @@
 #define __microsoft	__attribute__((ms_abi, noipa))
 
 /* Whether each register comes back greater by @change */
-static bool registers_change_by(void *function, long change, long *carry)
+static bool registers_change_by(void (*function)(void), long change, long *carry)
 {
 	long words[NR_REGISTERS];
 
@@ -85,6 +87,55 @@ static bool stack_alignment(void)
 	return direct == indirect;
 }
 
+static unsigned long outermost_caller(int unused, ...)
+{
+	unsigned long callers[48];
+
+	return callers[stack_trace_save(callers, ARRAY_SIZE(callers), 0) - 1];
+}
+
+/* The unwinder needs %rbp back, to get past the wrapper of this function. */
+static bool whole_backtrace(void)
+{
+	return VIA_POINTER(outermost_caller)(0) == outermost_caller(0);
+}
+
+static long __attribute__((noipa)) count_down(long left)
+{
+	return left ? VIA_POINTER(count_down)(left - 1) : 42;
+}
+
+static bool chain_of_tail_calls(void)
+{
+	return count_down(100000) == 42;
+}
+
+static noinline bool called_from_here(void)
+{
+	return within_module(_RET_IP_, THIS_MODULE);
+}
+
+static bool knows_own_code(void)
+{
+	bool known = called_from_here();
+
+	/* Not a tail call */
+	OPTIMIZER_HIDE_VAR(known);
+	return known;
+}
+
+static bool __attribute__((noipa)) either_is_usable(void (*a)(void), void (*b)(void))
+{
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	return (a || b) && !IS_ERR_OR_NULL(b) && a != (void *)1 && a != (void *)2;
+}
+
+/* None of this may keep the module at home. */
+static bool harmless_uses(void)
+{
+	return either_is_usable(NULL, nap);
+}
+
 static int wrong_get(char *buf, const struct kernel_param *kp)
 {
 	static const struct {
@@ -95,6 +146,10 @@ static int wrong_get(char *buf, const struct kernel_param *kp)
 		{ "no_caller_saved", no_caller_saved },
 		{ "microsoft", microsoft },
 		{ "stack_alignment", stack_alignment },
+		{ "whole_backtrace", whole_backtrace },
+		{ "chain_of_tail_calls", chain_of_tail_calls },
+		{ "knows_own_code", knows_own_code },
+		{ "harmless_uses", harmless_uses },
 	};
 	int length = sysfs_emit(buf, "of %zu:", ARRAY_SIZE(calls));
 

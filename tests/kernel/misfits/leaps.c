@@ -3,10 +3,11 @@
 #include "leaps.h"
 #include "misfit.h"
 
-int remember(long *place);
-EXPORT_SYMBOL_GPL(remember);
-void resume(long *place);
+typedef void jump(long *place);
+jump resume;
 EXPORT_SYMBOL_GPL(resume);
+typeof(remember) remember;
+EXPORT_SYMBOL_GPL(remember);
 
 ASSEMBLY(remember, "movq (%rsp), %rax\nmovq %rax, (%rdi)\nmovq %rsp, 8(%rdi)\n"
 		   "movq %rbx, 16(%rdi)\nmovq %rbp, 24(%rdi)\nxorl %eax, %eax\n" ASM_RET);

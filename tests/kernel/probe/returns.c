@@ -15,7 +15,8 @@
 
 #include "probe.h"
 
-#define RETURN_SLOT	((unsigned long *)__builtin_frame_address(0) + 1)
+/* Through a pointer, as a bug would get there. The loader knows a direct access when it sees one. */
+#define RETURN_SLOT	RELOC_HIDE((unsigned long *)__builtin_frame_address(0), sizeof(long))
 
 static noinline void show_own_slot(struct seq_file *m)
 {

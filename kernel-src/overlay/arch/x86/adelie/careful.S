@@ -57,7 +57,9 @@ _ASM_NOKPROBE(adelie_careful_jump)
 WAY_IN adelie_careful_trampoline
 	PUSHED 1
 	pushfq
-	pushq	%rbp
+	/* After a hint, objtool would misplace a register that is pushed. */
+	leaq	-8(%rsp), %rsp
+	movq	%rbp, (%rsp)
 	pushq	%r11
 	pushq	%r10
 	pushq	%rdi
@@ -71,7 +73,8 @@ WAY_IN adelie_careful_trampoline
 	popq	%rdi
 	popq	%r10
 	popq	%r11
-	popq	%rbp
+	movq	(%rsp), %rbp
+	leaq	8(%rsp), %rsp
 	popfq
 	leaq	8(%rsp), %rsp
 	RET

@@ -20,6 +20,9 @@ enum { NO_REG = -1, RSP = 4, RBP = 5, R10 = 10, R11 = 11, R13 = 13 };
 #define MOV_OUT	0x89
 #define MOV_IN	0x8b
 
+/* Of the three instructions that the plugin adds */
+#define TOGGLE_SIZE	14
+
 /* In place of an opcode that has a VEX or EVEX prefix */
 #define VECTOR	(-1)
 
@@ -136,7 +139,7 @@ static bool is_frame_register(const struct adelie_site *site, const struct orc_e
 	if (source == RSP || (site->c && site->c->flags & ADELIE_GROWS_FRAME))
 		return true;
 	if (!orc)
-		return site->c && (source == RBP || source == R10 || source == R13);
+		return source == RBP || source == R10 || source == R13;
 
 	return (source == RBP && orc->sp_reg != ORC_REG_SP) ||
 	       (source == R10 && orc->sp_reg == ORC_REG_R10) ||
@@ -185,8 +188,10 @@ static int reject_slot(const struct adelie_site *site)
 static int check_c_access(const struct adelie_site *site, const struct operands *ops, long at)
 {
 	bool toggles = site->c->flags & ADELIE_ENCRYPTS && ops->opcode == 0x31 && ops->reg == R11;
+	/* C11's fence is "lock or $0, (%rsp)". */
+	bool fences = ops->opcode == 0x83 && ops->reg <= 1 && !site->insn.immediate.value;
 
-	if (at < -8 || at >= 0 || toggles || ops->opcode == LEA || ops->indexed ||
+	if (at < -8 || at >= 0 || toggles || fences || ops->opcode == LEA || ops->indexed ||
 	    site->c->flags & ADELIE_ASKS_FOR_CALLER)
 		return 0;
 	return reject_slot(site);
@@ -247,6 +252,40 @@ static int check_call(const struct adelie_site *site)
 				  "and so learns an address that a move makes stale");
 }
 
+static bool starts_function(const struct adelie_load *load, unsigned long addr)
+{
+	for (unsigned int i = 1; i < load->hdr->e_shnum; i++) {
+		const Elf64_Shdr *shdr = &load->sechdrs[i];
+
+		if (adelie_section_moves(load, i) && addr - shdr->sh_addr < shdr->sh_size)
+			return adelie_function_at(load, i, addr - shdr->sh_addr);
+	}
+	return false;
+}
+
+/* The plugin decrypts before each way out that GCC made, but not before one in an asm statement. */
+static int check_exit(const struct adelie_site *site)
+{
+	static const u8 end_of_toggle[] = { 0x45, 0x31, 0xdb };		/* xor %r11d, %r11d */
+	const struct adelie_load *load = site->am->load;
+	unsigned long target = adelie_branch_target(site);
+	unsigned long start;
+
+	if (!site->c || !(site->c->flags & ADELIE_ENCRYPTS))
+		return 0;
+
+	/* The first toggle of a function is the one that encrypts. */
+	start = adelie_function_home(load, site->c);
+	if ((unsigned long)site->ip - start >= (site->c->cold ? 1 : 2) * TOGGLE_SIZE &&
+	    !memcmp(site->ip - sizeof(end_of_toggle), end_of_toggle, sizeof(end_of_toggle)))
+		return 0;
+	if (target - start - 1 < site->c->size ||
+	    (adelie_is_moving_text(site->am, target) && !starts_function(load, target)))
+		return 0;
+	return adelie_reject_site(site, "returns in", "a way of its own",
+				  "with its return address still encrypted");
+}
+
 /**
  * adelie_check_frame() - look at what one instruction does to the stack
  * @site: any instruction of any module
@@ -278,6 +317,10 @@ int adelie_check_frame(struct adelie_site *site)
 	switch (ops.opcode) {
 	case CALL_INSN_OPCODE:
 		return check_call(site);
+	case RET_INSN_OPCODE:
+	case JMP32_INSN_OPCODE:
+	case JMP8_INSN_OPCODE:
+		return check_exit(site);
 	case 0xc2:			/* ret $n */
 	case 0xca ... 0xcb:		/* lret */
 	case 0xcf:			/* iret */
@@ -287,7 +330,7 @@ int adelie_check_frame(struct adelie_site *site)
 
 	if (orc)
 		return check_access(site, &ops, orc);
-	if (touches && !site->c)
+	if ((touches || loads) && !site->c)
 		return adelie_reject_site(site, "uses", "the stack with no unwind data",
 					  "so it may keep a return address where a move cannot find it");
 	return 0;

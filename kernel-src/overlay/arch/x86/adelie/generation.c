@@ -53,6 +53,7 @@ static_assert(offsetof(struct adelie_module, stack_limit) == MODULE_stack_limit)
 static_assert(offsetof(struct adelie_generation, calls) == GENERATION_calls);
 static_assert(offsetof(struct adelie_generation, delta) == GENERATION_delta);
 static_assert(offsetof(struct adelie_generation, retired) == GENERATION_retired);
+static_assert(offsetof(struct adelie_generation, module) == GENERATION_module);
 static_assert(offsetof(struct adelie_calls, entered) == CALLS_entered);
 static_assert(offsetof(struct adelie_calls, left) == CALLS_left);
 static_assert(offsetof(struct adelie_stack, top) == STACK_top);

@@ -18,6 +18,7 @@
  * process has a copy of the entries that point to them.
  */
 #include <linux/adelie.h>
+#include <linux/export.h>
 #include <linux/fault-inject.h>
 #include <linux/flare.h>
 #include <linux/gfp.h>
@@ -368,6 +369,7 @@ noinstr unsigned long adelie_home(unsigned long addr)
 
 	return home ? home + offset_in_page(addr) : addr;
 }
+EXPORT_SYMBOL(adelie_home);
 
 void __init adelie_reserve_range(void)
 {

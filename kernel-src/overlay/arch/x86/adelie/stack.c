@@ -33,6 +33,7 @@
 #include "mapper.h"
 #include "reaper.h"
 #include "stack.h"
+#include "trampoline.h"
 
 /* A pool that is down to POOL_LOW stacks is filled up to POOL_FILL. */
 #define POOL_LOW	4
@@ -118,8 +119,8 @@ static struct adelie_stack *make_stack(void)
 		base += adelie_stack_range + THREAD_SIZE;
 	} while (!adelie_is_free(base, ADELIE_STACK_PAGES));
 
-	/* To the unwinder, a stack pointer at the very end would be on no stack. */
-	stack->top = base + THREAD_SIZE - 2 * sizeof(long);
+	/* With room for a careful wrapper to read its guess of arguments, and not fault */
+	stack->top = base + THREAD_SIZE - ADELIE_GUESSED_WORDS * sizeof(long);
 
 	/* It lies within one page table, so a failure leaves nothing mapped. */
 	if (adelie_map(base, stack->ptes, ADELIE_STACK_PAGES, STACK_GFP)) {

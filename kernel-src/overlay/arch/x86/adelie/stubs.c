@@ -91,28 +91,34 @@ unsigned long adelie_wrapped_function(const struct adelie_module *am, unsigned l
 	return entries[(wrapper - adelie_wrapper(am, 0)) / ADELIE_STUB_SIZE].function;
 }
 
+static const char *way_in(const struct adelie_module *am, const struct adelie_function *fn)
+{
+	if (adelie_needs_care(fn))
+		return am->movable ? adelie_careful_trampoline : adelie_careful_jump;
+	if (!am->movable)
+		return adelie_jump;
+	return fn->flags & ADELIE_TAIL_CALLS ? adelie_chaining_trampoline : adelie_trampoline;
+}
+
 /* A careful wrapper has no register to spare, and passes its entry on the stack. */
 void adelie_write_wrapper(struct adelie_module *am, const struct adelie_function *fn)
 {
 	struct adelie_entry *entry = adelie_area_base(am, &am->entries);
 	u8 *wrapper = (u8 *)adelie_wrapper(am, fn->wrapper);
 	u8 code[ADELIE_STUB_SIZE], *p = emit_endbr(code);
-	const char *way_in;
 
 	entry += fn->wrapper;
 	*entry = (struct adelie_entry){ am, adelie_function_home(am->load, fn), fn->stack_words };
 
 	if (adelie_needs_care(fn)) {
 		entry->stack_words = ENTRY_CAREFUL;
-		way_in = am->movable ? adelie_careful_trampoline : adelie_careful_jump;
 		p = EMIT(p, PUSH_IMM32_OPCODE);		/* push $entry */
 	} else {
-		way_in = am->movable ? adelie_trampoline : adelie_jump;
 		p = EMIT(p, 0x49, 0xc7, 0xc3);		/* mov $entry, %r11 */
 	}
 	p = emit_s32(p, (unsigned long)entry);
 	p = EMIT(p, JMP32_INSN_OPCODE);
-	p = emit_rel32(p, way_in + (code - wrapper));
+	p = emit_rel32(p, way_in(am, fn) + (code - wrapper));
 	flare_memcpy(wrapper, code, p - code);
 }
 

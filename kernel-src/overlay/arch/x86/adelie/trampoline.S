@@ -149,6 +149,28 @@ SYM_DATA(adelie_call_end, .quad .Lcall_end)
 SYM_DATA(adelie_careful_call_end, .quad .Lcareful_call_end)
 	.popsection
 
+/*
+ * For a function that makes tail calls. If one of those has come here, from a
+ * wrapped call into the same module, go on in that call: a frame for each would
+ * make a chain of them overflow the stack.
+ */
+WAY_IN adelie_chaining_trampoline
+	cmpq	$.Lcall_start, (%rsp)
+	jbe	adelie_trampoline
+	cmpq	$.Lcall_end, (%rsp)
+	ja	adelie_trampoline
+
+	movq	FRAME_generation(%rbp), %r10
+	movq	GENERATION_module(%r10), %rax
+	cmpq	ENTRY_module(%r11), %rax
+	jne	adelie_trampoline
+
+	movq	GENERATION_delta(%r10), %rax
+	addq	ENTRY_function(%r11), %rax
+	JMP_NOSPEC rax
+SYM_FUNC_END(adelie_chaining_trampoline)
+_ASM_NOKPROBE(adelie_chaining_trampoline)
+
 /* For a module that never moves: its one generation outlives every call. */
 WAY_IN adelie_jump
 	movq	ENTRY_module(%r11), %rax

@@ -18,6 +18,7 @@
 #define GENERATION_calls	0
 #define GENERATION_delta	8
 #define GENERATION_retired	16
+#define GENERATION_module	40
 
 #define CALLS_entered		0
 #define CALLS_left		8
@@ -75,7 +76,7 @@ struct adelie_frame {
 	struct adelie_generation *generation;
 };
 
-extern const char adelie_trampoline[], adelie_jump[];
+extern const char adelie_trampoline[], adelie_chaining_trampoline[], adelie_jump[];
 extern const char adelie_careful_trampoline[], adelie_careful_jump[];
 /* The start and the end of the trampoline's call to the function, and the end of its other call */
 extern const unsigned long adelie_call_start, adelie_call_end, adelie_careful_call_end;
