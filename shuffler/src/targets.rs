@@ -22,7 +22,7 @@ pub struct Targets {
     pub labels: Vec<BTreeSet<usize>>,
     /// The families with a label whose address is taken
     pub with_gotos: BTreeSet<usize>,
-    /// The instructions that each table leads to, as far as the next data that the code refers to
+    /// The instructions that each switch leads to, as far as the next data that the code refers to
     pub tables: BTreeMap<u32, Vec<usize>>,
 }
 
@@ -103,9 +103,10 @@ impl Targets {
                 let room = all.range(table..).nth(1).map_or(usize::MAX, |at| (at - table) as usize);
                 for &origin in labels.iter().chain([&table]) {
                     let narrow = entries::<4>(elf, code, table, origin);
-                    targets.add_table(code, family, table, &narrow, room / 4);
+                    let own = Some(table).filter(|_| origin == table);
+                    targets.add_table(code, family, own, &narrow, room / 4);
                     let wide = entries::<8>(elf, code, table, origin);
-                    targets.add_table(code, family, table, &wide, room / 8);
+                    targets.add_table(code, family, own, &wide, room / 8);
                 }
             }
             if !labels.is_empty() {
@@ -115,12 +116,21 @@ impl Targets {
         targets
     }
 
-    fn add_table(&mut self, code: &Code, family: usize, table: u32, cases: &[u32], likely: usize) {
+    fn add_table(
+        &mut self,
+        code: &Code,
+        family: usize,
+        table: Option<u32>,
+        cases: &[u32],
+        likely: usize,
+    ) {
         self.computed.extend(cases);
         let found = cases.iter().take(likely).filter_map(|&case| code.find(case));
         for (_, case) in found.filter(|&(_, case)| code.family_at(case) == family) {
             self.labels[family].insert(case);
-            self.tables.entry(table).or_default().push(case);
+            if let Some(table) = table {
+                self.tables.entry(table).or_default().push(case);
+            }
         }
     }
 

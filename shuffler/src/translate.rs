@@ -131,10 +131,7 @@ impl<'a> Pass<'a> {
         let described = match self.role {
             Role::Entry => Some(OUTERMOST),
             // Once it is popped, the return address may be anywhere.
-            _ => self.of.frames[index].map(|frame| match frame {
-                Frame { base: Base::Sp, offset: ..8, .. } => Frame::default(),
-                _ => frame,
-            }),
+            _ => self.of.frames[index].map(|f| if f.is_popped() { Frame::default() } else { f }),
         };
         // The unwind data of clone() pauses at its system call, where the last row still holds.
         self.frame = described.unwrap_or(self.frame);

@@ -52,6 +52,11 @@ impl Frame {
     pub fn is_empty(self) -> bool {
         (self.base, self.offset) == (AT_ENTRY.base, AT_ENTRY.offset)
     }
+
+    /// Not even the return address is.
+    pub fn is_popped(self) -> bool {
+        self.base == Base::Sp && self.offset < AT_ENTRY.offset
+    }
 }
 
 #[derive(Default)]
@@ -161,7 +166,12 @@ impl Unwind {
                 landing_pads(elf, &function, narrow(table)?, &mut unwind.landing_pads)?;
             }
             let mut rows = function.rows(section, bases, &mut context)?;
-            while let Some(row) = rows.next_row()? {
+            loop {
+                let row = match rows.next_row() {
+                    // GCC writes this for a retpoline in a realigned frame. The rest has no data.
+                    Ok(None) | Err(gimli::Error::CfiInstructionInInvalidContext) => break,
+                    row => row?.expect("it is not the end"),
+                };
                 let (start, end) = (narrow(row.start_address())?, narrow(row.end_address())?);
                 if start < end {
                     unwind.rows.insert(start, (end, reduce(section, row).unwrap_or_default()));

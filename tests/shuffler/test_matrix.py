@@ -89,10 +89,15 @@ CLASHES = [
     ("--icf", "gold", "-mcmodel=large"),
     # GCC's unwind data is wrong after such a thunk.
     (".cc", "thunk-inline"),
+    (".cc", "-static-pie", "-fbasic-block-sections"),
+    ("medley.c", "-enable-ipra", "-pg"),
+    ("medley.c", "gold", "-mcmodel=large", "-mspeculative"),
     ("exits.cc", "gold", "--gc-sections"),
     # The profiler's timer interrupts their sleeps.
     ("signals.c", "-pg"),
     ("waits.c", "-pg"),
+    # With wrong unwind data and a frame that cannot be followed, shuffling is held up.
+    ("medley.c", "thunk-inline", "-fstack-check"),
     # These are refused, as tested below.
     ("-fno-asynchronous", "-fstack-clash"),
     ("-fno-asynchronous", "-fstack-check"),
@@ -273,7 +278,7 @@ def test_lua(run, tmp_path, unpacked, build):
     (tmp_path / "lua5.4-deb-multiarch.h").write_text('#define DEB_HOST_MULTIARCH ""\n')
     sources = sorted(path for path in unpacked("lua").glob("src/*.c") if path.stem != "luac")
     program = compile_in(tmp_path, build, sources, "-I.", "-DLUA_USE_POSIX", "-lm")
-    assert_as_native(run, tmp_path, program, INPUTS / "rounds.lua", 1)
+    assert_as_native(run, tmp_path, program, SOURCES / "medley.lua")
 
 
 @pytest.mark.slow

@@ -33,6 +33,14 @@ fn sp_change(decoded: &Decoded) -> Option<i32> {
     }
 }
 
+/// For an Atom, Clang does so with lea.
+fn copies_sp(instruction: &Instruction) -> bool {
+    match instruction.mnemonic() {
+        Mnemonic::Mov => instruction.op1_register() == Register::RSP,
+        mnemonic => mnemonic == Mnemonic::Lea && is_at_sp(instruction, 0),
+    }
+}
+
 /// Where the stack pointer moves and the unwind data stays the same, the data is out of date.
 fn correct(code: &Code, described: &[Option<Frame>]) -> Vec<Option<Frame>> {
     let (mut frames, mut seen) = (described.to_vec(), vec![false; described.len()]);
@@ -105,7 +113,7 @@ impl State {
             (instruction.memory_base(), instruction.memory_displacement64() as i32);
         let operands = (instruction.op0_register(), instruction.op1_register());
         let realigned = Some(match (was, instruction.mnemonic(), operands) {
-            (In(end), Mnemonic::Mov, (RBP, RSP)) => Framed(end, 0),
+            (In(end), _, (RBP, _)) if copies_sp(instruction) => Framed(end, 0),
             (In(end), Mnemonic::Lea, (RSP, _)) if base == end => {
                 return Some(Self { sp: distance.checked_neg(), ..Self::AT_ENTRY });
             }
@@ -169,7 +177,12 @@ impl State {
             (Mnemonic::Mov, (RBP, _)) if slot(self.below(instruction)) == Some(self.saved_bp) => {
                 restored(sp)
             }
-            (Mnemonic::Mov, (RBP, RSP)) if is_saved => Self { bp: self.sp, ..self },
+            // At any other time, it only points to a variable.
+            (Mnemonic::Mov | Mnemonic::Lea, (RBP, _))
+                if copies_sp(instruction) && slot(self.sp) == Some(self.saved_bp) =>
+            {
+                Self { bp: self.sp, ..self }
+            }
             (Mnemonic::Mov, (RSP, RBP)) => Self { sp: self.bp, ..self },
             (Mnemonic::Lea, (RSP, _)) => Self { sp: self.below(instruction), ..self },
             _ if writes(instruction, RBP) => Self { sp, bp: None, ..self },
@@ -193,14 +206,14 @@ fn infer(
     // A part that nothing is seen to lead to can only be called through a pointer.
     parts.reverse();
     let mut sure: Vec<_> = entries.into_iter().map(|at| (at, State::AT_ENTRY)).collect();
-    // In falling order of trust
-    let [mut cases, mut returns, mut labels] = [(); 3].map(|()| VecDeque::new());
+    // In falling order of trust. A jump from an empty frame may be a tail call.
+    let mut guesses = [(); 5].map(|()| VecDeque::new());
+    let [cases, returns, leaf_cases, labels, leaf_labels] = [0, 1, 2, 3, 4];
     let mut seen = BTreeMap::new();
 
     loop {
         let is_sure = !sure.is_empty();
-        let next = sure.pop().or_else(|| cases.pop_front()).or_else(|| returns.pop_front());
-        let next = next.or_else(|| labels.pop_front());
+        let next = sure.pop().or_else(|| guesses.iter_mut().find_map(VecDeque::pop_front));
         let Some((at, state)) = next.or_else(|| Some((parts.pop()?, State::AT_ENTRY))) else {
             found.extend(seen);
             return Some(());
@@ -220,16 +233,19 @@ fn infer(
             (frame.base != Base::Unknown).then_some(())?;
         } else if code.jumps_indirectly(at)
             && !(decoded.idiom.is_some() && code.starts_function(at))
+            && !frame.is_popped()
         {
-            cases.extend(targets.likely_cases(code, at).iter().map(|&case| (case, state)));
-            if labels.is_empty() {
-                labels.extend(targets.labels[family].iter().map(|&label| (label, state)));
+            let (cases, labels) =
+                if frame.is_empty() { (leaf_cases, leaf_labels) } else { (cases, labels) };
+            guesses[cases].extend(targets.likely_cases(code, at).iter().map(|&case| (case, state)));
+            if guesses[labels].is_empty() {
+                guesses[labels].extend(targets.labels[family].iter().map(|&label| (label, state)));
             }
         }
         let after = state.after(decoded)?;
         for next in code.successors(at) {
             match code.is_doubtful(at, next) {
-                true => returns.push_back((next, after)),
+                true => guesses[returns].push_back((next, after)),
                 false => sure.push((next, after)),
             }
         }

@@ -366,7 +366,7 @@ END stack_switched
 	.text
 untyped:
 	pushq	%rbp
-	movq	%rsp, %rbp
+	leaq	(%rsp), %rbp
 	andq	$-64, %rsp
 	call	idle
 	leave
