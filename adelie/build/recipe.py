@@ -21,6 +21,7 @@ class Flavour:
     patched: bool
     """With Adelie's patches and overlay."""
     movable: bool = True
+    """MOVABLE_MODULES chooses what can move. Otherwise its fragments do."""
     companion: str = ""
     """The defence whose patches and overlay it has instead."""
     serves: bool = True
@@ -31,7 +32,7 @@ KERNELS = {
     "vanilla": Flavour(("base", "vanilla"), patched=False),
     "kaslr": Flavour(("base", "kaslr"), patched=True),
     "pic": Flavour(("base", "kaslr", "pic"), patched=True, movable=False),
-    "kaslr-debug": Flavour(("base", "kaslr", "debug"), patched=True),
+    "kaslr-debug": Flavour(("base", "kaslr", "debug"), patched=True, movable=False),
     "fgkaslr": Flavour(("base", "fgkaslr"), patched=False, companion="fgkaslr"),
     "fgkaslr-small": Flavour(
         ("fgkaslr", "small"), patched=False, companion="fgkaslr", serves=False

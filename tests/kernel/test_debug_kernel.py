@@ -2,6 +2,7 @@
 """kaslr-debug: lockdep, full preemption, IBT, KUnit, and the tracers that patch text."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -64,6 +65,21 @@ def test_other_conventions_work_while_moving(server):
     server.sh("insmod conventions.ko")
     with server.moving(names="conventions"):
         assert server.sh("cat /sys/module/conventions/parameters/wrong") == "of 8:"
+
+
+def test_the_kernels_own_assembly_moves_and_passes_its_self_tests(server):
+    files = server.sh("find /lib/modules/*/kernel/arch/x86/crypto -name '*.ko'").split()
+    names = {Path(file).stem.replace("-", "_") for file in files}
+    server.sh(f"dmesg -C; modprobe -a {' '.join(names)}", 900)
+    log = server.sh("dmesg -t")
+    # Its jump table holds addresses inside a function.
+    assert re.findall(r"adelie: (\w+) runs at its home address", log) == ["crc32c_intel"], log
+    assert set(re.findall(r"selftest +: (\w+)", server.sh("cat /proc/crypto"))) == {"passed"}
+
+    names.remove("crc32c_intel")
+    assert len(names) > 20
+    with server.moving(20, ",".join(names)):
+        eventually(lambda: server.randmod("moves", "aesni_intel") > 0)
 
 
 def test_confidentiality_lockdown_hides_the_base(server):
