@@ -14,21 +14,26 @@ import typer
 from adelie.build import build_all, export_module
 from adelie.build.box import build_box
 from adelie.build.kernel import build_kernel
-from adelie.build.monitor import build_monitor
-from adelie.build.package import build_packages
 from adelie.build.recipe import read_recipe
-from adelie.build.series import export_series
 from adelie.configfile import load_settings
+from adelie.core.errors import AdelieError, GuestError
+from adelie.core.paths import typed_path
+from adelie.core.progress import note
+from adelie.defences.adelie.package import build_packages
+from adelie.defences.adelie.series import export_series
+from adelie.defences.monitor.build import build_monitor
+from adelie.defences.shuffler.launch import (
+    DEFAULT_PERIOD_MS,
+    MAX_PERIOD_MS,
+    Shuffling,
+    run_shuffled,
+)
+from adelie.defences.split.twins.command import linked_files, run_twins
 from adelie.doctor import run_doctor
-from adelie.errors import AdelieError, GuestError
-from adelie.paths import typed_path
-from adelie.progress import note
 from adelie.settings import Settings
-from adelie.shuffle import DEFAULT_PERIOD_MS, MAX_PERIOD_MS, Shuffling, run_shuffled
 from adelie.testbed.loader import Method
 from adelie.testbed.remote.vagrant import describe_pair
 from adelie.testbed.session import Session, run_command, run_shell
-from adelie.twins.command import linked_files, run_twins
 
 EXIT_ERROR = 1
 EXIT_EXPOSED = 3
@@ -202,7 +207,7 @@ def plot(
     ] = None,
 ) -> None:
     """Draw the figures and the report of a stored run (by default the latest)."""
-    from adelie.plot import run_plot
+    from adelie.report.plot import run_plot
 
     # config.py is code, and the working folder may be somebody else's results.
     run_plot(Settings(), results, out)
@@ -239,7 +244,7 @@ def gadgets(
     ] = False,
 ) -> None:
     """Count and classify the gadgets in modules, kernels and folders of modules."""
-    from adelie.gadgets.command import run_gadgets
+    from adelie.defences.adelie.gadgets.command import run_gadgets
 
     run_gadgets(paths, as_json, cross_check)
 
@@ -252,7 +257,7 @@ def torture(
     append: Append = None,
 ) -> None:
     """Put every kind of load on drivers that move each millisecond, and check the result."""
-    from adelie.torture import run_torture
+    from adelie.defences.adelie.torture import run_torture
 
     run_torture(_settings(context), kernel, minutes, append or [])
 
@@ -270,7 +275,7 @@ def audit(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Boot with flare=on, walk the page tables from outside, and say what they give away."""
-    from adelie.audit.command import run_audit
+    from adelie.defences.flare.audit.command import run_audit
 
     hidden = run_audit(_settings(context), kernel, append or [], qemu or [], boots, stops, as_json)
     raise typer.Exit(0 if hidden else EXIT_EXPOSED)
@@ -335,7 +340,7 @@ def survey(
     every: Annotated[bool, typer.Option("--all", help="Every module, not a sample.")] = False,
 ) -> None:
     """Build a distribution's modules as movable, load and move each, and list the failures."""
-    from adelie.survey import run_survey
+    from adelie.defences.adelie.survey import run_survey
 
     unharmed = run_survey(_settings(context), kconfig, None if every else sample, seed)
     raise typer.Exit(0 if unharmed else EXIT_GUEST)

@@ -11,8 +11,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from adelie.errors import AdelieError
-from adelie.paths import data_root
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_root
 from adelie.settings import Settings, closest
 
 MAX_BYTES = 1 << 20

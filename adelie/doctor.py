@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from adelie import cache, process
 from adelie.build import disk_needed
 from adelie.build.initramfs import is_static
 from adelie.build.source import find_source
-from adelie.errors import AdelieError
-from adelie.paths import cache_dir, data_dir
+from adelie.core import cache, process
+from adelie.core.errors import AdelieError
+from adelie.core.paths import cache_dir, data_dir
 from adelie.settings import Settings
 from adelie.testbed import accelerator
 

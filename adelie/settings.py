@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from adelie.paths import data_dir, typed_path
+from adelie.core.paths import data_dir, typed_path
 
 MAX_CPUS = 64  # CONFIG_NR_CPUS in kernel-src/configs/base.config
 

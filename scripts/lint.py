@@ -7,11 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from adelie import cache, process
 from adelie.build.crate import cargo, open_crate
 from adelie.build.source import find_source
 from adelie.configfile import load_settings
-from adelie.errors import AdelieError
+from adelie.core import cache, process
+from adelie.core.errors import AdelieError
 
 LICENCE = "SPDX-License-Identifier: GPL-2.0-only"
 

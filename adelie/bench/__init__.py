@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from adelie import cache, progress
 from adelie.bench.runner import Runner
 from adelie.build import disk_needed
-from adelie.errors import AdelieError
+from adelie.core import cache, progress
+from adelie.core.errors import AdelieError
 from adelie.experiments.definition import load_plan
 from adelie.results import store
 from adelie.results.schema import FORMAT, Plan, Run, Size

@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from adelie import process, progress
 from adelie.bench.mitigations import THUNKS_OFF, check_no_weaker, thunk_mitigations, thunks_needed
 from adelie.bench.schedule import Session
-from adelie.errors import AdelieError
+from adelie.core import process, progress
+from adelie.core.errors import AdelieError
 from adelie.experiments.variants import VANILLA
 from adelie.results.schema import Boot
 from adelie.testbed import Testbed

@@ -3,7 +3,7 @@
 
 from collections.abc import Mapping
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 
 THUNKS_OFF = "spec_rstack_overflow=off retbleed=off"
 

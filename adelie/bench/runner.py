@@ -9,19 +9,19 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from adelie import cache, progress
 from adelie.bench.boots import boot_for, describe_host
 from adelie.bench.schedule import Batch, Session, schedule
 from adelie.build.recipe import KERNELS
-from adelie.errors import CommandError, GuestError
+from adelie.core import cache, progress
+from adelie.core.errors import CommandError, GuestError
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
 from adelie.experiments.meter import Meter, Reading, build_meter
-from adelie.experiments.randmod import moving
 from adelie.experiments.variants import VANILLA
 from adelie.results import store
 from adelie.results.schema import Breakdown, Point, Run, Sample
 from adelie.testbed import Testbed
+from adelie.testbed.moving import moving
 
 # Rough costs under emulation, for the estimate alone.
 _BOOT_SECONDS = 6.0

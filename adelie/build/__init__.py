@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from adelie import cache, output, process
 from adelie.build.image import IMAGE_BYTES, build_image
 from adelie.build.kernel import Kernel, build_kernel
 from adelie.build.module import ModuleSource, check_variables, compile_module
 from adelie.build.recipe import read_recipe
 from adelie.build.source import UNPACKED_BYTES, source_home
 from adelie.build.workspace import OBJECT_TREE_BYTES
-from adelie.paths import cache_dir
+from adelie.core import cache, output, process
+from adelie.core.paths import cache_dir
 from adelie.settings import Settings
 
 

@@ -8,15 +8,15 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from adelie import cache, process, progress
 from adelie.build import build_all, disk, files, grub
 from adelie.build.files import File
 from adelie.build.image import build_archive, image_key
 from adelie.build.initramfs import build_initramfs
 from adelie.build.keys import installation_keys
 from adelie.build.recipe import read_recipe
-from adelie.errors import AdelieError
-from adelie.paths import cache_dir, data_dir
+from adelie.core import cache, process, progress
+from adelie.core.errors import AdelieError
+from adelie.core.paths import cache_dir, data_dir
 from adelie.settings import Settings
 
 

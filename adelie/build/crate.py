@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from adelie import cache, process
 from adelie.build import files
 from adelie.build.files import File
-from adelie.paths import cache_dir, data_dir
+from adelie.core import cache, process
+from adelie.core.paths import cache_dir, data_dir
 
 
 def crate_sources(name: str) -> dict[str, File]:

@@ -5,8 +5,8 @@ import os
 import struct
 from pathlib import Path
 
-from adelie import cache, process
-from adelie.errors import AdelieError
+from adelie.core import cache, process
+from adelie.core.errors import AdelieError
 
 SIZE = "8G"  # As the guest sees it. The file is sparse.
 GRUB_FOLDER = Path("/usr/lib/grub/i386-pc")

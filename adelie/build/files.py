@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from adelie import cache
-from adelie.errors import AdelieError
+from adelie.core import cache
+from adelie.core.errors import AdelieError
 
 MAX_FILES = 20_000
 MAX_BYTES = 256 << 20

@@ -7,10 +7,10 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from adelie import cache, process, progress
 from adelie.build import disk
 from adelie.build.files import File
-from adelie.paths import data_dir
+from adelie.core import cache, process, progress
+from adelie.core.paths import data_dir
 
 SUITE = "bookworm"
 IMAGE_BYTES = 2 * cache.GIB

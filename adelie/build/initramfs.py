@@ -4,12 +4,12 @@
 import shutil
 from pathlib import Path
 
-from adelie import cache, process
 from adelie.build import files
 from adelie.build.files import File
 from adelie.build.kernel import Kernel
-from adelie.errors import AdelieError
-from adelie.paths import data_dir
+from adelie.core import cache, process
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_dir
 
 # Uncompressed: under emulation, unpacking would cost more than the copying that it saves.
 _ARCHIVE = 'find . -print0 | sort -z | cpio --create --null --quiet -H newc -R 0:0 -O "$1"'

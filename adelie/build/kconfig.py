@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 
 _OPTION = re.compile(r"(CONFIG_\w+)=(\S.*)|# (CONFIG_\w+) is not set", re.ASCII)
 

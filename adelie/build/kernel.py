@@ -5,14 +5,14 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from adelie import cache, process
 from adelie.build import kconfig
 from adelie.build.recipe import Recipe
 from adelie.build.source import version_of
 from adelie.build.workspace import open_workspace
-from adelie.errors import AdelieError
+from adelie.core import cache, process
+from adelie.core.errors import AdelieError
+from adelie.defences.split.twins.command import linked_files, require_confined
 from adelie.settings import closest
-from adelie.twins.command import linked_files, require_confined
 
 _LAYOUT = "2"  # Of a finished kernel's folder
 _PRODUCTS = ("arch/x86/boot/bzImage", "vmlinux", "System.map")

@@ -4,8 +4,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from adelie import cache, process
 from adelie.build.files import File
+from adelie.core import cache, process
 
 HOST_ALIAS = "adelie-lts"
 

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from adelie import cache, progress
 from adelie.build import files
 from adelie.build.kernel import Kernel
 from adelie.build.workspace import open_workspace
-from adelie.errors import AdelieError
-from adelie.twins.command import require_confined
+from adelie.core import cache, progress
+from adelie.core.errors import AdelieError
+from adelie.defences.split.twins.command import require_confined
 
 _PRODUCTS = ("*.ko", "*.mod", "*.mod.[co]", ".module-common.o", "modules.order")
 _SYMBOLS = "Module.symvers"

@@ -12,9 +12,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from adelie import cache, process
 from adelie.build.files import File, snapshot
-from adelie.errors import AdelieError
+from adelie.core import cache, process
+from adelie.core.errors import AdelieError
 
 _FILE_HEADER = re.compile(
     rb"^(?:(?:---|\+\+\+) [^/\s]+/([^\t\r\n]+)"

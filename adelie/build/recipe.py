@@ -6,12 +6,12 @@ from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 
-from adelie import cache, process
 from adelie.build import files, kconfig
 from adelie.build.files import File
 from adelie.build.source import Source, find_source
-from adelie.errors import AdelieError
-from adelie.paths import data_dir
+from adelie.core import cache, process
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_dir
 from adelie.settings import Settings, closest
 
 

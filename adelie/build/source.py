@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from adelie import cache, process, progress
-from adelie.errors import AdelieError
-from adelie.paths import cache_dir
+from adelie.core import cache, process, progress
+from adelie.core.errors import AdelieError
+from adelie.core.paths import cache_dir
 
 SERIES = "6.12"
 DEBIAN_TARBALL = Path(f"/usr/src/linux-source-{SERIES}.tar.xz")

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from adelie import cache, process, progress
 from adelie.build import files, kconfig
 from adelie.build.patches import named_files, sync_tree
 from adelie.build.recipe import PLUGIN_FOLDER, Recipe
-from adelie.errors import AdelieError
+from adelie.core import cache, process, progress
+from adelie.core.errors import AdelieError
 
 OBJECT_TREE_BYTES = cache.GIB // 2
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from adelie.paths import data_dir
+from adelie.core.paths import data_dir
 from adelie.results.schema import Breakdown, Clock, Plan, Point, Variant
 from adelie.testbed import Testbed
 

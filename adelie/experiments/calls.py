@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
+from adelie.core.paths import data_dir
 from adelie.experiments.programs import clock_argument, compile_static, read_costs
-from adelie.paths import data_dir
 from adelie.results.schema import Clock
 from adelie.testbed import Guest
 

@@ -8,9 +8,9 @@ choice: `{ quick = …, full = …, setting = "…" }`.
 import tomllib
 from typing import Any
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_dir
 from adelie.experiments.variants import expand
-from adelie.paths import data_dir
 from adelie.results.schema import KNOWN_FIELDS_ONLY, Plan, Size
 from adelie.settings import Settings
 

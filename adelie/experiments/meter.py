@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from adelie.core.paths import data_dir
 from adelie.experiments.base import SampleError
 from adelie.experiments.programs import compile_static, parse_counters
-from adelie.paths import data_dir
 from adelie.testbed import Guest
 
 _MOVES = "moves."

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.experiments.base import SampleError, Started
 from adelie.results.schema import Clock
 from adelie.testbed import Guest

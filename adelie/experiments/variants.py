@@ -3,10 +3,10 @@
 
 from collections.abc import Sequence
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.experiments import boot_variants
-from adelie.experiments.randmod import MAX_PERIOD_MS
 from adelie.results.schema import Variant
+from adelie.testbed.moving import MAX_PERIOD_MS
 
 VANILLA = Variant(name="vanilla", label="Vanilla", kernel="vanilla")
 PIC = Variant(name="pic", label="PIC", kernel="pic", far=True, baseline=VANILLA.name)

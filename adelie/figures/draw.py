@@ -8,11 +8,15 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from adelie.figures import boots, breakdowns, cover, shuffler, split
+from adelie.core.paths import data_dir
+from adelie.defences.flare import figures as cover
+from adelie.defences.monitor import figures as boots
+from adelie.defences.shuffler import figures as shuffler
+from adelie.defences.split import figures as split
+from adelie.figures import breakdowns
 from adelie.figures.costs import overheads
 from adelie.figures.layout import build_figure
 from adelie.figures.summary import Summary
-from adelie.paths import data_dir
 from adelie.results.schema import Run
 
 _SEVERAL = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from adelie.figures.summary import Cell, Summary
 from adelie.results.schema import Run
-from adelie.statistics import Estimate
+from adelie.results.statistics import Estimate
 
 Row = dict[str, object]
 

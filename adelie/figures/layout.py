@@ -18,7 +18,7 @@ from matplotlib.ticker import LogLocator
 from adelie.figures import wording
 from adelie.figures.summary import Cell, Summary
 from adelie.results.schema import SATURATED_BELOW, Metric, Plan, Point, Run, Variant
-from adelie.statistics import CONFIDENCE
+from adelie.results.statistics import CONFIDENCE
 
 _HATCH = "////"
 _GROUP_WIDTH = 0.82

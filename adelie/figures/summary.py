@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from adelie import statistics
+from adelie.results import statistics
 from adelie.results.schema import Breakdown, Plan, Point, Run, Sample, SampleKey, Series, Variant
-from adelie.statistics import PAIRED, Estimate, Pairs
+from adelie.results.statistics import PAIRED, Estimate, Pairs
 
 
 @dataclass(frozen=True)

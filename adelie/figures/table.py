@@ -3,12 +3,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from adelie.core.progress import printable
 from adelie.figures import wording
 from adelie.figures.breakdowns import category_rows
 from adelie.figures.summary import Cell, Summary, family_size
-from adelie.progress import printable
 from adelie.results.schema import SATURATED_BELOW, Metric, Run, Target
-from adelie.statistics import CONFIDENCE, Estimate
+from adelie.results.statistics import CONFIDENCE, Estimate
 
 _FAILURES_SHOWN = 20
 _WIDTH = 132

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from adelie.results.schema import Axis, Clock, Plan, Point, Run, Series, Value
-from adelie.statistics import Estimate
+from adelie.results.statistics import Estimate
 
 _ACCELERATORS = {
     "tcg": ("emulated", "emulated (QEMU TCG), not hardware timings"),

@@ -7,8 +7,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from adelie.errors import AdelieError
-from adelie.paths import data_dir
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_dir
 from adelie.results.schema import Clock, Name, Point
 
 

@@ -4,15 +4,15 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
+from adelie.core.progress import printable
 from adelie.figures import wording
 from adelie.figures.summary import Cell, Summary, summarize
-from adelie.progress import printable
 from adelie.report.claims import read_claims
 from adelie.report.verdicts import Verdict, find
 from adelie.results import store
 from adelie.results.schema import Metric, Run
-from adelie.statistics import CONFIDENCE, UNPAIRED
+from adelie.results.statistics import CONFIDENCE, UNPAIRED
 
 
 def _describe(letter: str, folder: Path, run: Run) -> Iterator[str]:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from adelie import statistics
 from adelie.figures import wording
 from adelie.figures.summary import Cell, Summary
 from adelie.report.claims import Claim, Margin
+from adelie.results import statistics
 from adelie.results.schema import Metric, Run
-from adelie.statistics import Estimate
+from adelie.results.statistics import Estimate
 
 
 class Verdict(StrEnum):

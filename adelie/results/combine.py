@@ -4,7 +4,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.results import store
 from adelie.results.schema import Boot, Clock, Plan, Run, Sample
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from adelie import output
-from adelie.errors import AdelieError
+from adelie.core import output
+from adelie.core.errors import AdelieError
 from adelie.results.schema import FORMAT, Run
 
 RESULTS_DIR = Path("results")

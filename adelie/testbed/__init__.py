@@ -3,7 +3,7 @@
 
 from contextlib import AbstractContextManager
 
-from adelie import progress
+from adelie.core import progress
 from adelie.settings import Settings
 from adelie.testbed.interface import WORK_DIR, CommandResult, Guest, Nic, Provenance, Testbed
 from adelie.testbed.qemu import QemuTestbed

@@ -6,9 +6,9 @@ import platform
 from dataclasses import replace
 from pathlib import Path
 
-from adelie import cache, process, progress
-from adelie.errors import AdelieError, GuestError
-from adelie.paths import cache_dir
+from adelie.core import cache, process, progress
+from adelie.core.errors import AdelieError, GuestError
+from adelie.core.paths import cache_dir
 from adelie.testbed.agent_guest import BOOT_SECONDS
 from adelie.testbed.guest import QemuGuest
 from adelie.testbed.machine import QEMU, Machine

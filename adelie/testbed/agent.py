@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.testbed.interface import Sink
 from adelie.testbed.protocol import MAX_PAYLOAD, Decoder, Frame, Kind, ProtocolError
 

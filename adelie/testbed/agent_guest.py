@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
-from adelie import cache
-from adelie.errors import AdelieError, CommandError, GuestError
+from adelie.core import cache
+from adelie.core.errors import AdelieError, CommandError, GuestError
 from adelie.testbed import console
 from adelie.testbed.agent import HANG_SECONDS, Agent, Job, LostError
 from adelie.testbed.interface import WORK_DIR, Command, Guest, Sink

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 
 MARKER = "adelie-testbed: checkpoint"
 """We log this, and wait for it on the console, to know that all before it has arrived."""

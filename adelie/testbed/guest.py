@@ -7,13 +7,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
 
-from adelie import cache, process
-from adelie.errors import AdelieError, GuestError
+from adelie.core import cache, process
+from adelie.core.errors import AdelieError, GuestError
 from adelie.testbed.agent import Agent, LostError
 from adelie.testbed.agent_guest import AgentGuest
 from adelie.testbed.interface import FrozenMemory
 from adelie.testbed.machine import MAX_COMMAND_LINE, Machine
-from adelie.testbed.monitor import Monitor
+from adelie.testbed.qmp import Monitor
 
 _NMI_SECONDS = 5
 _INJECT_NMI = b'{"execute": "qmp_capabilities"}\n{"execute": "inject-nmi"}\n'

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from adelie.build.kernel import Kernel
-from adelie.errors import CommandError
+from adelie.core.errors import CommandError
 from adelie.testbed.loader import Method
 
 Nic = Literal["e1000e", "e1000"]

@@ -14,9 +14,9 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator
 
 from adelie.build.kernel import Kernel
-from adelie.build.monitor import PROGRAM, build_monitor, build_shuffle_table
 from adelie.build.recipe import KERNELS
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
+from adelie.defences.monitor.build import PROGRAM, build_monitor, build_shuffle_table
 
 _Address = Annotated[int, BeforeValidator(lambda text: int(text, 16))]
 

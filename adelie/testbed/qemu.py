@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from adelie import progress
 from adelie.build import build_all
 from adelie.build.image import build_image
 from adelie.build.initramfs import build_initramfs
 from adelie.build.kernel import Kernel
 from adelie.build.module import ModuleSource, build_module
 from adelie.build.recipe import KERNELS
-from adelie.errors import AdelieError, GuestError
+from adelie.core import progress
+from adelie.core.errors import AdelieError, GuestError
 from adelie.settings import MAX_CPUS, Settings
 from adelie.testbed import accelerator, console
 from adelie.testbed.guest import QemuGuest

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from adelie.errors import AdelieError, GuestError
-from adelie.progress import note
+from adelie.core.errors import AdelieError, GuestError
+from adelie.core.progress import note
 from adelie.settings import Settings
 from adelie.testbed import console
 from adelie.testbed.agent_guest import check_copyable

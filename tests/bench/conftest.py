@@ -192,4 +192,4 @@ def run_bench(bed, latest):
 
 @pytest.fixture
 def no_drawing(monkeypatch):
-    monkeypatch.setattr("adelie.plot.draw", lambda run, summaries, out: [])
+    monkeypatch.setattr("adelie.report.plot.draw", lambda run, summaries, out: [])

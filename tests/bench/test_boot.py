@@ -6,13 +6,13 @@ import pytest
 from adelie.bench import new_run
 from adelie.bench.runner import Runner
 from adelie.bench.schedule import schedule
+from adelie.defences.monitor.experiments.boot import split_phases
+from adelie.defences.monitor.microvm import MicroBoot
 from adelie.experiments.base import SampleError
-from adelie.experiments.boot import split_phases
-from adelie.plot import run_plot
+from adelie.report.plot import run_plot
 from adelie.results.schema import PHASES
 from adelie.settings import Settings
 from adelie.testbed.loader import Method
-from adelie.testbed.microvm import MicroBoot
 
 PANIC = "[    0.41] Kernel panic - not syncing: No working init found."
 

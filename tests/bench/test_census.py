@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from adelie.build.sample import SampleModules
-from adelie.experiments import gadgets
+from adelie.defences.adelie.experiments import gadgets
+from adelie.defences.adelie.gadgets.census import Census, Count, CrossCheck
+from adelie.defences.adelie.gadgets.definitions import Category
+from adelie.defences.adelie.sample import SampleModules
 from adelie.figures.summary import summarize
-from adelie.gadgets.census import Census, Count, CrossCheck
-from adelie.gadgets.definitions import Category
-from adelie.plot import run_plot
 from adelie.report.claims import read_claims
+from adelie.report.plot import run_plot
 from adelie.report.verdicts import find
 from adelie.settings import Settings
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.figures import wording
 from adelie.results import store
 from adelie.results.combine import combine, run_combine

@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from adelie.bench import new_run
-from adelie.errors import AdelieError, CommandError
+from adelie.core.errors import AdelieError, CommandError
+from adelie.core.paths import data_root
+from adelie.defences.adelie.fillers import filler_names
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
-from adelie.experiments.fillers import filler_names
-from adelie.experiments.randmod import OPT_IN, moving, read_stats
-from adelie.paths import data_root
 from adelie.results import store
+from adelie.testbed.moving import OPT_IN, moving, read_stats
 
 pytestmark = pytest.mark.vm
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_dir
 from adelie.figures.layout import build_figure
 from adelie.figures.summary import summarize
 from adelie.figures.table import describe, describe_series
-from adelie.paths import data_dir
-from adelie.plot import run_plot
+from adelie.report.plot import run_plot
 from adelie.results import store
 from adelie.settings import Settings
 

@@ -9,7 +9,7 @@ import pytest
 
 from adelie.bench import new_run
 from adelie.bench.runner import Runner
-from adelie.build.replay import pack_build
+from adelie.defences.adelie.replay import pack_build
 from adelie.settings import known_tests
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]

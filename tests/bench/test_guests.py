@@ -14,12 +14,12 @@ from adelie.bench import new_run
 from adelie.bench.boots import boot_for
 from adelie.bench.mitigations import thunk_mitigations
 from adelie.bench.schedule import Session
-from adelie.errors import CommandError
+from adelie.core.errors import CommandError
 from adelie.experiments import create_experiment
-from adelie.experiments.randmod import moving
 from adelie.experiments.variants import AT_REST, VANILLA
 from adelie.results import store
 from adelie.testbed import open_testbed
+from adelie.testbed.moving import moving
 
 pytestmark = pytest.mark.vm
 

@@ -7,7 +7,7 @@ from adelie.bench import new_run
 from adelie.bench.boots import boot_for
 from adelie.bench.mitigations import THUNKS_OFF
 from adelie.bench.schedule import schedule
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.settings import Settings
 
 SAFE_RET = {"spec_rstack_overflow": "Mitigation: Safe RET"}

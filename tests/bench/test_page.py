@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from adelie.plot import run_plot
 from adelie.report.claims import read_claims
+from adelie.report.plot import run_plot
 from adelie.results import store
 from adelie.settings import Settings
 

@@ -9,10 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adelie.experiments import dd, exposure, kernbench, modsize, nginx, scale, sysbench
+from adelie.defences.adelie.experiments import dd, exposure, kernbench, modsize, scale
+from adelie.defences.adelie.experiments.ioctl import parse_instructions, parse_throughput
+from adelie.defences.shuffler import nginx
+from adelie.experiments import sysbench
 from adelie.experiments.ab import Report, parse_report
 from adelie.experiments.base import SampleError
-from adelie.experiments.ioctl import parse_instructions, parse_throughput
 from adelie.experiments.meter import Reading, build_meter, parse_reading
 from adelie.experiments.programs import parse_rate
 

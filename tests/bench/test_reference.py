@@ -5,8 +5,8 @@ import csv
 
 import pytest
 
-from adelie.paths import data_dir
-from adelie.plot import run_plot
+from adelie.core.paths import data_dir
+from adelie.report.plot import run_plot
 from adelie.results import store
 from adelie.settings import Settings
 

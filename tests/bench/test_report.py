@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from adelie.bench import new_run
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_dir
 from adelie.figures.summary import summarize
-from adelie.paths import data_dir
-from adelie.plot import run_plot
 from adelie.report.claims import read_claims
 from adelie.report.compare import run_compare
 from adelie.report.controls import controls
+from adelie.report.plot import run_plot
 from adelie.report.verdicts import Verdict, find
 from adelie.results import store
 from adelie.settings import Settings, known_tests

@@ -14,9 +14,9 @@ from adelie.bench import new_run
 from adelie.bench.boots import boot_for
 from adelie.bench.mitigations import THUNKS_OFF, thunk_mitigations
 from adelie.bench.schedule import schedule
-from adelie.errors import AdelieError, GuestError
+from adelie.core.errors import AdelieError, GuestError
+from adelie.core.paths import data_dir
 from adelie.experiments.definition import load_plan
-from adelie.paths import data_dir
 from adelie.settings import Settings
 
 DATA = Path(__file__).parent / "data"

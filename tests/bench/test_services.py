@@ -4,9 +4,10 @@
 import pytest
 
 from adelie.bench import new_run
-from adelie.experiments import apache, create_experiment
-from adelie.experiments.split import _STOP_APACHE
-from adelie.paths import data_dir
+from adelie.core.paths import data_dir
+from adelie.defences.adelie.experiments import apache
+from adelie.defences.split.experiments.split import _STOP_APACHE
+from adelie.experiments import create_experiment
 
 pytestmark = pytest.mark.vm
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ttest_ind
 
-from adelie.statistics import (
+from adelie.results.statistics import (
     mean,
     paired_difference,
     paired_ratio,

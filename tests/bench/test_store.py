@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from adelie.bench import new_run
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.results import store
 from adelie.settings import Settings
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from adelie import paths
 from adelie.build.kernel import build_kernel
 from adelie.build.recipe import read_recipe
 from adelie.build.source import source_home
+from adelie.core import paths
 from adelie.settings import Settings
 
 

@@ -6,9 +6,9 @@ import tarfile
 
 import pytest
 
-from adelie import process
 from adelie.build import image
 from adelie.build.files import File
+from adelie.core import process
 
 PROXY = 'Acquire::http::Proxy::mirror.invalid "http://builder:s3cr3t-proxy@127.0.0.1:9/";'
 

@@ -15,7 +15,7 @@ from adelie.build.kernel import build_kernel, build_modules_alone
 from adelie.build.module import ModuleSource
 from adelie.build.recipe import Compiler, read_recipe
 from adelie.build.workspace import CompileError
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.settings import Settings
 
 EVERYTHING = ["drivers/nic.c", "init/main.c", "init/version.c"]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from adelie import process
+from adelie.core import process
 
 pytestmark = pytest.mark.vm
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from adelie.build import kconfig
 from adelie.build.image import debian_sources
 from adelie.build.patches import named_files
-from adelie.build.replay import Compilation, parse_record
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
+from adelie.defences.adelie.replay import Compilation, parse_record
 
 names = st.sampled_from(["CONFIG_A", "CONFIG_A_B", "CONFIG_64BIT", "CONFIG_MT76x0U"])
 values = st.sampled_from(["y", "m", "n", "64", "0x1000", '""', '"a b = #c"'])

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from adelie import process
 from adelie.build.initramfs import pack
+from adelie.core import process
+from adelie.defences.monitor.microvm import run_microvm
 from adelie.testbed.loader import Loader
-from adelie.testbed.microvm import run_microvm
 
 WITNESS = Path(__file__).with_name("witness")
 INIT = """#!/busybox sh

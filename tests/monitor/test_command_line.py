@@ -3,7 +3,7 @@
 
 import pytest
 
-from adelie.testbed import microvm
+from adelie.defences.monitor import microvm
 from adelie.testbed.loader import Loader, Method
 
 pytestmark = pytest.mark.vm

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from adelie.experiments.randmod import OPT_IN
+from adelie.testbed.moving import OPT_IN
 
 WITNESS = "insmod witness.ko && dmesg"
 MOVE = """modprobe randmod module_names=e1000e,nvme rand_period=5

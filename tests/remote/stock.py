@@ -7,14 +7,14 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from adelie import cache, process
 from adelie.build import disk
 from adelie.build.files import File
 from adelie.build.image import bootstrap
+from adelie.core import cache, process
 from adelie.testbed.machine import QEMU
 from adelie.testbed.remote.ssh import Login
 
-from ..kernel.server import eventually
+from ..adelie.server import eventually
 
 PACKAGES = """dkms gcc grub-pc initramfs-tools iproute2 libc6-dev libelf1 linux-image-amd64 make
     openssh-server sudo systemd-sysv udev zstd"""

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from adelie.paths import data_dir
+from adelie.core.paths import data_dir
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from adelie.configfile import load_settings
-from adelie.errors import GuestError
+from adelie.core.errors import GuestError
 from adelie.results import store
 from adelie.testbed import open_testbed
 

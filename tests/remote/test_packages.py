@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from adelie.paths import data_dir
+from adelie.core.paths import data_dir
 
-from ..kernel.server import eventually
+from ..adelie.server import eventually
 from . import stock
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]

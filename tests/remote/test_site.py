@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adelie.build import grub
-from adelie.errors import AdelieError
-from adelie.paths import data_dir
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_dir
 from adelie.testbed.remote.site import Interface, admit_client, parse_site
 from adelie.testbed.remote.ssh import Login
 from adelie.testbed.remote.vagrant import parse_logins

@@ -11,14 +11,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from adelie import process
 from adelie.build import box
-from adelie.paths import data_root
+from adelie.core import process
+from adelie.core.paths import data_root
 from adelie.results import store
 from adelie.testbed.remote.ssh import Login
 
+from ..adelie.server import eventually
 from ..bench.test_experiments import FIGURES
-from ..kernel.server import eventually
 from . import stock
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from adelie.experiments.native import command_for
-from adelie.shuffle import Shuffling
+from adelie.defences.shuffler.launch import Shuffling
+from adelie.defences.shuffler.native import command_for
 
 PROGRAMS = Path(__file__).with_name("programs")
 LINKING = {"static": ["-static-pie", "-Wl,-q"], "dynamic": ["-static-libstdc++"]}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from adelie.shuffle import EXIT_REFUSED
+from adelie.defences.shuffler.launch import EXIT_REFUSED
 
 pytestmark = pytest.mark.shuffled
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from adelie.shuffle import EXIT_REFUSED, Shuffling
+from adelie.defences.shuffler.launch import EXIT_REFUSED, Shuffling
 
 pytestmark = pytest.mark.shuffled
 

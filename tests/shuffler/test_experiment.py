@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from adelie.bench import new_run
 from adelie.bench.runner import Runner
+from adelie.defences.shuffler.experiments.shuffler import Shuffler, Work
+from adelie.defences.shuffler.launch import Shuffling
+from adelie.defences.shuffler.native import TURN_SECONDS, parse_stats, run_in_turns
+from adelie.defences.shuffler.nginx import parse_load
 from adelie.experiments.base import SampleError
-from adelie.experiments.native import TURN_SECONDS, parse_stats, run_in_turns
-from adelie.experiments.nginx import parse_load
-from adelie.experiments.shuffler import Shuffler, Work
-from adelie.plot import run_plot
-from adelie.shuffle import Shuffling
+from adelie.report.plot import run_plot
 
 DATA = Path(__file__).parents[1] / "bench/data"
 STATS, LOAD = ((DATA / name).read_text() for name in ("shuffle-stats.txt", "wrk.txt"))

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from adelie.shuffle import EXIT_REFUSED
+from adelie.defences.shuffler.launch import EXIT_REFUSED
 
 pytestmark = pytest.mark.shuffled
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from adelie.build.userland import PACKAGES, build_program
-from adelie.experiments.native import parse_stats
-from adelie.experiments.shuffler import transactions
-from adelie.paths import cache_dir, data_dir
-from adelie.shuffle import EXIT_REFUSED, Shuffling
+from adelie.core.paths import cache_dir, data_dir
+from adelie.defences.shuffler.experiments.shuffler import transactions
+from adelie.defences.shuffler.launch import EXIT_REFUSED, Shuffling
+from adelie.defences.shuffler.native import parse_stats
+from adelie.defences.shuffler.userland import PACKAGES, build_program
 
 pytestmark = pytest.mark.shuffled
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from adelie.experiments.native import command_for
-from adelie.shuffle import EXIT_REFUSED, Shuffling
+from adelie.defences.shuffler.launch import EXIT_REFUSED, Shuffling
+from adelie.defences.shuffler.native import command_for
 
 pytestmark = pytest.mark.shuffled
 

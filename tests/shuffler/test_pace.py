@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from adelie.experiments.native import command_for, parse_stats
-from adelie.shuffle import EXIT_REFUSED, Shuffling
+from adelie.defences.shuffler.launch import EXIT_REFUSED, Shuffling
+from adelie.defences.shuffler.native import command_for, parse_stats
 
 pytestmark = pytest.mark.shuffled
 

@@ -8,12 +8,16 @@ import subprocess
 
 import pytest
 
-from adelie.build.userland import build_program
-from adelie.experiments import nginx
-from adelie.experiments.native import parse_stats
-from adelie.experiments.shuffler import build_transactions, rounds_of, transactions
-from adelie.paths import data_dir
-from adelie.shuffle import Shuffling
+from adelie.core.paths import data_dir
+from adelie.defences.shuffler import nginx
+from adelie.defences.shuffler.experiments.shuffler import (
+    build_transactions,
+    rounds_of,
+    transactions,
+)
+from adelie.defences.shuffler.launch import Shuffling
+from adelie.defences.shuffler.native import parse_stats
+from adelie.defences.shuffler.userland import build_program
 
 pytestmark = pytest.mark.shuffled
 slow = pytest.mark.slow

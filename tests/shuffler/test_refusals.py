@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from adelie.shuffle import EXIT_NOT_FOUND, EXIT_REFUSED, Shuffling
+from adelie.defences.shuffler.launch import EXIT_NOT_FOUND, EXIT_REFUSED, Shuffling
 
 pytestmark = pytest.mark.shuffled
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from adelie import process
 from adelie.build.initramfs import pack
+from adelie.core import process
+from adelie.defences.monitor.microvm import run_microvm
 from adelie.experiments.programs import compile_static
 from adelie.testbed.loader import Loader, Method
-from adelie.testbed.microvm import run_microvm
 from adelie.testbed.qemu import QemuTestbed
 
 HERE = Path(__file__).parent

@@ -6,8 +6,8 @@ from itertools import groupby
 
 import pytest
 
-from adelie.twins.code import PREFIX, header_target
-from adelie.twins.image import load_image
+from adelie.defences.split.twins.code import PREFIX, header_target
+from adelie.defences.split.twins.image import load_image
 
 pytestmark = pytest.mark.vm
 

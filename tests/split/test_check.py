@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from adelie.twins import code
-from adelie.twins.check import Check
-from adelie.twins.image import Image, load_image
+from adelie.defences.split.twins import code
+from adelie.defences.split.twins.check import Check
+from adelie.defences.split.twins.image import Image, load_image
 
 pytestmark = pytest.mark.vm
 

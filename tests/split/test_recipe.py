@@ -4,7 +4,7 @@
 import pytest
 
 from adelie.build.recipe import read_recipe
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from adelie.experiments import apache
+from adelie.defences.adelie.experiments import apache
+from adelie.defences.split.experiments.split import AS_BOUND, CLOSING_SECONDS, bind, workers_bound
+from adelie.defences.split.twins import code
+from adelie.defences.split.twins.image import load_image
 from adelie.experiments.ab import run_ab
 from adelie.experiments.calls import Calls
-from adelie.experiments.split import AS_BOUND, CLOSING_SECONDS, bind, workers_bound
-from adelie.twins import code
-from adelie.twins.image import load_image
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 

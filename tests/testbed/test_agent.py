@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.testbed.agent import Agent, LostError
 from adelie.testbed.protocol import Decoder, Frame, Kind
 

@@ -8,7 +8,7 @@ import pytest
 
 from adelie.build.kernel import Kernel
 from adelie.build.recipe import KERNELS, read_series
-from adelie.errors import GuestError
+from adelie.core.errors import GuestError
 from adelie.settings import Settings
 from adelie.testbed.machine import Machine
 from adelie.testbed.qemu import QemuTestbed

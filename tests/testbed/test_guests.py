@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from adelie.errors import CommandError, GuestError
+from adelie.core.errors import CommandError, GuestError
 
 pytestmark = pytest.mark.vm
 

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from adelie import cache, process
-from adelie.errors import AdelieError
-from adelie.paths import cache_dir
+from adelie.core import cache, process
+from adelie.core.errors import AdelieError
+from adelie.core.paths import cache_dir
 
 
 def python(script):

@@ -8,10 +8,11 @@ import sys
 
 import pytest
 
-from adelie import cli, process, progress
+from adelie import cli
+from adelie.core import process, progress
+from adelie.core.errors import AdelieError
+from adelie.core.paths import cache_dir, data_root
 from adelie.doctor import run_doctor
-from adelie.errors import AdelieError
-from adelie.paths import cache_dir, data_root
 from adelie.testbed.session import as_command
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adelie.configfile import load_settings
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.settings import Settings, known_tests
 from adelie.testbed import open_testbed
 

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from adelie.build.files import File, snapshot
 from adelie.build.patches import apply_series, named_files
 from adelie.build.recipe import read_recipe
-from adelie.build.series import export_series, new_files_patch
-from adelie.errors import AdelieError
-from adelie.paths import data_root
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_root
+from adelie.defences.adelie.series import export_series, new_files_patch
 
 
 def git(folder, *arguments, **options):

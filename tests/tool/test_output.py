@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from adelie.build.series import export_series
-from adelie.errors import AdelieError
-from adelie.paths import data_root
-from adelie.plot import run_plot
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_root
+from adelie.defences.adelie.series import export_series
+from adelie.report.plot import run_plot
 from adelie.results import store
 from adelie.settings import Settings
 

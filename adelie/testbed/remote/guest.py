@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
-from adelie import cache, process
-from adelie.errors import GuestError
+from adelie.core import cache, process
+from adelie.core.errors import GuestError
 from adelie.testbed.agent import Agent, LostError
 from adelie.testbed.agent_guest import AgentGuest
 from adelie.testbed.remote.ssh import Login

@@ -7,8 +7,8 @@ from pathlib import Path
 from adelie.build.files import File
 from adelie.build.initramfs import build_program
 from adelie.build.keys import installation_keys
-from adelie.errors import AdelieError
-from adelie.paths import data_dir
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_dir
 from adelie.settings import Settings
 from adelie.testbed.provenance import READ_MITIGATIONS, parse_mitigations
 from adelie.testbed.remote.guest import SshGuest

@@ -6,10 +6,10 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from adelie import process, progress
 from adelie.build import grub
 from adelie.build.kernel import Kernel
-from adelie.errors import AdelieError, GuestError
+from adelie.core import process, progress
+from adelie.core.errors import AdelieError, GuestError
 from adelie.testbed.remote.site import Site
 from adelie.testbed.remote.ssh import Login, UnreachableError
 from adelie.testbed.remote.store import MOUNTED, Store, kernel_folder

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from pydantic import Base64Str, BaseModel, ValidationError
 
 from adelie.build import grub
-from adelie.errors import AdelieError
+from adelie.core.errors import AdelieError
 from adelie.settings import closest
 
 _GRUBENV = "/boot/grub/grubenv"

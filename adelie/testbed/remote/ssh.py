@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import IO
 
-from adelie import process, progress
 from adelie.build.keys import HOST_ALIAS, installation_keys
-from adelie.errors import AdelieError
+from adelie.core import process, progress
+from adelie.core.errors import AdelieError
 
 # ssh takes the first value that it meets, so nothing in the user's files can change these.
 _ALWAYS = "BatchMode=yes ControlPath=none RequestTTY=no ClearAllForwardings=yes ForwardAgent=no"

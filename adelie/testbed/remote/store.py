@@ -12,12 +12,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import IO
 
-from adelie import cache, progress
 from adelie.build import files, grub
 from adelie.build.files import File
 from adelie.build.image import build_archive, image_key
 from adelie.build.initramfs import build_initramfs
 from adelie.build.kernel import Kernel
+from adelie.core import cache, progress
 from adelie.testbed.remote.ssh import Login
 
 MOUNTED = "/run/store"

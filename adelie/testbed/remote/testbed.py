@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from adelie import cache
 from adelie.build.initramfs import build_program
 from adelie.build.kernel import Kernel
+from adelie.core import cache
 from adelie.settings import Settings
 from adelie.testbed.interface import Guest, Nic, Provenance, Testbed
 from adelie.testbed.loader import Method

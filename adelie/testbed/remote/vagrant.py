@@ -7,12 +7,12 @@ import subprocess
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from adelie import process, progress
 from adelie.build import box
 from adelie.build.image import image_key
 from adelie.build.keys import installation_keys
-from adelie.errors import AdelieError
-from adelie.paths import data_root
+from adelie.core import process, progress
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_root
 from adelie.settings import Settings
 from adelie.testbed import accelerator
 from adelie.testbed.qemu import CLIENT_MEMORY_MIB, QemuTestbed

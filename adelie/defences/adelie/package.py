@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Debian packages of the kernel and its headers.
+
+The kernel's own builddeb lays their files out. `make bindeb-pkg` would name the packages after the
+release, and Debian allows no capitals there, so the control files are ours.
+"""
+
+import shutil
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from adelie.build.kernel import build_kernel
+from adelie.build.recipe import Flavour, Recipe, flavoured_recipe
+from adelie.build.workspace import Workspace, open_workspace
+from adelie.core import cache, output, process, progress
+from adelie.core.paths import data_dir
+from adelie.defences.adelie import choose
+from adelie.settings import Settings
+
+_OURS = Flavour(("base", "kaslr", "package"), patched=True)
+_OWN = Flavour(("package-own",), patched=True)
+_KEY_FILES = ("MODULE_SIG_KEY", "SYSTEM_TRUSTED_KEYS", "SYSTEM_REVOCATION_KEYS")
+_BYTES_PER_MODULE = 12 << 20  # With debug information, and in each of its copies
+
+
+def package_recipe(settings: Settings, config: Path | None) -> Recipe:
+    if config is None:
+        return flavoured_recipe("package", _OURS, settings)
+    defaults = choose.read_config(config)
+    # A distribution's keys are in its own tree. Kconfig's default makes a new one, or uses none.
+    for name in (f"CONFIG_{name}" for name in _KEY_FILES):
+        if name in defaults and not defaults[name].value.startswith(('"/', '"pkcs11:')):
+            del defaults[name]
+    return replace(flavoured_recipe("package", _OWN, settings), defaults=defaults)
+
+
+def _compiler_dependency() -> str:
+    """The plugin loads into the one build of GCC that it was compiled for."""
+    cc1 = process.output("gcc", "-print-prog-name=cc1")
+    package = process.output("dpkg-query", "--search", cc1).partition(":")[0]
+    exact = process.output("dpkg-query", "--show", "-f=${Package} (= ${Version})", package or "-")
+    return ", ".join(filter(None, ["gcc", exact]))
+
+
+def _lay_out(workspace: Workspace, name: str) -> Path:
+    tree = workspace.objects / "debian" / name
+    cache.remove(tree)
+    command = f"KBUILD_RUN_COMMAND=+$(srctree)/scripts/package/builddeb {name}"
+    workspace.make("run-command", command, failure=f"Cannot lay out the files of {name}.")
+    return tree
+
+
+def _pack(tree: Path, version: str, depends: str, description: str) -> Path:
+    name = tree.name.lower().replace("_", "-")
+    control = {
+        "Package": name,
+        "Version": version,
+        "Architecture": "amd64",
+        "Maintainer": "The adelie-lts developers <adelie-lts@invalid>",
+        "Section": "kernel",
+        "Priority": "optional",
+        "Depends": depends,
+        "Description": description,
+    }
+    (tree / "DEBIAN").mkdir(exist_ok=True)
+    (tree / "DEBIAN/control").write_text("".join(f"{k}: {v}\n" for k, v in control.items()))
+    package = tree.parent / f"{name}_{version}_amd64.deb"
+    for command in (
+        ["chmod", "-R", "u+w,go=u-w", str(tree)],  # Whatever the user's umask is
+        ["dpkg-deb", "--root-owner-group", "-Zzstd", "--build", str(tree), str(package)],
+    ):
+        process.run(
+            command,
+            failure=f"Cannot make the package {name}.",
+            next_step="Fix the error above and run the command again.",
+        )
+    cache.remove(tree)
+    return package
+
+
+def build_packages(settings: Settings, config: Path | None, out: Path) -> list[Path]:
+    process.which("dpkg-deb")
+    recipe = package_recipe(settings, config)
+    out.mkdir(parents=True, exist_ok=True)
+    if not (recipe.source.home / recipe.name).exists():
+        modules = sum(option.value == "m" for option in recipe.defaults.values())
+        cache.require_space(cache.GIB + modules * _BYTES_PER_MODULE, "this configuration")
+    kernel = build_kernel(recipe)
+    # A later build has to count as an upgrade.
+    version = f"{kernel.source_version}-{datetime.now(UTC):%Y%m%d.%H%M%S}"
+    examples = data_dir("kernel-src") / "examples"
+
+    with open_workspace(recipe) as workspace, progress.task("Packing"):
+        image = _lay_out(workspace, f"linux-image-{kernel.release}")
+        shutil.copytree(examples, image / "usr/share/doc" / image.name.lower() / "examples")
+        headers = _lay_out(workspace, f"linux-headers-{kernel.release}")
+        what = f"Linux {kernel.release}, whose drivers can keep moving"
+        packages = [
+            _pack(image, version, "kmod, initramfs-tools | linux-initramfs-tool", what),
+            _pack(
+                headers,
+                version,
+                f"libc6-dev, libelf1, make, {_compiler_dependency()}",
+                f"Headers and compiler plugin for {what}",
+            ),
+        ]
+        with output.replacing(out) as drafts:
+            for package in packages:
+                shutil.move(package, drafts)
+    return [out / package.name for package in packages]

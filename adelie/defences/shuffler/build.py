@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The launcher and the runtime in shuffler/."""
+
+import shutil
+from pathlib import Path
+
+from adelie.build import files
+from adelie.build.crate import cargo, crate_sources, open_crate
+from adelie.core import cache, process, progress
+
+LAUNCHER = "adelie-shuffle"
+
+_RUNTIME_FLAGS = [
+    *("-O2", "-std=gnu11", "-Wall", "-Werror"),
+    *("-ffreestanding", "-nostdlib", "-static-pie", "-fPIE", "-Wl,-z,noexecstack,-z,separate-code"),
+    # It runs between any two of the program's instructions, and before there is a canary.
+    *("-mgeneral-regs-only", "-fno-stack-protector", "-fcf-protection=none", "-U_FORTIFY_SOURCE"),
+    # Its memcpy must not become a call to itself.
+    *("-fno-tree-loop-distribute-patterns", "-fno-strict-aliasing", "-fasynchronous-unwind-tables"),
+]
+
+
+def build_shuffler() -> Path:
+    """The launcher. It finds the runtime beside itself."""
+
+    def fill(folder: Path) -> None:
+        with open_crate("shuffler") as crate, progress.task("Building the shuffler", seconds=30):
+            cargo(crate, "build", failure="The launcher in shuffler/ does not compile.")
+            shutil.copy(crate / "target/release" / LAUNCHER, folder)
+            sources = sorted((crate / "runtime").glob("*.[cS]"))
+            process.run(
+                ["gcc", *_RUNTIME_FLAGS, "-o", folder / f"{LAUNCHER}-runtime", *sources],
+                failure="The runtime in shuffler/ does not compile.",
+                next_step="Fix the error above. It needs the headers of Linux 5.13 or later.",
+            )
+
+    key = cache.digest(files.digest(crate_sources("shuffler")), *_RUNTIME_FLAGS)
+    return cache.entry("shufflers", key, fill, keep=4) / LAUNCHER

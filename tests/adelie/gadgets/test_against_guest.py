@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What the census makes of a file, against what Ropper finds in a running guest's memory."""
+
+import io
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from adelie.build.kernel import build_kernel
+from adelie.build.recipe import read_recipe
+from adelie.defences.adelie.gadgets.code import running_code
+
+pytestmark = pytest.mark.vm
+
+# Addresses are part of the code, and the census has to make its own up.
+TOLERANCE = 0.05
+WRAPPER = re.compile(rb"\x49\xc7\xc3....\xe9....\xcc{4}", re.DOTALL)
+
+
+@pytest.fixture(scope="module", params=["vanilla", "kaslr"])
+def kernel(request, testbed, settings):
+    # With KASLR, one boot in thirty has a return in the top byte of each call to the kernel.
+    append = "nokaslr spectre_v2=retpoline,generic spec_rstack_overflow=off retbleed=off"
+    testbed.boot(request.param, append=f"{append} indirect_target_selection=off")
+    (dumper,) = testbed.build_module(Path(__file__).with_name("dumper"), request.param)
+    testbed.server.put(dumper)
+    return build_kernel(read_recipe(request.param, settings))
+
+
+@pytest.fixture
+def dump(testbed, tmp_path):
+    def run(parameters):
+        copy = "cat /sys/kernel/debug/dump >dump && rmmod dumper"
+        testbed.server.run(f"insmod dumper.ko {parameters} && {copy}", check=True)
+        testbed.server.get("dump", tmp_path / "dump")
+        testbed.check_kernel_log()
+        return (tmp_path / "dump").read_bytes()
+
+    return run
+
+
+def counted(adelie, *paths):
+    done = adelie("gadgets", "--json", *paths)
+    assert done.returncode == 0, done.stderr
+    return [row["gadgets"] for row in json.loads(done.stdout)["files"]]
+
+
+@pytest.mark.parametrize("name", ["e1000", "nvme", pytest.param("ext4", marks=pytest.mark.slow)])
+def test_a_modules_count_is_near_that_of_its_running_code(kernel, dump, adelie, ropper_count, name):
+    text = dump(f"target=$(cat /sys/module/{name}/sections/.gnu.linkonce.this_module)")
+    (path,) = kernel.folder.rglob(f"{name}.ko")
+    running, (ours,) = ropper_count(text), counted(adelie, path)
+    print(f"{kernel.recipe.name} {name}: {ours} from the file, {running} running")
+    assert ours == pytest.approx(running, rel=TOLERANCE)
+
+    with path.open("rb") as file:
+        wrappers = len(WRAPPER.findall(running_code(file).fixed))
+    assert wrappers == len(WRAPPER.findall(text))
+    assert (wrappers > 0) == (kernel.recipe.name == "kaslr")
+
+
+def test_a_module_that_cannot_move_is_known_whatever_its_release(kernel):
+    (path,) = kernel.folder.rglob("ahci.ko")
+    renamed = io.BytesIO(path.read_bytes().replace(b"-KASLR ", b"-mine0 "))
+    assert bool(running_code(renamed).fixed) == (kernel.recipe.name == "kaslr")
+
+
+@pytest.mark.slow
+def test_the_kernels_count_is_near_that_of_its_running_code(kernel, dump, adelie, ropper_count):
+    lines = (kernel.folder / "System.map").read_text().splitlines()
+    symbols = {name: address for address, _, name in map(str.split, lines)}
+    running = ropper_count(dump(f"start=0x{symbols['_stext']} end=0x{symbols['_etext']}"))
+    plain, packed = counted(adelie, kernel.folder / "vmlinux", kernel.image)
+    print(f"{kernel.recipe.name}: {plain} from the file, {running} running")
+    assert plain == packed == pytest.approx(running, rel=TOLERANCE)

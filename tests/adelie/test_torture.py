@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0-only
+import re
+from collections import defaultdict
+
+import pytest
+
+from adelie.core.errors import GuestError
+from adelie.defences.adelie.experiments.apache import DOCUMENT_ROOT
+from adelie.defences.adelie.torture import Torture, leaks, run_torture
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    ("kernel", "minutes", "flare"),
+    [
+        ("kaslr", 1, "off"),
+        pytest.param("kaslr", 0.5, "on", marks=pytest.mark.slow),
+        pytest.param("kaslr", 30, "off", marks=pytest.mark.slow),
+        pytest.param("kaslr", 10, "on", marks=pytest.mark.slow),
+        pytest.param("kaslr-debug", 10, "off", marks=pytest.mark.slow),
+        pytest.param("kaslr-debug", 2, "on", marks=pytest.mark.slow),
+    ],
+)
+def test_torture(adelie, kernel, minutes, flare):
+    done = adelie("torture", "--kernel", kernel, "--minutes", minutes, f"--append=flare={flare}")
+    assert done.returncode == 0, done.stderr
+    assert len(re.findall(r"\w+ [1-9]\d*", done.stdout.splitlines()[0])) == 10
+    assert int(re.search(r"migrated: (\d+)", done.stdout)[1]) > 0
+    assert f"Passed on {kernel}" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("after", "found"),
+    [
+        ({"retired": 9, "freed": 9, "stacks_mapped": 4, "stacks_unmapped": 4, "used": 50}, []),
+        ({"retired": 9, "freed": 7}, ["2 retired mappings are left"]),
+        ({"mappings": 1}, ["1 mappings are left"]),
+        ({"stacks_mapped": 3}, ["3 stacks are left"]),
+        ({"SUnreclaim": 5000}, ["SUnreclaim grew by 5000 kB, and 4096 are allowed"]),
+    ],
+)
+def test_the_leak_check(after, found):
+    assert leaks(defaultdict(int), defaultdict(int, after)) == found
+
+
+@pytest.mark.vm
+@pytest.mark.slow
+def test_wrong_data_fails_the_torture_and_stops_it(settings, monkeypatch):
+    set_up = Torture.set_up
+
+    def set_up_and_damage(self):
+        set_up(self)
+        self._server.run(f"dd if=/dev/zero of={DOCUMENT_ROOT}/{2 << 20} count=1 conv=notrunc")
+
+    monkeypatch.setattr(Torture, "set_up", set_up_and_damage)
+    with pytest.raises(GuestError, match=r"round 1 of e1000e?: a download has the wrong checksum"):
+        run_torture(settings, "kaslr", minutes=60)
