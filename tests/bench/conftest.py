@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 
 from adelie import bench, testbed
+from adelie.defences.adelie import fillers
+from adelie.defences.adelie.experiments import ioctl
+from adelie.experiments import busy, meter
 from adelie.results import store
 from adelie.settings import Settings
 
@@ -165,10 +168,8 @@ def bed(monkeypatch, tmp_path):
     simulated = SimulatedTestbed()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bench, "open_testbed", lambda settings: nullcontext(simulated))
-    for module in ("meter", "ioctl", "busy", "fillers"):
-        monkeypatch.setattr(
-            f"adelie.experiments.{module}.compile_static", lambda source, to: to / source.stem
-        )
+    for module in (meter, ioctl, busy, fillers):
+        monkeypatch.setattr(module, "compile_static", lambda source, to: to / source.stem)
     monkeypatch.setattr(bench, "disk_needed", lambda kernels, settings: 0)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     return simulated
