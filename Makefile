@@ -2,7 +2,7 @@
 # Paths are relative throughout, so the checkout's own may contain spaces.
 
 BIN := .venv/bin
-LINTERS := lint-types lint-kernel lint-python lint-rust lint-shell lint-licence
+LINTERS := lint-types lint-imports lint-kernel lint-python lint-rust lint-shell lint-licence
 SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
 
 .PHONY: help setup run archive check unit-tests lint test test-all $(LINTERS)
@@ -51,6 +51,9 @@ lint: setup
 lint-python:
 	$(BIN)/ruff check --quiet .
 	$(BIN)/ruff format --quiet --diff .
+
+lint-imports:
+	$(BIN)/lint-imports --no-logo --no-cache
 
 lint-types:
 	$(BIN)/mypy

@@ -6,38 +6,34 @@ import json
 import os
 import signal
 import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from adelie.build import build_all, export_module
 from adelie.build.box import build_box
-from adelie.build.kernel import build_kernel
-from adelie.build.recipe import read_recipe
-from adelie.configfile import load_settings
+from adelie.core import parts
 from adelie.core.errors import AdelieError, GuestError
-from adelie.core.paths import typed_path
 from adelie.core.progress import note
-from adelie.defences.adelie.package import build_packages
-from adelie.defences.adelie.series import export_series
-from adelie.defences.monitor.build import build_monitor
-from adelie.defences.shuffler.launch import (
-    DEFAULT_PERIOD_MS,
-    MAX_PERIOD_MS,
-    Shuffling,
-    run_shuffled,
-)
-from adelie.defences.split.twins.command import linked_files, run_twins
 from adelie.doctor import run_doctor
+from adelie.options import (
+    EXIT_ERROR,
+    EXIT_GUEST,
+    Append,
+    BootedKernel,
+    Kernel,
+    Qemu,
+    path_argument,
+    path_option,
+    settings_of,
+)
 from adelie.settings import Settings
-from adelie.testbed.loader import Method
+from adelie.testbed.loader import BZIMAGE, boot_method, boot_methods
+from adelie.testbed.qemu import BootRequest
 from adelie.testbed.remote.vagrant import describe_pair
 from adelie.testbed.session import Session, run_command, run_shell
-
-EXIT_ERROR = 1
-EXIT_EXPOSED = 3
-EXIT_GUEST = 125  # As with timeout(1) and env(1): not a status that commands use themselves.
 
 app = typer.Typer(
     help="Build, boot and measure Linux kernels whose drivers keep moving.",
@@ -49,57 +45,37 @@ app = typer.Typer(
 )
 
 
-def _path(text: str) -> Path:
-    try:
-        return typed_path(str(text))
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-_KERNEL = typer.Option("--kernel", metavar="K", help="Such as vanilla, kaslr, fgkaslr or split.")
-Kernel = Annotated[str, _KERNEL]
-BootedKernel = Annotated[str | None, _KERNEL]
+Method = StrEnum("Method", {name: name for name in boot_methods()})  # type: ignore[misc]
+_BZIMAGE = Method(BZIMAGE)
 Boot = Annotated[Method, typer.Option(help="How the kernel is loaded.")]
-Seed = Annotated[str | None, typer.Option(metavar="HEX", help="Have the monitor repeat a layout.")]
+Seed = Annotated[str | None, typer.Option(metavar="HEX", help="Have --boot repeat a layout.")]
 Cpus = Annotated[int | None, typer.Option(metavar="N", help="CPUs, instead of SERVER_CPUS.")]
 Icount = Annotated[
     bool, typer.Option("--icount", help="One emulated CPU, on which 1 ns is one instruction.")
 ]
-Append = Annotated[
-    list[str] | None, typer.Option(metavar="ARGS", help="Add to the kernel's command line.")
-]
-Copy = Annotated[
-    list[Path] | None,
-    typer.Option(parser=_path, metavar="PATH", help="Copy into the guest's working folder."),
-]
-Qemu = Annotated[list[str] | None, typer.Option(metavar="ARG", help="Pass one argument to QEMU.")]
+Copy = Annotated[list[Path] | None, path_option("PATH", "Copy into the guest's working folder.")]
 Timeout = Annotated[
     float, typer.Option(metavar="S", min=0, help="Fail after this many seconds; 0 for never.")
 ]
 Expect = Annotated[
     list[str] | None, typer.Option(metavar="REGEX", help="A kernel report that has to appear.")
 ]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the QEMU line, and boot nothing.")]
+Gdb = Annotated[bool, typer.Option("--gdb", help="Wait for a debugger, with no time limit.")]
 
 
 @app.callback()
 def options(
     context: typer.Context,
-    config: Annotated[
-        Path | None,
-        typer.Option(parser=_path, metavar="FILE", help="Read this instead of config.py."),
-    ] = None,
+    config: Annotated[Path | None, path_option("FILE", "Read this instead of config.py.")] = None,
 ) -> None:
     context.obj = config
-
-
-def _settings(context: typer.Context) -> Settings:
-    return load_settings(context.obj)
 
 
 @app.command()
 def doctor(context: typer.Context) -> None:
     """Say what this host has and lacks, each with its remedy."""
-    raise typer.Exit(0 if run_doctor(_settings(context)) else EXIT_ERROR)
+    raise typer.Exit(0 if run_doctor(settings_of(context)) else EXIT_ERROR)
 
 
 @app.command()
@@ -108,30 +84,45 @@ def build(
     kernels: Annotated[list[str] | None, typer.Argument(metavar="[KERNEL]...")] = None,
 ) -> None:
     """Build the guest image and kernels (by default vanilla and kaslr)."""
-    for name, kernel in build_all(kernels or ["vanilla", "kaslr"], _settings(context)).items():
+    for name, kernel in build_all(kernels or ["vanilla", "kaslr"], settings_of(context)).items():
         print(f"{name}\t{kernel.release}\t{kernel.folder}")
 
 
 @app.command()
 def module(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(parser=_path, metavar="DIR")],
+    folder: Annotated[Path, path_argument("DIR")],
     variables: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
     kernel: Kernel = "kaslr",
-    out: Annotated[
-        Path | None,
-        typer.Option(parser=_path, metavar="DIR", help="Put the .ko files here, not in DIR."),
-    ] = None,
+    out: Annotated[Path | None, path_option("DIR", "Put the .ko files here, not in DIR.")] = None,
 ) -> None:
-    """Build an out-of-tree kbuild folder; movable on the kaslr kernels."""
-    for path in export_module(folder, kernel, out or folder, _settings(context), variables or []):
+    """Build an out-of-tree kbuild folder with what the kernel's own modules get."""
+    for path in export_module(folder, kernel, out or folder, settings_of(context), variables or []):
         print(path)
+
+
+def _session(**given: Any) -> Session:
+    """From the options that `exec` and `shell` share."""
+    if given["dry_run"] and given["gdb"]:
+        raise typer.BadParameter("With --dry-run there is no guest for --gdb. Leave one out.")
+    boot = BootRequest(
+        kernel=given["kernel"] or boot_method(given["boot"]).usual_kernel,
+        cpus=given["cpus"],
+        icount=given["icount"],
+        append=" ".join(given["append"] or []),
+        qemu_arguments=given["qemu"] or [],
+        method=given["boot"],
+        seed=given["seed"],
+        debugged=given["gdb"],
+    )
+    timeout = None if given["gdb"] else given["timeout"] or None
+    return Session(boot, given["copy"] or [], timeout, given["expect"] or [], given["dry_run"])
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
 def exec_(
     context: typer.Context,
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...")] = None,
     kernel: BootedKernel = None,
     cpus: Cpus = None,
     icount: Icount = False,
@@ -140,15 +131,16 @@ def exec_(
     qemu: Qemu = None,
     timeout: Timeout = 600,
     expect: Expect = None,
-    boot: Boot = Method.BZIMAGE,
+    boot: Boot = _BZIMAGE,
     seed: Seed = None,
+    dry_run: DryRun = False,
+    gdb: Gdb = False,
 ) -> None:
     """Boot the server, run a command in it, and fail if its kernel complains."""
-    lists = append or [], copy or [], qemu or []
-    session = Session(
-        kernel or boot.usual_kernel, cpus, icount, *lists, timeout or None, expect or [], boot, seed
-    )
-    raise typer.Exit(run_command(_settings(context), session, command))
+    if not command and not dry_run:
+        raise typer.BadParameter("Name a command, as in `adelie exec -- uname -r`.")
+    session = _session(**context.params)
+    raise typer.Exit(run_command(settings_of(context), session, command or []))
 
 
 @app.command()
@@ -162,22 +154,14 @@ def shell(
     qemu: Qemu = None,
     timeout: Timeout = 0,
     expect: Expect = None,
-    boot: Boot = Method.BZIMAGE,
+    boot: Boot = _BZIMAGE,
     seed: Seed = None,
+    dry_run: DryRun = False,
+    gdb: Gdb = False,
 ) -> None:
     """Boot the server, and open a shell in it."""
-    lists = append or [], copy or [], qemu or []
-    session = Session(
-        kernel or boot.usual_kernel, cpus, icount, *lists, timeout or None, expect or [], boot, seed
-    )
-    raise typer.Exit(run_shell(_settings(context), session))
-
-
-@app.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
-def monitor(arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    """Randomize a kernel of your own for QEMU, from the host."""
-    program = str(build_monitor())
-    os.execv(program, [program, *(arguments or [])])
+    session = _session(**context.params)
+    raise typer.Exit(run_shell(settings_of(context), session))
 
 
 @app.command()
@@ -196,15 +180,13 @@ def bench(
     """Run experiments (by default TESTS_TO_RUN), and store their results."""
     from adelie.bench import run_bench  # pandas and SciPy take a second to import.
 
-    run_bench(_settings(context), tests or [], full, resume, remark)
+    run_bench(settings_of(context), tests or [], full, resume, remark)
 
 
 @app.command()
 def plot(
-    results: Annotated[Path | None, typer.Argument(parser=_path, metavar="[RESULTS]")] = None,
-    out: Annotated[
-        Path | None, typer.Option(parser=_path, metavar="DIR", help="Put the figures here.")
-    ] = None,
+    results: Annotated[Path | None, path_argument("[RESULTS]")] = None,
+    out: Annotated[Path | None, path_option("DIR", "Put the figures here.")] = None,
 ) -> None:
     """Draw the figures and the report of a stored run (by default the latest)."""
     from adelie.report.plot import run_plot
@@ -215,8 +197,8 @@ def plot(
 
 @app.command()
 def compare(
-    first: Annotated[Path, typer.Argument(parser=_path, metavar="A")],
-    second: Annotated[Path, typer.Argument(parser=_path, metavar="B")],
+    first: Annotated[Path, path_argument("A")],
+    second: Annotated[Path, path_argument("B")],
 ) -> None:
     """Set two stored runs side by side."""
     from adelie.report.compare import run_compare
@@ -226,8 +208,8 @@ def compare(
 
 @app.command()
 def combine(
-    runs: Annotated[list[Path], typer.Argument(parser=_path, metavar="RUN...")],
-    out: Annotated[Path, typer.Option(parser=_path, metavar="DIR", help="Store the result here.")],
+    runs: Annotated[list[Path], path_argument("RUN...")],
+    out: Annotated[Path, path_option("DIR", "Store the result here.")],
 ) -> None:
     """Make one run of several, with each experiment from the last that has it."""
     from adelie.results.combine import run_combine
@@ -236,155 +218,22 @@ def combine(
 
 
 @app.command()
-def gadgets(
-    paths: Annotated[list[Path], typer.Argument(parser=_path, metavar="PATH...")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
-    cross_check: Annotated[
-        bool, typer.Option("--cross-check", help="Count with ROPgadget too.")
-    ] = False,
-) -> None:
-    """Count and classify the gadgets in modules, kernels and folders of modules."""
-    from adelie.defences.adelie.gadgets.command import run_gadgets
-
-    run_gadgets(paths, as_json, cross_check)
-
-
-@app.command()
-def torture(
-    context: typer.Context,
-    minutes: Annotated[float, typer.Option(metavar="N", help="How long the load lasts.")] = 10,
-    kernel: Annotated[str, typer.Option(metavar="K", help="kaslr or kaslr-debug.")] = "kaslr",
-    append: Append = None,
-) -> None:
-    """Put every kind of load on drivers that move each millisecond, and check the result."""
-    from adelie.defences.adelie.torture import run_torture
-
-    run_torture(_settings(context), kernel, minutes, append or [])
-
-
-@app.command()
-def audit(
-    context: typer.Context,
-    kernel: Kernel = "kaslr",
-    append: Append = None,
-    qemu: Qemu = None,
-    boots: Annotated[int, typer.Option(metavar="N", min=2, max=1000, help="Boots to compare.")] = 2,
-    stops: Annotated[
-        int, typer.Option(metavar="N", min=0, max=100_000, help="Random stops in each boot.")
-    ] = 20,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
-) -> None:
-    """Boot with flare=on, walk the page tables from outside, and say what they give away."""
-    from adelie.defences.flare.audit.command import run_audit
-
-    hidden = run_audit(_settings(context), kernel, append or [], qemu or [], boots, stops, as_json)
-    raise typer.Exit(0 if hidden else EXIT_EXPOSED)
-
-
-@app.command()
-def twins(
-    context: typer.Context,
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            parser=_path, metavar="[FILE]...", help="A vmlinux or modules, instead of the kernel's."
-        ),
-    ] = None,
-    kernel: Kernel = "split",
-) -> None:
-    """Check that no branch leads from Split Kernel's hardened code to its base code."""
-    files = files or linked_files(build_kernel(read_recipe(kernel, _settings(context))).folder)
-    raise typer.Exit(0 if run_twins(files) else EXIT_EXPOSED)
-
-
-@app.command(context_settings={"allow_interspersed_args": False})
-def shuffle(
-    command: Annotated[list[str], typer.Argument(metavar="-- PROGRAM [ARG]...")],
-    period: Annotated[
-        int, typer.Option(metavar="MS", min=0, max=MAX_PERIOD_MS, help="0 shuffles only once.")
-    ] = DEFAULT_PERIOD_MS,
-    stats: Annotated[
-        bool, typer.Option("--stats", help="Have each process say what shuffling cost it.")
-    ] = False,
-    backtrace: Annotated[
-        bool, typer.Option("--backtrace", help="After a crash, print addresses for addr2line.")
-    ] = False,
-    log: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Add its messages here, not to stderr.")
-    ] = None,
-    libraries: Annotated[
-        list[Path] | None,
-        typer.Option("--with", metavar="LIBRARY", exists=True, help="Let it dlopen this file."),
-    ] = None,
-    unencrypted: Annotated[
-        bool, typer.Option("--unencrypted", help="Leave return addresses plain, to compare.")
-    ] = False,
-    check: Annotated[
-        bool, typer.Option("--check", help="Analyse and list its files, and run nothing.")
-    ] = False,
-) -> None:
-    """Run a program on this host while its functions keep moving."""
-    shuffling = Shuffling(period, stats, backtrace, libraries or [], unencrypted, log)
-    run_shuffled(shuffling, command, check)
-
-
-@app.command()
-def survey(
-    context: typer.Context,
-    kconfig: Annotated[
-        Path | None,
-        typer.Option(parser=_path, metavar="FILE", help="A kernel's .config, instead of Debian's."),
-    ] = None,
-    sample: Annotated[int, typer.Option(metavar="N", min=0, help="Modules to draw.")] = 510,
-    seed: Annotated[int, typer.Option(metavar="S", help="Draw another sample.")] = 1,
-    every: Annotated[bool, typer.Option("--all", help="Every module, not a sample.")] = False,
-) -> None:
-    """Build a distribution's modules as movable, load and move each, and list the failures."""
-    from adelie.defences.adelie.survey import run_survey
-
-    unharmed = run_survey(_settings(context), kconfig, None if every else sample, seed)
-    raise typer.Exit(0 if unharmed else EXIT_GUEST)
-
-
-@app.command()
-def package(
-    context: typer.Context,
-    kconfig: Annotated[
-        Path | None,
-        typer.Option(parser=_path, metavar="FILE", help="Your own .config, instead of ours."),
-    ] = None,
-    out: Annotated[
-        Path, typer.Option(parser=_path, metavar="DIR", help="Put the packages here.")
-    ] = Path("dist"),
-) -> None:
-    """Build Debian packages of the Adelie kernel and its headers."""
-    for path in build_packages(_settings(context), kconfig, out):
-        print(path)
-
-
-@app.command()
-def export(
-    out: Annotated[
-        Path, typer.Option(parser=_path, metavar="FILE", help="Write this file.")
-    ] = Path("adelie.mbox"),
-) -> None:
-    """Write the kernel changes as one series for `git am`."""
-    print(export_series(out))
-
-
-@app.command()
 def box(
     context: typer.Context,
     provider: Annotated[str, typer.Argument(metavar="PROVIDER", help="libvirt or virtualbox.")],
 ) -> None:
     """Build the Vagrant box. `vagrant up` does this by itself."""
-    print(build_box(provider, _settings(context)))
+    print(build_box(provider, settings_of(context)))
 
 
 @app.command(hidden=True)
 def describe_machines(context: typer.Context, starting: bool = False) -> None:
     """What the Vagrantfile needs of config.py, as JSON."""
-    print(json.dumps(describe_pair(_settings(context), starting)))
+    print(json.dumps(describe_pair(settings_of(context), starting)))
+
+
+for part in parts.modules("commands"):
+    app.add_typer(part.app)
 
 
 def _explain(error: OSError) -> AdelieError:

@@ -2,7 +2,6 @@
 """Read config.py, and explain its mistakes by line."""
 
 import ast
-import codecs
 import reprlib
 import traceback
 import types
@@ -13,24 +12,13 @@ from pydantic import ValidationError
 
 from adelie.core.errors import AdelieError
 from adelie.core.paths import data_root
+from adelie.core.text import decode
 from adelie.settings import Settings, closest
 
 MAX_BYTES = 1 << 20
 
 _NAMES = [name.upper() for name in Settings.model_fields]
 _SEE_DOCS = "Correct that line. docs/configuration.md describes every name."
-
-
-def _decode(raw: bytes) -> str:
-    """Editors on Windows save UTF-8 with a mark, UTF-16 with or without, or their code page."""
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    if b"\0" in raw[:2]:
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
 
 
 def _read(path: Path) -> str:
@@ -46,7 +34,7 @@ def _read(path: Path) -> str:
             f"{path} is larger than {MAX_BYTES >> 20} MiB, so it is not a configuration.",
             "Check the path given to --config.",
         )
-    return _decode(raw)
+    return decode(raw)
 
 
 def _execute(path: Path) -> tuple[ast.Module, dict[str, Any]]:

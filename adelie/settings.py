@@ -4,6 +4,7 @@
 import difflib
 import re
 import shlex
+import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,7 +17,6 @@ MAX_CPUS = 64  # CONFIG_NR_CPUS in kernel-src/configs/base.config
 
 _MAX_RANGE = 1000
 _SERVER_MIB_PER_CPU = 512
-_ON_REQUEST = {"SHUFFLER", "SPLIT"}  # They would double a first run's time, builds and all.
 
 
 def known_tests() -> list[str]:
@@ -25,8 +25,19 @@ def known_tests() -> list[str]:
     return sorted(folder.name.upper() for folder in folders if folder.is_dir())
 
 
+def definition_file(test: str) -> Path:
+    return data_dir("benchmark") / test.lower() / "experiment.toml"
+
+
+def _on_request(test: str) -> bool:
+    try:
+        return bool(tomllib.loads(definition_file(test).read_text("utf-8-sig")).get("on_request"))
+    except (OSError, ValueError):
+        return False  # Planning it says what is wrong. Other commands need not fail.
+
+
 def _default_tests() -> list[str]:
-    return [name for name in known_tests() if name not in _ON_REQUEST]
+    return [name for name in known_tests() if not _on_request(name)]
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
@@ -115,7 +126,6 @@ def _blank_is_unset(value: object) -> object:
     return value.strip() or None if isinstance(value, str) else value
 
 
-BackEnd = Literal["auto", "qemu", "vagrant", "hosts"]
 Login = Annotated[Annotated[str, AfterValidator(_login)] | None, BeforeValidator(_blank_is_unset)]
 Count = Annotated[int, Field(gt=0)]
 Counts = Annotated[

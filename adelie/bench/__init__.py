@@ -14,6 +14,7 @@ from adelie.build import disk_needed
 from adelie.core import cache, progress
 from adelie.core.errors import AdelieError
 from adelie.experiments.definition import load_plan
+from adelie.figures.layouts import layout_of
 from adelie.results import store
 from adelie.results.schema import FORMAT, Plan, Run, Size
 from adelie.settings import Settings, closest, known_tests
@@ -35,7 +36,10 @@ def _test_names(tests: Sequence[str]) -> list[str]:
 
 
 def _plans(settings: Settings, tests: Sequence[str], size: Size) -> list[Plan]:
-    return [load_plan(name, settings, size) for name in sorted(set(_test_names(tests)))]
+    plans = [load_plan(name, settings, size) for name in sorted(set(_test_names(tests)))]
+    for plan in plans:
+        layout_of(plan)  # A misspelt one is better found before the run than after it.
+    return plans
 
 
 def new_run(settings: Settings, tests: Sequence[str], full: bool | None) -> Run:

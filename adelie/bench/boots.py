@@ -9,11 +9,13 @@ from adelie.bench.mitigations import THUNKS_OFF, check_no_weaker, thunk_mitigati
 from adelie.bench.schedule import Session
 from adelie.core import process, progress
 from adelie.core.errors import AdelieError
-from adelie.experiments.variants import VANILLA
 from adelie.results.schema import Boot
 from adelie.testbed import Testbed
 from adelie.testbed.accelerator import cpu_model
-from adelie.testbed.loader import Method
+from adelie.testbed.loader import BZIMAGE
+
+PLAIN_KERNEL = "vanilla"
+"""Every run boots this first, to learn of the CPU's mitigations."""
 
 # Counting makes delay loops slow to emulate, and they are most of a boot. These shorten the
 # drivers' delays a hundredfold, and skip the calibration of the APIC timer.
@@ -34,7 +36,7 @@ def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
     options = [session.append, _SHORT_DELAYS if icount else "", THUNKS_OFF if thunks_off else ""]
     append = " ".join(filter(None, options))
     if session.method:
-        testbed.boot_by(Method(session.method), session.kernel, icount=icount, append=append)
+        testbed.boot_by(session.method, session.kernel, icount=icount, append=append)
     else:
         testbed.boot(session.kernel, icount=icount, append=append, client=session.client)
     found = testbed.provenance()
@@ -63,8 +65,8 @@ def _start_first(
     testbed: Testbed, session: Session, own: Mapping[str, str] | None, far: bool
 ) -> Boot:
     """Learn from the vanilla kernel whether this CPU's mitigations would keep modules still."""
-    method = session.method and Method.BZIMAGE.value
-    probe = Session(session.clock, VANILLA.kernel, VANILLA.append, session.batches, method)
+    method = session.method and BZIMAGE
+    probe = Session(session.clock, PLAIN_KERNEL, "", session.batches, method)
     found = _start(testbed, probe, thunks_off=False)
     thunks = thunk_mitigations(found.mitigations)
     if own is not None:

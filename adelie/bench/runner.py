@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from adelie.bench.boots import boot_for, describe_host
+from adelie.bench.boots import PLAIN_KERNEL, boot_for, describe_host
 from adelie.bench.schedule import Batch, Session, schedule
 from adelie.build.recipe import KERNELS
 from adelie.core import cache, progress
@@ -17,7 +17,6 @@ from adelie.core.errors import CommandError, GuestError
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
 from adelie.experiments.meter import Meter, Reading, build_meter
-from adelie.experiments.variants import VANILLA
 from adelie.results import store
 from adelie.results.schema import Breakdown, Point, Run, Sample
 from adelie.testbed import Testbed
@@ -55,7 +54,7 @@ class Runner:
             if plan.name in lacking
         }
         self._boots = [session.kernel for session in self._sessions if session.clock != "host"]
-        self.kernels = list(dict.fromkeys([VANILLA.kernel, *self._boots])) if self._boots else []
+        self.kernels = list(dict.fromkeys([PLAIN_KERNEL, *self._boots])) if self._boots else []
 
     def disk_bytes(self) -> int:
         """Beyond the kernels and the image."""

@@ -9,10 +9,9 @@ import tomllib
 from typing import Any
 
 from adelie.core.errors import AdelieError
-from adelie.core.paths import data_dir
-from adelie.experiments.variants import expand
-from adelie.results.schema import KNOWN_FIELDS_ONLY, Plan, Size
-from adelie.settings import Settings
+from adelie.experiments.variants import expand, shared_sets
+from adelie.results.schema import Plan, Size
+from adelie.settings import Settings, definition_file
 
 _CHOICE_KEYS = {"quick", "full", "setting"}
 
@@ -29,14 +28,16 @@ def _choose(value: Any, settings: Settings, size: Size) -> Any:
 
 
 def load_plan(name: str, settings: Settings, size: Size) -> Plan:
-    path = data_dir("benchmark") / name.lower() / "experiment.toml"
+    path = definition_file(name)
     try:
-        fields = _choose(tomllib.loads(path.read_text(encoding="utf-8")), settings, size)
+        fields = _choose(tomllib.loads(path.read_text(encoding="utf-8-sig")), settings, size)
         fields["axes"] = [{"name": key, **axis} for key, axis in fields.get("axes", {}).items()]
+        fields.pop("on_request", None)
+        sets = _choose(shared_sets(), settings, size) | fields.pop("variants", {})
         for series in fields["series"]:
-            series["variants"] = expand(series["variants"], settings.periods_ms)
-        return Plan.model_validate({"name": name, **fields}, context=KNOWN_FIELDS_ONLY)
-    except (OSError, ValueError, KeyError, AttributeError) as error:
+            series["variants"] = expand(series["variants"], sets)
+        return Plan.model_validate({"name": name, **fields})
+    except (OSError, ValueError, LookupError, AttributeError, TypeError) as error:
         raise AdelieError(
             f"The definition {path} cannot be used.",
             "Correct it: docs/experiments.md describes the fields.",

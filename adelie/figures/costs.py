@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from adelie.figures import wording
-from adelie.figures.breakdowns import captioned_figure, horizontal
-from adelie.figures.layout import palette
+from adelie.figures.panels import captioned_figure, horizontal, label_after, palette
 from adelie.figures.summary import Summary
 from adelie.results.schema import Metric, Run
 
@@ -28,9 +27,7 @@ def _bars(panel: Axes, run: Run, summary: Summary, axis_label: str, shown: Shown
             high = min(high, value + _LONGEST_ARM)
             panel.barh(y, value, height, color=colour, ec="black", lw=0.4, label=label * (row == 0))
             panel.errorbar(value, y, xerr=[[value - low], [high - value]], color="black", lw=0.8)
-            panel.annotate(
-                f"{value:+.1f}", (max(high, 0), y), (3, 0), textcoords="offset points", va="center"
-            )
+            label_after(panel, f"{value:+.1f}", max(high, 0), y)
     if cells:
         horizontal(panel, [metric.label for metric in metrics])
     timed = "Throughput" if all(metric.unit.endswith("/s") for metric in metrics) else "Time"

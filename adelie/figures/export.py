@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The results as tidy CSV: one value to a row."""
 
-import csv
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+
+import pandas as pd
 
 from adelie.figures.summary import Cell, Summary
 from adelie.results.schema import Run
@@ -12,7 +13,7 @@ from adelie.results.statistics import Estimate
 
 Row = dict[str, object]
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA = r"\A(?=[ \n]*[=+@\t\r-])"
 
 _SAMPLE_COLUMNS = (
     "repeat metric unit value seconds period_ms moves achieved_period_ms saturated "
@@ -24,18 +25,10 @@ _SUMMARY_COLUMNS = (
 )
 
 
-def as_text(value: object) -> object:
-    """Keep a spreadsheet from reading a string as a formula."""
-    if isinstance(value, str) and value.lstrip(" \n").startswith(_FORMULA_STARTS):
-        return "'" + value
-    return value
-
-
 def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> Path:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, columns)
-        writer.writeheader()
-        writer.writerows({name: as_text(value) for name, value in row.items()} for row in rows)
+    frame = pd.DataFrame(list(rows), columns=list(columns), dtype=object)
+    # An apostrophe keeps a spreadsheet from reading a string as a formula.
+    frame.replace(_FORMULA, "'", regex=True).to_csv(path, index=False, lineterminator="\r\n")
     return path
 
 

@@ -82,7 +82,7 @@ def _cell(
         variant=variant,
         repeats=len(own),
         values=values,
-        means={name: statistics.mean(repeats) for name, repeats in values.items()},
+        means={m.name: statistics.mean(values[m.name], floor=m.floor) for m in series.metrics},
         pairs=pairs,
         comparisons={
             metric.name: PAIRED[metric.compare](pairs[metric.name], family_size(plan, series))

@@ -4,6 +4,8 @@
 import math
 from collections.abc import Sequence
 
+import pandas as pd
+
 from adelie.results.schema import Axis, Clock, Plan, Point, Run, Series, Value
 from adelie.results.statistics import Estimate
 
@@ -42,11 +44,9 @@ def comparison(estimate: Estimate, compare: str) -> str:
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """A name at the left, and the other columns to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        " ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
-        for name, *rest in rows
-    ]
+    frame = pd.DataFrame(rows)
+    frame[0] = frame[0].str.ljust(frame[0].str.len().max())
+    return [line.rstrip() for line in frame.to_string(header=False, index=False).split("\n")]
 
 
 def axis_value(axis: Axis, value: Value) -> str:

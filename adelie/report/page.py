@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from adelie.figures import wording
 from adelie.figures.export import Row, write_rows
 from adelie.figures.summary import Summary
-from adelie.figures.table import describe_series
+from adelie.figures.text import describe_series
 from adelie.report.claims import read_claims
 from adelie.report.controls import controls
 from adelie.report.verdicts import Evidence, Finding, Verdict, find

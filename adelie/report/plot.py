@@ -10,7 +10,7 @@ from adelie.core.progress import task
 from adelie.figures.draw import draw
 from adelie.figures.export import write_csv
 from adelie.figures.summary import Summary, summarize
-from adelie.figures.table import describe
+from adelie.figures.text import describe
 from adelie.report.page import write_report
 from adelie.results import store
 from adelie.results.schema import Run

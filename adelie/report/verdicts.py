@@ -9,6 +9,7 @@ from adelie.figures import wording
 from adelie.figures.summary import Cell, Summary
 from adelie.report.claims import Claim, Margin
 from adelie.results import statistics
+from adelie.results.margins import Standing, judge
 from adelie.results.schema import Metric, Run
 from adelie.results.statistics import Estimate
 
@@ -22,6 +23,16 @@ class Verdict(StrEnum):
 
 
 _WORST_FIRST = [Verdict.FAILS, Verdict.INCONCLUSIVE, Verdict.HOLDS]
+_VERDICTS = {
+    Standing.WITHIN: (Verdict.HOLDS, ""),
+    Standing.OUTSIDE: (Verdict.FAILS, ""),
+    Standing.STRADDLES: (Verdict.INCONCLUSIVE, "The interval straddles the margin."),
+    Standing.NO_INTERVAL: (Verdict.INCONCLUSIVE, "One repeat gives no interval."),
+    Standing.SATURATED: (
+        Verdict.INCONCLUSIVE,
+        "The modules did not move as often as the claim has it.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -52,26 +63,13 @@ class Finding:
     """The first decides."""
 
 
-def _estimate(cell: Cell, margin: Margin, cases: int) -> Estimate | None:
+def _estimate(cell: Cell, margin: Margin, metric: Metric, cases: int) -> Estimate | None:
     if margin.of == "mean":
-        return statistics.mean(cell.values[margin.metric], cases)
+        return statistics.mean(cell.values[margin.metric], cases, metric.floor)
     pairs = cell.pairs[margin.metric]
     if not pairs or (margin.of == "ratio" and min(map(min, pairs)) <= 0):
         return None
     return statistics.PAIRED[margin.of](pairs, cases)
-
-
-def _judge(estimate: Estimate, margin: Margin, cell: Cell, exact: bool) -> tuple[Verdict, str]:
-    if estimate.interval is None and not exact:
-        return Verdict.INCONCLUSIVE, "One repeat gives no interval."
-    low, high = estimate.bounds
-    if high < margin.at_least or low > margin.at_most:
-        return Verdict.FAILS, ""
-    if low < margin.at_least or high > margin.at_most:
-        return Verdict.INCONCLUSIVE, "The interval straddles the margin."
-    if cell.saturated:
-        return Verdict.INCONCLUSIVE, "The modules did not move as often as the claim has it."
-    return Verdict.HOLDS, ""
 
 
 def _weigh(claim: Claim, margin: Margin, summary: Summary) -> Evidence | None:
@@ -84,8 +82,9 @@ def _weigh(claim: Claim, margin: Margin, summary: Summary) -> Evidence | None:
     planned = len(names) * len(points)
     found = []
     for cell in (c for c in summary.cells if c.variant.name in names and c.point in points):
-        if estimate := _estimate(cell, margin, planned):
-            verdict, reason = _judge(estimate, margin, cell, series.exact)
+        if estimate := _estimate(cell, margin, metric, planned):
+            bounds = margin.at_least, margin.at_most
+            verdict, reason = _VERDICTS[judge(estimate, *bounds, series.exact, cell.saturated > 0)]
             found.append(
                 Evidence(margin, summary, metric, cell, estimate, verdict, reason, planned)
             )

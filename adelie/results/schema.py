@@ -10,25 +10,15 @@ import math
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 FORMAT = 1
 SATURATED_BELOW = 0.8
 """The share of the nominal moves under which the randomizer counts as not keeping up."""
-CATEGORIES = "Table 2"
-"""The whole in a census's breakdown that counts modules. The others count gadgets."""
-PHASES = "Phases (ms)"
-"""The whole in a boot's breakdown."""
-SHUFFLE_PHASES = "Time (ms)"
-MEMORY = "Memory (MiB)"
-"""The wholes in SHUFFLER's breakdown are these, each after a program's name and a comma."""
-KNOWN_FIELDS_ONLY = object()
-"""A validation context for hand-written input, where an unknown field is a misspelling."""
 
 Clock = Literal["wall", "icount", "local", "native", "host"]
 """The server's time; its instructions; a guest's time in QEMU on the host; the host's own time,
 beside a server; the same with no guest at all."""
-Layout = Literal["bars", "boot", "census", "costs", "cover", "profile", "shuffler", "split"]
 Size = Literal["quick", "full"]
 Value = int | float | str
 Point = dict[str, Value]
@@ -38,14 +28,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 
 
 class Record(BaseModel):
-    # Fields that a later release added survive being loaded and saved by this one.
-    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
-
-    @model_validator(mode="after")
-    def _check_unknown_fields(self, info: ValidationInfo) -> Self:
-        if self.model_extra and info.context is KNOWN_FIELDS_ONLY:
-            raise ValueError(f"unknown field {', '.join(self.model_extra)}")
-        return self
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Variant(Record):
@@ -87,6 +70,11 @@ class Metric(Record):
     compare: Literal["ratio", "difference"]
     targets: list[Target] = []
     logarithmic: bool = False
+
+    @property
+    def floor(self) -> float:
+        """What is compared by ratio is positive."""
+        return 0.0 if self.compare == "ratio" else -math.inf
 
 
 class Axis(Record):
@@ -131,7 +119,7 @@ class Plan(Record):
     title: str
     figure: Name
     caption: str = ""
-    layout: Layout = "bars"
+    layout: Name = "bars"
     modules: list[Name] = []
     client: bool = False
     axes: list[Axis] = []

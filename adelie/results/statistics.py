@@ -26,6 +26,12 @@ class Estimate:
         """The interval, or else the value alone."""
         return self.interval or (self.value, self.value)
 
+    @property
+    def arms(self) -> list[list[float]]:
+        """The lengths of its error bar, below and above, as Matplotlib takes them."""
+        low, high = self.bounds
+        return [[self.value - low], [high - self.value]]
+
     def excludes(self, value: float) -> bool:
         return self.interval is not None and not self.interval[0] <= value <= self.interval[1]
 
@@ -34,13 +40,16 @@ def _quantile(degrees_of_freedom: float, comparisons: int) -> float:
     return float(stdtrit(degrees_of_freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons)))
 
 
-def mean(values: Sequence[float], comparisons: int = 1) -> Estimate:
-    """The mean. The intervals of `comparisons` such estimates hold jointly (Bonferroni)."""
+def mean(values: Sequence[float], comparisons: int = 1, floor: float = -math.inf) -> Estimate:
+    """The mean. The intervals of `comparisons` such estimates hold jointly (Bonferroni).
+
+    The quantity cannot be below `floor`, so an interval loses nothing by ending there.
+    """
     centre, count = fmean(values), len(values)
     if count == 1:
         return Estimate(centre, None, count)
     margin = _quantile(count - 1, comparisons) * stdev(values) / math.sqrt(count)
-    return Estimate(centre, (centre - margin, centre + margin), count)
+    return Estimate(centre, (max(centre - margin, floor), centre + margin), count)
 
 
 def paired_difference(pairs: Pairs, comparisons: int = 1) -> Estimate:

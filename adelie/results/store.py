@@ -19,6 +19,7 @@ from adelie.results.schema import FORMAT, Run
 RESULTS_DIR = Path("results")
 RUN_FILE = "run.json"
 _LOCK_FILE = ".lock"
+_UPDATE = "Update adelie-lts to the release that made the run, or a later one."
 _FOLDER_NAME = re.compile(r"(\d{8}-\d{6})(?:-(\d+))?")
 
 
@@ -41,13 +42,15 @@ def load(folder: Path) -> Run:
     if version > FORMAT:
         raise AdelieError(
             f"{path} is in format {version}, and this release reads formats up to {FORMAT}.",
-            "Update adelie-lts to the release that made the run, or a later one.",
+            _UPDATE,
         )
     try:
         return Run.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
+        if first["type"] == "extra_forbidden":
+            raise AdelieError(f"{path} has the field {where}, which is new.", _UPDATE) from error
         what = first["msg"].removeprefix("Value error, ")
         raise _damaged(path, f"{where}: {what}" if where else what) from error
 

@@ -102,7 +102,7 @@ class Agent:
     def __init__(self, channel: socket.socket, hang_seconds: float = HANG_SECONDS) -> None:
         self.lost: LostError | None = None
         self._channel = channel
-        self._hang_seconds = hang_seconds
+        self.hang_seconds = hang_seconds
         self._ready = threading.Event()
         self._jobs: dict[int, Job] = {}
         self._numbers = itertools.count(1)
@@ -168,12 +168,12 @@ class Agent:
 
     def _receive(self) -> bytes:
         # Silence is counted in waits, not by the clock, so that suspending the host is harmless.
-        interval = min(_PING_SECONDS, self._hang_seconds / 2)
+        interval = min(_PING_SECONDS, self.hang_seconds / 2)
         silence = 0.0
         while not select.select([self._channel], [], [], interval)[0]:
             if self._ready.is_set():
                 silence += interval
-                if silence >= self._hang_seconds:
+                if silence >= self.hang_seconds:
                     raise LostError(f"hung: it has not answered for {silence:g} s", hung=True)
                 self.send(Frame(Kind.PING))
         return self._channel.recv(_CHUNK)

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from adelie.core import cache
 from adelie.core.errors import AdelieError, CommandError, GuestError
 from adelie.testbed import console
-from adelie.testbed.agent import HANG_SECONDS, Agent, Job, LostError
+from adelie.testbed.agent import Agent, Job, LostError
 from adelie.testbed.interface import WORK_DIR, Command, Guest, Sink
 from adelie.testbed.protocol import Frame, Kind
 
@@ -124,7 +124,7 @@ class AgentGuest(Guest):
         """The console's lines since the last call, up to this moment or to the guest's death."""
         marker = f"{console.MARKER} {next(self._checkpoints)}."
         self.agent.send(Frame(Kind.LOG, payload=f"{marker}\n".encode()))
-        deadline = time.monotonic() + HANG_SECONDS
+        deadline = time.monotonic() + self.agent.hang_seconds
         while not self._death:
             with self._console.open("rb") as file:
                 file.seek(self._judged)

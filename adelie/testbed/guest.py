@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 
 from adelie.core import cache, process
 from adelie.core.errors import AdelieError, GuestError
-from adelie.testbed.agent import Agent, LostError
+from adelie.testbed.agent import HANG_SECONDS, Agent, LostError
 from adelie.testbed.agent_guest import AgentGuest
 from adelie.testbed.interface import FrozenMemory
 from adelie.testbed.machine import MAX_COMMAND_LINE, Machine
@@ -39,7 +39,7 @@ class QemuGuest(AgentGuest):
         control, their_control = socket.socketpair()
         self._monitor, their_monitor = socket.socketpair()
         stack.enter_context(self._monitor)
-        self.agent = Agent(control)
+        self.agent = Agent(control, self.machine.patience(HANG_SECONDS))
         stack.callback(self.agent.close)
 
         # QEMU is killed when the thread that started it ends, so give it one that lasts.

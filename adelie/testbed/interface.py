@@ -10,7 +10,6 @@ from typing import Literal
 
 from adelie.build.kernel import Kernel
 from adelie.core.errors import CommandError
-from adelie.testbed.loader import Method
 
 Nic = Literal["e1000e", "e1000"]
 Command = str | Sequence[str]
@@ -136,7 +135,7 @@ class Testbed(ABC):
         a nanosecond is an instruction. `append` is added to the kernel's command line.
         """
 
-    def boot_by(self, method: Method, kernel: str, *, icount: bool, append: str) -> None:
+    def boot_by(self, method: str, kernel: str, *, icount: bool, append: str) -> None:
         """Like `boot`, but always in QEMU on this host, where the loader is ours to choose."""
         raise NotImplementedError("this testbed has no QEMU")
 

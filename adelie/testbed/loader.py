@@ -1,147 +1,73 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The ways in which a kernel gets into a guest's memory."""
+"""The ways in which a kernel gets into a guest. A defence adds its own as METHODS in loader.py."""
 
-import os
-import re
-import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import BaseModel, BeforeValidator
 
 from adelie.build.kernel import Kernel
-from adelie.build.recipe import KERNELS
+from adelie.core import parts
 from adelie.core.errors import AdelieError
-from adelie.defences.monitor.build import PROGRAM, build_monitor, build_shuffle_table
 
-_Address = Annotated[int, BeforeValidator(lambda text: int(text, 16))]
-
-# Only the bootstrap loader acts on these. The monitor's stub refuses them too, once QEMU runs.
-_ENCRYPTION = re.compile(r"(?<!\S)mem_encrypt=on(?!\S)")
-_PLACEMENT = re.compile(r'(?<![^\s"])(nokaslr(?!\S)|mem=|memmap=|hugepagesz=1\w*)')
-
-
-class Method(StrEnum):
-    BZIMAGE = "bzimage"
-    DIRECT = "direct"
-    """QEMU's own loading of a vmlinux, which randomizes nothing."""
-    KASLR = "monitor-kaslr"
-    FGKASLR = "monitor-fgkaslr"
-
-    @property
-    def in_monitor(self) -> bool:
-        return self in (Method.KASLR, Method.FGKASLR)
-
-    @property
-    def usual_kernel(self) -> str:
-        return "fgkaslr" if self is Method.FGKASLR else "kaslr"
-
-
-class Layout(BaseModel):
-    """What the loader chose."""
-
-    seed: str | None
-    virtual_base: _Address
-    physical_base: _Address
-    pieces: int
-    load_ns: int
-
-    def __str__(self) -> str:
-        shuffled = f", with {self.pieces} pieces of code shuffled" if self.pieces else ""
-        return (
-            f"The kernel is at {self.virtual_base:#x} (physical {self.physical_base:#x})"
-            f"{shuffled}. `--seed {self.seed}` repeats that."
-        )
+BZIMAGE = "bzimage"
 
 
 @dataclass(frozen=True)
 class Loaded:
     file: Path
     """For QEMU's -kernel."""
-    layout: Layout | None = None
+    remark: str = ""
+    """What the user should know of this boot."""
+    slide: int = 0
+    """How far from its linked address the kernel is, if it does not go on to move itself."""
 
 
-def check_request(kernel: str, method: Method, seed: str | None, append: str) -> None:
-    """Refuse what cannot work before anything is built."""
-    if seed is not None and not method.in_monitor:
-        raise AdelieError(
-            f"A {method} boot takes no seed.", f"Add --boot {Method.KASLR}, or leave out --seed."
-        )
-    if seed is not None and not re.fullmatch(r"(0x)?[0-9a-fA-F]{1,64}", seed):
-        raise AdelieError(f"{seed!r} is not a seed.", "Give 1 to 64 hexadecimal digits.")
-    if method is Method.FGKASLR and kernel in KERNELS and KERNELS[kernel].companion != "fgkaslr":
-        raise AdelieError(
-            f"The {kernel} kernel is not built with its functions apart.",
-            f"Choose --kernel fgkaslr, or --boot {Method.KASLR}.",
-        )
-    if method is not Method.BZIMAGE and _ENCRYPTION.search(append):
-        raise AdelieError(
-            f"A {method} boot cannot honour `mem_encrypt=on`: the kernel would run unencrypted.",
-            f"Leave that out, or choose --boot {Method.BZIMAGE}.",
-        )
-    if method.in_monitor and (found := _PLACEMENT.search(append)):
-        raise AdelieError(
-            f"The monitor would place the kernel without regard to `{found[0]}`.",
-            f"Leave that out, or choose --boot {Method.BZIMAGE}.",
-        )
+class KernelLoader:
+    """This one leaves a bzImage to QEMU. Making one builds all that it needs."""
 
-
-def loader_options(kernel: Kernel, method: Method) -> list[str | Path]:
-    """For `adelie-monitor load`. With a method that is not the monitor's, nothing is random."""
-    options: list[str | Path] = [kernel.folder / "vmlinux"]
-    if not method.in_monitor:
-        return [*options, "--no-randomize"]
-    if not (kernel.folder / "vmlinux.relocs").exists():
-        raise AdelieError(
-            f"The {kernel.recipe.name} kernel was built without relocations.",
-            "Leave CONFIG_RANDOMIZE_BASE on in EXTRA_KCONFIG.",
-        )
-    options += ["--relocs", kernel.folder / "vmlinux.relocs"]
-    if method is Method.FGKASLR:
-        options += ["--shuffle", build_shuffle_table(kernel)]
-    return options
-
-
-def run_loader(program: Path, options: list[str | Path], memory_mib: int, out: Path) -> Layout:
-    done = subprocess.run(
-        [program, "load", *options, f"--memory={memory_mib}", "--out", out],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        errors="replace",
-        check=False,
-    )
-    if done.returncode:
-        cause, _, next_step = done.stderr.strip().removeprefix(f"{PROGRAM}: ").partition("\nNext: ")
-        raise AdelieError(
-            f"The monitor did not load the kernel: {cause or f'status {done.returncode}.'}",
-            next_step or "Check the host's free memory, and try again.",
-        )
-    return Layout.model_validate_json(done.stdout)
-
-
-class Loader:
-    """Making one builds all that it needs, so that `load` takes only the time of a boot."""
-
-    def __init__(
-        self, kernel: Kernel, method: Method, append: str = "", seed: str | None = None
-    ) -> None:
-        self.file = kernel.image if method is Method.BZIMAGE else kernel.folder / "vmlinux"
-        self._program = build_monitor() if method.in_monitor else None
-        self.options = loader_options(kernel, method)
-        self.options += ["--four-levels"] if "no5lvl" in append.split() else []
-        self.options += [] if seed is None else [f"--seed={seed}"]
+    def __init__(self, kernel: Kernel) -> None:
+        self.file = kernel.image
 
     @contextmanager
     def load(self, memory_mib: int, initramfs: Path) -> Iterator[Loaded]:
-        """A randomized kernel is in memory alone, until the block and QEMU have both ended."""
-        if not self._program:
-            yield Loaded(self.file)
-            return
-        with os.fdopen(os.memfd_create("kernel"), "rb") as memory:
-            file = Path(f"/proc/{os.getpid()}/fd/{memory.fileno()}")
-            options = [*self.options, "--initrd", initramfs]
-            yield Loaded(file, run_loader(self._program, options, memory_mib, file))
+        yield Loaded(self.file)
+
+    def by_hand(self, memory_mib: int, initramfs: Path) -> tuple[list[str], Path]:
+        """The command, if any, with which a user can do what `load` does, and its file."""
+        return [], self.file
+
+
+class BootMethod:
+    """One choice of `adelie exec --boot`. This one boots the bzImage."""
+
+    usual_kernel = "kaslr"
+    for_debugging = "nokaslr"
+    """What the kernel has to be told for a debugger to know where it is."""
+
+    def check(self, kernel: str, seed: str | None, append: str, debugged: bool = False) -> None:
+        """Refuse what cannot work before anything is built."""
+        if seed is not None:
+            raise AdelieError(
+                "This way of booting takes no seed.",
+                "Add --boot with a method that randomizes from the host, or leave out --seed.",
+            )
+
+    def loader(self, kernel: Kernel, append: str, seed: str | None) -> KernelLoader:
+        return KernelLoader(kernel)
+
+
+def boot_methods() -> Mapping[str, BootMethod]:
+    methods = {BZIMAGE: BootMethod()}
+    for part in parts.modules("loader"):
+        methods |= part.METHODS
+    return methods
+
+
+def boot_method(name: str) -> BootMethod:
+    methods = boot_methods()
+    if name not in methods:
+        raise AdelieError(
+            f"There is no way of booting called {name!r}.", f"Choose from {', '.join(methods)}."
+        )
+    return methods[name]

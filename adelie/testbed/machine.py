@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The virtual hardware of a guest, as QEMU arguments."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
+
+from adelie.testbed.debugger import Debugger
 
 QEMU = "qemu-system-x86_64"
 
@@ -16,6 +19,10 @@ _COMMAND_LINE = (
 # pass for the 30 seconds after which the driver resets the controller.
 _PATIENT_NVME = "nvme_core.io_timeout=1000000 nvme_core.admin_timeout=1000000"
 MAX_COMMAND_LINE = 2047  # COMMAND_LINE_SIZE on x86. The kernel drops the rest silently.
+
+
+def _channel(name: str, descriptor: int | None) -> str:
+    return f"null,id={name}" if descriptor is None else f"socket,id={name},fd={descriptor}"
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,11 @@ class Machine:
     icount: bool = False
     append: str = ""
     extra: tuple[str, ...] = ()
+    debugger: Debugger | None = None
+
+    def patience(self, seconds: float) -> float:
+        """How long to wait for it. A debugger may hold it for any time."""
+        return math.inf if self.debugger else seconds
 
     @property
     def command_line(self) -> str:
@@ -48,8 +60,8 @@ class Machine:
         parts = [_COMMAND_LINE, f"adelie_host={self.name}", f"adelie_net={net}"]
         return " ".join(filter(None, [*parts, _PATIENT_NVME if self.icount else "", self.append]))
 
-    def arguments(self, console: Path, control: int, monitor: int) -> list[str]:
-        """`control` and `monitor` are descriptors of connected sockets."""
+    def arguments(self, console: Path, control: int | None, monitor: int | None) -> list[str]:
+        """`control` and `monitor` are descriptors of connected sockets, if anyone listens."""
         options = [
             ("-name", f"adelie-{self.name}"),
             ("-machine", "q35,sata=off,smbus=off,i8042=off"),
@@ -62,9 +74,9 @@ class Machine:
             ("-initrd", self.initramfs),
             ("-append", self.command_line),
             ("-serial", f"file:{console}"),
-            ("-chardev", f"socket,id=monitor,fd={monitor}"),
+            ("-chardev", _channel("monitor", monitor)),
             ("-mon", "chardev=monitor,mode=control"),
-            ("-chardev", f"socket,id=control,fd={control}"),
+            ("-chardev", _channel("control", control)),
             ("-device", "virtio-serial-pci,max_ports=2"),
             ("-device", "virtserialport,chardev=control,name=adelie"),
             # Writes go to a temporary overlay, which QEMU unlinks as soon as it is open.
@@ -78,7 +90,10 @@ class Machine:
             options.append(("-device", f"{link.model},netdev=link{index},mac={link.mac},romfile="))
         if self.icount:
             options.append(("-icount", "shift=0,sleep=off"))
+        if self.debugger:
+            options.append(("-gdb", f"unix:{self.debugger.socket},server=on,wait=off"))
 
-        words = [str(word) for option in options for word in option]
+        words = ["-S"] if self.debugger else []
+        words += [str(word) for option in options for word in option]
         # The user's come last, because QEMU takes the last -cpu, -m or -smp.
         return [QEMU, "-nodefaults", "-no-user-config", "-no-reboot", *words, *self.extra]

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The testbed as a pair of QEMU guests, joined by Unix sockets and by nothing else."""
 
+import shlex
 import socket
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -18,9 +19,11 @@ from adelie.core import progress
 from adelie.core.errors import AdelieError, GuestError
 from adelie.settings import MAX_CPUS, Settings
 from adelie.testbed import accelerator, console
+from adelie.testbed.agent_guest import BOOT_SECONDS
+from adelie.testbed.debugger import debugger_files
 from adelie.testbed.guest import QemuGuest
 from adelie.testbed.interface import Nic, Provenance, Testbed
-from adelie.testbed.loader import Layout, Loader, Method, check_request
+from adelie.testbed.loader import BZIMAGE, KernelLoader, boot_method
 from adelie.testbed.machine import Link, Machine
 from adelie.testbed.provenance import describe
 
@@ -49,6 +52,38 @@ def _met_stale_breakpoint(kernel: Kernel, machine: Machine, error: GuestError) -
     return exposed and console.ran_absent_breakpoint(error.excerpt.splitlines())
 
 
+@dataclass(frozen=True)
+class BootRequest:
+    """The arguments of Testbed.boot, and those that only QEMU can honour."""
+
+    kernel: str
+    cpus: int | None = None
+    icount: bool = False
+    append: str = ""
+    client: bool = False
+    qemu_arguments: Sequence[str] = ()
+    """These end the server's QEMU command line."""
+    method: str = BZIMAGE
+    seed: str | None = None
+    debugged: bool = False
+    """Start stopped, say how to attach a debugger, and never take the guest for hung."""
+
+    def check(self) -> None:
+        boot_method(self.method).check(self.kernel, self.seed, self.append, self.debugged)
+        if self.kernel in KERNELS and not KERNELS[self.kernel].serves:
+            raise AdelieError(
+                f"The {self.kernel} kernel has no driver for the server's disk.",
+                "It is for microVMs, such as those of `adelie bench BOOT`. Choose another kernel.",
+            )
+        if self.icount and self.cpus not in (None, 1):
+            raise AdelieError(
+                f"Instructions can be counted on one CPU only, not on {self.cpus}.",
+                "Leave out --cpus, or --icount.",
+            )
+        if self.cpus is not None and not 1 <= self.cpus <= MAX_CPUS:
+            raise AdelieError(f"A guest cannot have {self.cpus} CPUs.", f"Ask for 1 to {MAX_CPUS}.")
+
+
 class QemuTestbed(Testbed):
     """Each kernel is read from the data folders once: later edits do not change a run."""
 
@@ -57,9 +92,10 @@ class QemuTestbed(Testbed):
         self._accelerator = accelerator.forced(settings.accelerator)
         self._kernels: dict[str, Kernel] = {}
         self._guests: dict[str, QemuGuest] = {}
+        self._debugging = ExitStack()
         self._booted = ""
-        self.layout: Layout | None = None
-        """Of the server's kernel, if the monitor chose it."""
+        self.remark = ""
+        """What the loader had to say of the server's boot."""
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +104,7 @@ class QemuTestbed(Testbed):
         self.stop()
 
     def stop(self) -> None:
-        with ExitStack() as stack:
+        with self._debugging, ExitStack() as stack:
             while self._guests:
                 stack.callback(self._guests.popitem()[1].stop)
 
@@ -115,50 +151,57 @@ class QemuTestbed(Testbed):
         append: str = "",
         client: bool = False,
         qemu_arguments: Sequence[str] = (),
-        method: Method = Method.BZIMAGE,
+        method: str = BZIMAGE,
         seed: str | None = None,
     ) -> None:
-        """See Testbed.boot. `qemu_arguments` end the server's QEMU command line."""
-        check_request(kernel, method, seed, append)
-        if kernel in KERNELS and not KERNELS[kernel].serves:
-            raise AdelieError(
-                f"The {kernel} kernel has no driver for the server's disk.",
-                "It is for microVMs, such as those of `adelie bench BOOT`. Choose another kernel.",
-            )
-        if icount and cpus not in (None, 1):
-            raise AdelieError(
-                f"Instructions can be counted on one CPU only, not on {cpus}.",
-                "Leave out --cpus, or --icount.",
-            )
-        if cpus is not None and not 1 <= cpus <= MAX_CPUS:
-            raise AdelieError(f"A guest cannot have {cpus} CPUs.", f"Ask for 1 to {MAX_CPUS}.")
-        self.stop()
-        self.prepare([kernel, CLIENT_KERNEL] if client else [kernel])
+        self.start(BootRequest(kernel, cpus, icount, append, client, qemu_arguments, method, seed))
+
+    def _plan(self, request: BootRequest) -> tuple[Machine, KernelLoader]:
+        kernel, method = request.kernel, boot_method(request.method)
+        self.prepare([kernel, CLIENT_KERNEL] if request.client else [kernel])
+        append = " ".join(filter(None, [method.for_debugging * request.debugged, request.append]))
         server = replace(
             self._emulated_server(kernel),
-            accelerator="tcg" if icount else self.accelerator(),
-            cpus=1 if icount else cpus or self._settings.server_cpus,
-            icount=icount,
+            accelerator="tcg" if request.icount else self.accelerator(),
+            cpus=1 if request.icount else request.cpus or self._settings.server_cpus,
+            icount=request.icount,
             append=append,
-            extra=tuple(qemu_arguments),
+            extra=tuple(request.qemu_arguments),
         )
-        built = self._kernels[kernel]
-        loader = Loader(built, method, append, seed)
+        return server, method.loader(self._kernels[kernel], append, request.seed)
+
+    def shell_line(self, request: BootRequest) -> str:
+        """What boots this server from a shell, with its console on standard output."""
+        request.check()
+        server, loader = self._plan(request)
+        first, file = loader.by_hand(server.memory_mib, server.initramfs)
+        qemu = replace(server, kernel=file).arguments(Path("/dev/stdout"), None, None)
+        return " && ".join(map(shlex.join, filter(None, [first, qemu])))
+
+    def start(self, request: BootRequest) -> None:
+        request.check()
+        self.stop()
+        server, loader = self._plan(request)
+        built = self._kernels[request.kernel]
         for attempts_left in reversed(range(_BOOT_ATTEMPTS)):
             try:
                 with loader.load(server.memory_mib, server.initramfs) as loaded:
-                    self._start(replace(server, kernel=loaded.file), client)
+                    machine = replace(server, kernel=loaded.file)
+                    if request.debugged:
+                        files = debugger_files(built.folder / "vmlinux", loaded.slide)
+                        machine = replace(machine, debugger=self._debugging.enter_context(files))
+                    self._start(machine, request.client)
                 break
             except GuestError as error:
                 if not (attempts_left and _met_stale_breakpoint(built, server, error)):
                     raise
                 progress.note(
                     f"{error.excerpt}\nThe emulator ran a breakpoint that was gone, in the "
-                    f"unpatched {kernel} kernel. Booting again."
+                    f"unpatched {request.kernel} kernel. Booting again."
                 )
-        self._booted, self.layout = kernel, loaded.layout
+        self._booted, self.remark = request.kernel, loaded.remark
 
-    def boot_by(self, method: Method, kernel: str, *, icount: bool, append: str) -> None:
+    def boot_by(self, method: str, kernel: str, *, icount: bool, append: str) -> None:
         self.boot(kernel, icount=icount, append=append, method=method)
 
     def _start(self, server: Machine, client: bool) -> None:
@@ -169,8 +212,10 @@ class QemuTestbed(Testbed):
                     machines = self._cable(server, self._client_machine(), cables)
                 for machine in machines:
                     self._guests[machine.name] = QemuGuest(machine)
+            if server.debugger:
+                progress.note(server.debugger.invitation())
             for guest in self._guests.values():
-                guest.wait_until_ready()
+                guest.wait_until_ready(guest.machine.patience(BOOT_SECONDS))
             if client:
                 self.server.run(_WAIT_FOR_LINKS, check=True)
         except BaseException:

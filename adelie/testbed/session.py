@@ -20,24 +20,18 @@ from adelie.testbed import console
 from adelie.testbed.agent_guest import check_copyable
 from adelie.testbed.guest import QemuGuest
 from adelie.testbed.interface import Command
-from adelie.testbed.loader import Method
-from adelie.testbed.qemu import QemuTestbed
+from adelie.testbed.qemu import BootRequest, QemuTestbed
 
 _STDIN, _STDOUT, _STDERR = range(3)
 
 
 @dataclass(frozen=True)
 class Session:
-    kernel: str
-    cpus: int | None
-    icount: bool
-    append: Sequence[str]
+    boot: BootRequest
     copy: Sequence[Path]
-    qemu: Sequence[str]
     timeout: float | None
     expect: Sequence[str]
-    method: Method = Method.BZIMAGE
-    seed: str | None = None
+    dry_run: bool = False
 
 
 def as_command(words: Sequence[str]) -> Command:
@@ -69,17 +63,9 @@ def _server(settings: Settings, session: Session) -> Iterator[QemuGuest]:
             "Rename one, or copy the folders that hold them.",
         )
     with QemuTestbed(settings) as testbed:
-        testbed.boot(
-            session.kernel,
-            cpus=session.cpus,
-            icount=session.icount,
-            append=" ".join(session.append),
-            qemu_arguments=session.qemu,
-            method=session.method,
-            seed=session.seed,
-        )
-        if testbed.layout:
-            note(str(testbed.layout))
+        testbed.start(session.boot)
+        if testbed.remark:
+            note(testbed.remark)
         server = testbed.server
         for path in session.copy:
             server.put(path)
@@ -91,11 +77,19 @@ def _server(settings: Settings, session: Session) -> Iterator[QemuGuest]:
         server.check_kernel_log(session.expect)
 
 
+def _print_line(settings: Settings, session: Session) -> int:
+    print(QemuTestbed(settings).shell_line(session.boot))
+    return 0
+
+
 def run_command(settings: Settings, session: Session, words: Sequence[str]) -> int:
     """Run a command in a fresh server, and return its status."""
     if not session.expect:
         # The run has failed by then, and an oops often leaves the command waiting for ever.
-        session = replace(session, append=["oops=panic", *session.append])
+        append = f"oops=panic {session.boot.append}".strip()
+        session = replace(session, boot=replace(session.boot, append=append))
+    if session.dry_run:
+        return _print_line(settings, session)
     with _server(settings, session) as server:
         return server.stream(
             as_command(words),
@@ -121,8 +115,12 @@ def run_shell(settings: Settings, session: Session) -> int:
     """An interactive shell in a fresh server. With no terminal, it reads a script instead."""
     if not os.isatty(_STDIN):
         return run_command(settings, session, ["bash"])
+    if session.dry_run:
+        return _print_line(settings, session)
     with _server(settings, session) as server:
-        note(f"This is the server, on the {session.kernel} kernel. Ctrl-D ends and discards it.")
+        note(
+            f"This is the server, on the {session.boot.kernel} kernel. Ctrl-D ends and discards it."
+        )
         job = server.start(["env", "TERM=xterm", "bash", "--login"], terminal=True)
 
         def resize(*_: object) -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from scipy.stats import theilslopes
 
-from adelie.defences.adelie.experiments import apache
+from adelie.experiments import httpd
 from adelie.experiments.ab import run_ab
 from adelie.experiments.meter import Meter, build_meter
 from adelie.testbed.moving import OPT_IN, moving, read_memory, read_stats
@@ -39,7 +39,7 @@ def load_both_links(testbed, seconds):
     """The requests served over each link. Any that fails raises."""
 
     def load(nic):
-        url = apache.url(testbed, PAGE_BYTES, nic)
+        url = httpd.url(testbed, PAGE_BYTES, nic)
         report = run_ab(testbed.client, url, PAGE_BYTES, concurrency=CONCURRENCY, seconds=seconds)
         return report.requests
 
@@ -48,7 +48,7 @@ def load_both_links(testbed, seconds):
 
 
 def download_checksum(testbed, nic, size):
-    url = apache.url(testbed, size, nic)
+    url = httpd.url(testbed, size, nic)
     command = f"curl --fail --silent --show-error -o /dev/shm/file {url} && sha256sum /dev/shm/file"
     return testbed.client.run(command, timeout=300, check=True).stdout.split()[0]
 
@@ -68,8 +68,8 @@ def test_soak(testbed, tmp_path, capsys, rounds, round_seconds, enough_moves, do
     testbed.boot("kaslr", cpus=2, client=True, append=OPT_IN)
     server = testbed.server
     meter = Meter(server, build_meter(tmp_path))
-    apache.serve(testbed, [PAGE_BYTES, download_bytes], len(NICS) * CONCURRENCY, NICS)
-    checksum = server.run(["sha256sum", f"{apache.DOCUMENT_ROOT}/{download_bytes}"], check=True)
+    httpd.serve(testbed, [PAGE_BYTES, download_bytes], len(NICS) * CONCURRENCY, NICS)
+    checksum = server.run(["sha256sum", f"{httpd.DOCUMENT_ROOT}/{download_bytes}"], check=True)
     # Closed connections linger for a minute, and would pass for a leak until then.
     server.run("echo 64 >/proc/sys/net/ipv4/tcp_max_tw_buckets", check=True)
     at_rest = read_stats(server)

@@ -5,8 +5,8 @@ from collections import defaultdict
 import pytest
 
 from adelie.core.errors import GuestError
-from adelie.defences.adelie.experiments.apache import DOCUMENT_ROOT
 from adelie.defences.adelie.torture import Torture, leaks, run_torture
+from adelie.experiments.httpd import DOCUMENT_ROOT
 
 
 @pytest.mark.vm

@@ -7,12 +7,12 @@ from adelie.bench import new_run
 from adelie.bench.runner import Runner
 from adelie.bench.schedule import schedule
 from adelie.defences.monitor.experiments.boot import split_phases
+from adelie.defences.monitor.loader import Method
 from adelie.defences.monitor.microvm import MicroBoot
+from adelie.defences.monitor.phases import PHASES
 from adelie.experiments.base import SampleError
 from adelie.report.plot import run_plot
-from adelie.results.schema import PHASES
 from adelie.settings import Settings
-from adelie.testbed.loader import Method
 
 PANIC = "[    0.41] Kernel panic - not syncing: No working init found."
 

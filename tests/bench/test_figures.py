@@ -8,9 +8,10 @@ import pytest
 
 from adelie.core.errors import AdelieError
 from adelie.core.paths import data_dir
-from adelie.figures.layout import build_figure
+from adelie.figures.grid import build_figure
+from adelie.figures.layouts import BARS
 from adelie.figures.summary import summarize
-from adelie.figures.table import describe, describe_series
+from adelie.figures.text import describe, describe_series
 from adelie.report.plot import run_plot
 from adelie.results import store
 from adelie.settings import Settings
@@ -68,9 +69,35 @@ def test_the_cost_of_a_move_leaves_out_the_idle_system(run_bench, capsys):
     assert "Modules e1000): 10,000. Target: at most 60,000, met." in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("test", ["APACHE", "IOCTL"])
-def test_the_legend_fits_the_figure(run_bench, bed, test):
-    run = run_bench(test, periods_ms=[200, 20, 5, 1], concurrency=[1, 8])
+def test_each_variant_has_a_row_with_its_value_and_target(run_bench):
+    run = run_bench("IOCTL")
+    timed, _, counted = next(BARS.figures(run, summarize(run)))[1].axes
+    assert timed.get_yticklabels()[-1].get_text() == "Adelie, 5 ms; achieved 5.00 ms"
+    labels = [label.get_text() for label in counted.get_yticklabels()]
+    values = dict(zip(labels, (text.get_text() for text in counted.texts), strict=True))
+    assert values["Vanilla"] == "300"
+    assert values["Adelie, at rest"] == "325 (+25.0; target +40.0)"
+
+
+def test_a_target_is_not_met_by_a_module_that_moved_too_seldom(run_bench, bed):
+    bed.move_share = 0.5
+    run = run_bench("IOCTL")
+    lines = list(describe(run, summarize(run)))
+    assert any(line.endswith("stacks): 25.0. Target: at most 60, inconclusive.") for line in lines)
+
+
+def test_the_interval_of_a_positive_quantity_ends_at_zero(run_bench):
+    run = run_bench("APACHE")
+    for sample in run.samples:
+        sample.values["throughput"] = 100.0**sample.repeat
+    assert summarize(run)[0].cells[0].means["throughput"].interval == (
+        0,
+        pytest.approx(67946, abs=1),
+    )
+
+
+def test_the_legend_fits_the_figure(run_bench):
+    run = run_bench("APACHE", periods_ms=[200, 20, 5, 1], concurrency=[1, 8])
     summaries = summarize(run)
     for cell in summaries[0].cells[:6]:
         object.__setattr__(cell, "achieved_period_ms", cell.achieved_period_ms and 123.4)

@@ -5,9 +5,8 @@ import pytest
 
 from adelie.bench import new_run
 from adelie.core.paths import data_dir
-from adelie.defences.adelie.experiments import apache
 from adelie.defences.split.experiments.split import _STOP_APACHE
-from adelie.experiments import create_experiment
+from adelie.experiments import create_experiment, httpd
 
 pytestmark = pytest.mark.vm
 
@@ -33,9 +32,9 @@ def rights(server, program):
 
 def test_apache(testbed, pair):
     server, client = pair
-    apache.serve(testbed, [59], 1)
-    assert client.run(f"curl -s {apache.url(testbed, 59)} | wc -c").stdout == "59\n"
-    assert client.run(["curl", apache.url(testbed, 59, "e1000")]).status == 7  # Refused
+    httpd.serve(testbed, [59], 1)
+    assert client.run(f"curl -s {httpd.url(testbed, 59)} | wc -c").stdout == "59\n"
+    assert client.run(["curl", httpd.url(testbed, 59, "e1000")]).status == 7  # Refused
     assert rights(server, "apache2") == ({"www-data"}, {0})
 
 
@@ -78,9 +77,9 @@ def test_sshd(testbed, pair):
 def test_a_confined_server_answers_its_peer_alone(testbed, pair):
     server, client = pair
     server.run(_STOP_APACHE, check=True)
-    apache.serve(testbed, [59], 1)
+    httpd.serve(testbed, [59], 1)
     client.run("ip address add 10.77.1.3/24 dev eth0", check=True)
-    fetch = ["curl", "--fail", apache.url(testbed, 59), "-o/dev/null", "--interface"]
+    fetch = ["curl", "--fail", httpd.url(testbed, 59), "-o/dev/null", "--interface"]
     client.run([*fetch, "10.77.1.3"], check=True)
     server.run(["sh", server.put(data_dir("vms") / "host/confine"), "10.77.1.2"], check=True)
     client.run([*fetch, "10.77.1.2"], check=True)

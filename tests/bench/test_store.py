@@ -51,19 +51,18 @@ def test_a_failed_write_leaves_the_previous_version(tmp_path, run, monkeypatch):
     assert store.load(tmp_path) == run
 
 
-def test_format_1_stays_readable_and_later_fields_survive(tmp_path):
-    data = json.loads(FORMAT_1.read_text())
-    data["samples"][0]["added_later"] = [1]
-    (tmp_path / "run.json").write_text(json.dumps(data))
-    store.save(tmp_path, store.load(tmp_path))
-    sample = json.loads((tmp_path / "run.json").read_text())["samples"][0]
-    assert data["samples"][0].items() <= sample.items()
+def test_format_1_is_stored_again_with_nothing_lost(tmp_path):
+    store.save(tmp_path, store.load(FORMAT_1))
+    before, after = (json.loads(path.read_text()) for path in (FORMAT_1, tmp_path / "run.json"))
+    for old, new in zip(before["samples"], after["samples"], strict=True):
+        assert old.items() <= new.items()
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda data: data.update(format=2), "is in format 2"),
+        (lambda data: data["samples"][0].update(later=1), r"samples\.0\.later, which is new"),
         (lambda data: data.pop("format"), "no format number"),
         (lambda data: data["samples"][0].update(seconds="long"), r"samples\.0\.seconds"),
         (lambda data: data["samples"][0].update(variant="other"), "belongs to no plan"),

@@ -9,8 +9,8 @@ import pytest
 
 from adelie.build.initramfs import pack
 from adelie.core import process
+from adelie.defences.monitor.loader import Loader
 from adelie.defences.monitor.microvm import run_microvm
-from adelie.testbed.loader import Loader
 
 WITNESS = Path(__file__).with_name("witness")
 INIT = """#!/busybox sh

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
+from adelie.defences.monitor.loader import Method
 from adelie.testbed import console
-from adelie.testbed.loader import Method
 
 pytestmark = pytest.mark.vm
 

@@ -10,8 +10,8 @@ import pytest
 from adelie.build.crate import cargo, open_crate
 from adelie.defences.adelie.gadgets.unpack import open_elf
 from adelie.defences.monitor.build import build_monitor, build_shuffle_table
+from adelie.defences.monitor.loader import Loader, Method
 from adelie.defences.monitor.microvm import run_microvm
-from adelie.testbed.loader import Loader, Method
 
 pytestmark = pytest.mark.vm
 

@@ -4,7 +4,7 @@
 import pytest
 
 from adelie.defences.monitor import microvm
-from adelie.testbed.loader import Loader, Method
+from adelie.defences.monitor.loader import Loader, Method
 
 pytestmark = pytest.mark.vm
 

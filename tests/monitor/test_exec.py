@@ -19,13 +19,14 @@ dd if=/dev/nvme0n1 of=/dev/null bs=64k count=50 iflag=direct && sleep 0.2
     ("options", "cause"),
     [
         (["--boot", "monitor-fgkaslr", "--kernel", "kaslr"], "not built with its functions apart"),
-        (["--seed", "2a"], "A bzimage boot takes no seed"),
+        (["--seed", "2a"], "takes no seed"),
         (["--boot", "monitor-kaslr", "--seed", "$(id)"], "is not a seed"),
         (["--boot", "monitor-kaslr", "--append", "nokaslr"], "without regard to `nokaslr`"),
         (["--boot", "monitor-kaslr", "--append", "mem=64M"], "without regard to `mem=`"),
         (["--boot", "monitor-kaslr", "--append", "hugepagesz=1G"], "regard to `hugepagesz=1G`"),
         (["--boot", "monitor-kaslr", "--append", "mem_encrypt=on"], "would run unencrypted"),
         (["--boot", "direct", "--append", "quiet mem_encrypt=on"], "would run unencrypted"),
+        (["--boot", "monitor-fgkaslr", "--gdb"], "symbols no longer describe"),
         (["--kernel", "fgkaslr-small"], "no driver for the server's disk"),
     ],
 )

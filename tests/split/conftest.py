@@ -12,9 +12,9 @@ import pytest
 
 from adelie.build.initramfs import pack
 from adelie.core import process
+from adelie.defences.monitor.loader import Loader, Method
 from adelie.defences.monitor.microvm import run_microvm
 from adelie.experiments.programs import compile_static
-from adelie.testbed.loader import Loader, Method
 from adelie.testbed.qemu import QemuTestbed
 
 HERE = Path(__file__).parent

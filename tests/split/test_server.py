@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from adelie.defences.adelie.experiments import apache
 from adelie.defences.split.experiments.split import AS_BOUND, CLOSING_SECONDS, bind, workers_bound
 from adelie.defences.split.twins import code
 from adelie.defences.split.twins.image import load_image
+from adelie.experiments import httpd
 from adelie.experiments.ab import run_ab
 from adelie.experiments.calls import Calls
 
@@ -40,7 +40,7 @@ def test_apache_serves_for_ten_minutes_under_a_bound_user_and_interface(testbed)
     testbed.boot("split", client=True)
     server = testbed.server
     bind(testbed, ["users", "interface"])
-    apache.serve(testbed, [FILE_BYTES], 8)
+    httpd.serve(testbed, [FILE_BYTES], 8)
     assert workers_bound(testbed) == {True}
     interface = server.run("cat /sys/kernel/split/hdn_napi_if_list", check=True).stdout.strip()
     assert "e1000e" in server.run(f"readlink /sys/class/net/{interface}/device/driver").stdout
@@ -53,7 +53,7 @@ def test_apache_serves_for_ten_minutes_under_a_bound_user_and_interface(testbed)
         f"timeout {60 * SOAK_MINUTES} sh -c 'while sleep 1; do sync; sysctl vm.drop_caches=1; done'"
     )
     server.run(f"{drop} >/dev/null 2>&1 &", check=True)
-    reads, url = disk_reads(), apache.url(testbed, FILE_BYTES)
+    reads, url = disk_reads(), httpd.url(testbed, FILE_BYTES)
     reports = [
         run_ab(testbed.client, url, FILE_BYTES, concurrency=8, seconds=60)
         for _ in range(SOAK_MINUTES)

@@ -14,7 +14,7 @@ from adelie.core.paths import cache_dir
 
 def python(script):
     return subprocess.Popen(
-        [sys.executable, "-uc", f"from adelie import cache, process\n{script}"],
+        [sys.executable, "-uc", f"from adelie.core import cache, process\n{script}"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -33,8 +33,21 @@ def test_every_name_is_optional(load):
     requests=st.integers(1, 10**9),
 )
 def test_any_editor_can_save_it(load, encoding, newline, requests):
-    text = f'# Café\nNUM_REQ = {requests}\nTESTS_TO_RUN = [\n"apache"]'.replace("\n", newline)
-    assert load(text.encode(encoding)) == Settings(num_req=requests, tests_to_run=["APACHE"])
+    text = f'# Café\nNUM_REQ = {requests}\nTESTS_TO_RUN = [\n"apache"]\nETH_NAME = "é€"'
+    wanted = Settings(num_req=requests, tests_to_run=["APACHE"], eth_name="é€")
+    assert load(text.replace("\n", newline).encode(encoding)) == wanted
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# “x” – y €\nFULL = True".encode("cp1252"),  # noqa: RUF001
+        "# 設定、です\nFULL = True".encode("shift_jis"),
+        "\ufeff# 設定\nFULL = True".encode("utf-16-be"),
+    ],
+)
+def test_a_comment_in_any_script_is_harmless(load, content):
+    assert load(content) == Settings(full=True)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from pathlib import Path
 from adelie.build import kconfig
 from adelie.core import cache, process
 from adelie.core.errors import AdelieError
+from adelie.core.text import decode
 
 DEBIAN_CONFIG = Path("/usr/src/linux-config-6.12/config.amd64_none_amd64.xz")
 MAX_CONFIG_BYTES = 4 << 20
@@ -54,8 +55,7 @@ def read_config(path: Path) -> Options:
         raise AdelieError(
             f"{path} has more than {MAX_CONFIG_BYTES >> 20} MiB.", "Name a kernel's .config."
         )
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    options = kconfig.parse("\n".join(data.decode(encoding, "replace").splitlines()), str(path))
+    options = kconfig.parse("\n".join(decode(data).splitlines()), str(path))
     for needed in ("CONFIG_X86_64", "CONFIG_MODULES"):
         if needed not in options or options[needed].value != "y":
             raise AdelieError(

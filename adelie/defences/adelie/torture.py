@@ -13,7 +13,7 @@ from adelie.build.recipe import KERNELS, check_kernel_name
 from adelie.core import cache, progress
 from adelie.core.errors import AdelieError, GuestError
 from adelie.core.paths import data_dir
-from adelie.defences.adelie.experiments import apache
+from adelie.experiments import httpd
 from adelie.experiments.ab import run_ab
 from adelie.experiments.base import SampleError
 from adelie.settings import Settings
@@ -86,13 +86,13 @@ class Torture:
 
     def set_up(self) -> None:
         self.script("set-up")
-        apache.serve(self._testbed, [_PAGE_BYTES, _DOWNLOAD_BYTES], concurrency=4, nics=_NICS)
-        download = f"{apache.DOCUMENT_ROOT}/{_DOWNLOAD_BYTES}"
+        httpd.serve(self._testbed, [_PAGE_BYTES, _DOWNLOAD_BYTES], concurrency=4, nics=_NICS)
+        download = f"{httpd.DOCUMENT_ROOT}/{_DOWNLOAD_BYTES}"
         self._checksum = self._server.run(f"sha256sum <{download}", check=True).stdout
         self._server.run(f"echo {_MOST_FAILURES} >{_FAILURES_LEFT}", check=True)
 
     def _network_round(self, nic: Nic, number: int) -> None:
-        client, url = self._testbed.client, partial(apache.url, self._testbed, nic=nic)
+        client, url = self._testbed.client, partial(httpd.url, self._testbed, nic=nic)
         try:
             run_ab(client, url(_PAGE_BYTES), _PAGE_BYTES, concurrency=2, seconds=0, requests=50)
             download = f"curl --fail --silent --show-error {url(_DOWNLOAD_BYTES)} | sha256sum"
@@ -179,7 +179,7 @@ def run_torture(
             torture.run(60 * minutes)
             moves, seconds = torture.moves(), time.monotonic() - start
             with progress.task("Checking the disk"):
-                torture.script("check-disk", apache.PID_FILE)
+                torture.script("check-disk", httpd.PID_FILE)
         problems = leaks(before, read_memory(server))
         stats, failures = read_stats(server), torture.failed_allocations()
         testbed.check_kernel_log()

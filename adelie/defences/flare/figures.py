@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.figure import Figure
 
-from adelie.figures.breakdowns import captioned_figure
 from adelie.figures.costs import overheads
-from adelie.figures.layout import palette
+from adelie.figures.layouts import Layout
+from adelie.figures.panels import captioned_figure, palette
 from adelie.figures.summary import Summary
 from adelie.results.schema import Run
 
@@ -51,3 +51,6 @@ def figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figur
         f"{stem}-costs",
         overheads(run, summaries, "What FLARE costs", "Added by flare=on (%)", 3.4),
     )
+
+
+LAYOUTS = {"cover": Layout(figures)}

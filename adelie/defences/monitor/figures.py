@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from adelie.defences.monitor.phases import PHASES
 from adelie.figures import wording
-from adelie.figures.breakdowns import captioned_figure, horizontal
-from adelie.figures.layout import palette
+from adelie.figures.layouts import Layout
+from adelie.figures.panels import captioned_figure, horizontal, label_after, palette
 from adelie.figures.summary import Cell, Summary
-from adelie.results.schema import PHASES, Run
+from adelie.results.schema import Run
 from adelie.results.statistics import CONFIDENCE
 
 Parts = Mapping[str, Sequence[str]]
@@ -42,13 +43,8 @@ _INTERVALS = f"{CONFIDENCE:.0%} confidence intervals"
 def _label_end(panel: Axes, row: int, cell: Cell, metric: str) -> None:
     mean = cell.means[metric]
     high = mean.bounds[1]
-    panel.errorbar(mean.value, row, xerr=high - mean.value, color="black", linewidth=0.8)
-    _label(panel, row, mean.value, high)
-
-
-def _label(panel: Axes, row: int, value: float, at: float) -> None:
-    text = wording.number(value)
-    panel.annotate(text, (at, row), (3, 0), textcoords="offset points", va="center", size="small")
+    panel.errorbar(mean.value, row, xerr=mean.arms, color="black", linewidth=0.8)
+    label_after(panel, wording.number(mean.value), high, row)
 
 
 def _stack(panel: Axes, row: int, cell: Cell, parts: Parts) -> None:
@@ -60,7 +56,7 @@ def _stack(panel: Axes, row: int, cell: Cell, parts: Parts) -> None:
     if parts is _WHOLE:
         _label_end(panel, row, cell, "total")
     else:
-        _label(panel, row, left, left)
+        label_after(panel, wording.number(left), left, row)
 
 
 def _rows(
@@ -110,3 +106,6 @@ def figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figur
             yield f"{stem}-loader", _loader_figure(run, summary)
         else:
             yield from ((f"{stem}-{name}", each) for name, each in _phase_figures(run, summary))
+
+
+LAYOUTS = {"boot": Layout(figures)}

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from adelie.core import cache, process
 from adelie.core.errors import GuestError
+from adelie.defences.monitor.loader import Layout, Loader
 from adelie.testbed import console
-from adelie.testbed.loader import Layout, Loader
 from adelie.testbed.machine import QEMU
 
 MEMORY_MIB = 256

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from matplotlib.figure import Figure
 
-from adelie.figures.breakdowns import captioned_figure, horizontal, with_table
+from adelie.defences.shuffler.wholes import MEMORY, SHUFFLE_PHASES
 from adelie.figures.costs import overheads
-from adelie.figures.layout import palette
+from adelie.figures.layouts import Layout
+from adelie.figures.panels import captioned_figure, horizontal, palette, with_table
 from adelie.figures.summary import Cell, Summary
-from adelie.results.schema import MEMORY, SHUFFLE_PHASES, Run
+from adelie.results.schema import Run
 
 _PROGRAMS = {"sqlite": "SQLite", "lua": "Lua", "bzip2": "bzip2", "duktape": "Duktape"}
 _ALL = {**_PROGRAMS, "nginx": "nginx, one worker"}
@@ -79,3 +80,6 @@ def figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figur
         yield f"{name}-fig6", _phases(run, summary, cells[_USUAL])
         if "native" in cells:
             yield f"{name}-fig11", _memory(run, summary, cells["native"], cells[_USUAL])
+
+
+LAYOUTS = {"shuffler": Layout(figures)}

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.figure import Figure
 
-from adelie.figures.breakdowns import captioned_figure, with_table
 from adelie.figures.costs import overheads
+from adelie.figures.layouts import Layout
+from adelie.figures.panels import captioned_figure, with_table
 from adelie.figures.summary import Summary
 from adelie.results.schema import Run
 
@@ -41,3 +42,6 @@ def figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figur
         else:
             uses = overheads(run, [summary], "Use cases", _ADDED, 4, lambda m: m.name in _USES)
             yield f"{name}-fig4", uses
+
+
+LAYOUTS = {"split": Layout(figures)}

@@ -12,7 +12,6 @@ from adelie.build.kernel import Kernel
 from adelie.core import cache
 from adelie.settings import Settings
 from adelie.testbed.interface import Guest, Nic, Provenance, Testbed
-from adelie.testbed.loader import Method
 from adelie.testbed.provenance import describe
 from adelie.testbed.qemu import QemuTestbed
 from adelie.testbed.remote.guest import SshGuest
@@ -111,7 +110,7 @@ class RemoteTestbed(Testbed):
             self._guests["client"].wait_until_ready()
             server.run(["sh", "-ec", _WAIT_FOR_LINK, "sh", self._site.measured.mac], check=True)
 
-    def boot_by(self, method: Method, kernel: str, *, icount: bool, append: str) -> None:
+    def boot_by(self, method: str, kernel: str, *, icount: bool, append: str) -> None:
         self._disconnect()
         self._is_local = True
         self._local.boot_by(method, kernel, icount=icount, append=append)

@@ -15,9 +15,10 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from adelie.core.elf import UnusableError
 from adelie.defences.adelie.gadgets import unpack
 from adelie.defences.adelie.gadgets.code import running_code
-from adelie.defences.adelie.gadgets.unpack import UnusableError, open_elf
+from adelie.defences.adelie.gadgets.unpack import open_elf
 
 RETURN = b"\xc3\xcc\xcc\xcc\xcc"
 PACKERS = {

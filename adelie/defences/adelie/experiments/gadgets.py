@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from adelie.defences.adelie.distribution import debian_kernel
+from adelie.defences.adelie.gadgets import CATEGORIES
 from adelie.defences.adelie.gadgets.census import Count, count_categories, sum_classes, take_census
 from adelie.defences.adelie.gadgets.definitions import Category
 from adelie.defences.adelie.sample import build_census_sample, sample_bytes
 from adelie.experiments.base import Experiment, SampleError, Started
-from adelie.results.schema import CATEGORIES, Breakdown, Clock, Point, Variant
+from adelie.results.schema import Breakdown, Clock, Point, Variant
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from adelie.core import cache, progress
+from adelie.core.elf import UnusableError
 from adelie.core.errors import AdelieError
 from adelie.core.paths import cache_dir
 from adelie.defences.adelie.gadgets import search
 from adelie.defences.adelie.gadgets.code import Code, running_code
 from adelie.defences.adelie.gadgets.definitions import Category, Definitions
-from adelie.defences.adelie.gadgets.unpack import MAX_UNPACKED_BYTES, UnusableError, open_elf
+from adelie.defences.adelie.gadgets.unpack import MAX_UNPACKED_BYTES, open_elf
 
 TOOLS = ("ropper", "ropgadget", "capstone")
 

@@ -5,7 +5,6 @@ With return thunks, a file has no `ret` at all: the kernel patches them in. So t
 kernel does on a CPU that needs retpolines and no return thunk. docs/gadgets.md has the limits.
 """
 
-import os
 import re
 import struct
 import zlib
@@ -13,15 +12,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Literal
 
-from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_RELOC_TYPE_x64
 from elftools.elf.sections import Section
 
-from adelie.defences.adelie.gadgets.unpack import UnusableError
-
-MAX_CODE_BYTES = 64 << 20
+from adelie.core.elf import MALFORMED, MAX_CODE_BYTES, UnusableError, read_section
 
 # Made-up addresses. No byte that many of them share, nor their distance, reads as a return.
 _KERNEL_START, _KERNEL_BYTES = 0xFFFFFFFF9A000000, 16 << 20
@@ -46,16 +42,6 @@ _STUB_BYTES, _ENTRY_BYTES = 16, 24
 
 _RELOCATION, _SYMBOL = struct.Struct("<QIIq"), struct.Struct("<IBBHQQ")
 _TYPES = {number: name.removeprefix("R_X86_64_") for name, number in ENUM_RELOC_TYPE_x64.items()}
-# A wild offset or a loop of links gets past pyelftools' own checks.
-MALFORMED = (
-    ELFError,
-    OSError,
-    LookupError,
-    ValueError,
-    OverflowError,
-    RecursionError,
-    struct.error,
-)
 
 
 @dataclass(frozen=True)
@@ -64,16 +50,6 @@ class Code:
     text: bytes
     fixed: bytes = b""
     """What stays executable at home in a module that runs far. `text` is the rest."""
-
-
-def read_section(section: Section) -> bytes:
-    if section["sh_type"] == "SHT_NOBITS":
-        raise UnusableError("has only debug information")
-    stream = section.stream
-    if section["sh_offset"] + section["sh_size"] > stream.seek(0, os.SEEK_END):
-        raise UnusableError("is truncated")
-    stream.seek(section["sh_offset"])
-    return bytes(stream.read(section["sh_size"]))
 
 
 def _check_size(size: int) -> None:

@@ -17,6 +17,8 @@ from typing import IO
 import lz4.block
 import zstandard
 
+from adelie.core.elf import UnusableError
+
 MAX_UNPACKED_BYTES = 1 << 30
 
 _ELF = b"\x7fELF"
@@ -26,10 +28,6 @@ _DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zstandard.ZstdError)
 
 # Documentation/arch/x86/boot.rst
 _SETUP_SECTORS, _SIGNATURE, _PAYLOAD, _HEADER_END = 0x1F1, 0x202, 0x248, 0x250
-
-
-class UnusableError(Exception):
-    """A file that the census skips. The message completes a sentence that starts with its name."""
 
 
 def _lz4_blocks(file: IO[bytes]) -> Iterator[bytes]:

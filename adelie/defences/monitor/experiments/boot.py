@@ -15,12 +15,13 @@ from adelie.build.kernel import Kernel, build_compressed
 from adelie.build.workspace import OBJECT_TREE_BYTES
 from adelie.core import process
 from adelie.defences.monitor.build import build_monitor
+from adelie.defences.monitor.loader import Loader, Method, run_loader
 from adelie.defences.monitor.microvm import APPEND, MEMORY_MIB, MicroBoot, run_microvm
+from adelie.defences.monitor.phases import PHASES
 from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.experiments.programs import compile_static
-from adelie.results.schema import PHASES, Breakdown, Clock, Point, Variant
+from adelie.results.schema import Breakdown, Clock, Point, Variant
 from adelie.testbed import console
-from adelie.testbed.loader import Loader, Method, run_loader
 
 # The phase that each mark begins; see the patch that adds CONFIG_BOOT_MARKS, and init.c.
 _BOOTSTRAP = {"S": "set-up", "D": "decompression", "P": "parsing", "R": "relocation"}

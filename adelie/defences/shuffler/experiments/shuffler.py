@@ -17,8 +17,9 @@ from adelie.defences.shuffler.build import build_shuffler
 from adelie.defences.shuffler.launch import Shuffling
 from adelie.defences.shuffler.native import PHASES, Outcome, Stats, run_in_turns
 from adelie.defences.shuffler.userland import build_program
+from adelie.defences.shuffler.wholes import MEMORY, SHUFFLE_PHASES
 from adelie.experiments.base import Experiment, SampleError, Started
-from adelie.results.schema import MEMORY, SHUFFLE_PHASES, Breakdown, Clock, Point, Variant
+from adelie.results.schema import Breakdown, Clock, Point, Variant
 
 PROGRAMS = ("sqlite", "lua", "bzip2", "duktape")
 Rounds = Callable[[int], list[str | Path]]

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from adelie.core.errors import AdelieError, CommandError
-from adelie.defences.adelie.experiments import apache
 from adelie.defences.split.twins.image import load_image
+from adelie.experiments import httpd
 from adelie.experiments.ab import run_ab
 from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.experiments.calls import Calls
@@ -24,12 +24,12 @@ CLOSING_SECONDS = 2  # The gates stay open for a second after the last binding h
 AS_BOUND = ["sh", "-ec", 'echo 1 >/proc/self/split_harden; exec "$@"', "sh"]
 # Bound workers stay bound, so each variant gets new ones.
 _STOP_APACHE = f"""
-[ -e {apache.PID_FILE} ] || exit 0
-kill $(cat {apache.PID_FILE})
-while [ -e {apache.PID_FILE} ]; do sleep 0.1; done
+[ -e {httpd.PID_FILE} ] || exit 0
+kill $(cat {httpd.PID_FILE})
+while [ -e {httpd.PID_FILE} ]; do sleep 0.1; done
 """
 _WORKERS = f"""
-until pids=$(pgrep -u www-data -P $(cat {apache.PID_FILE})); do sleep 0.1; done 2>/dev/null
+until pids=$(pgrep -u www-data -P $(cat {httpd.PID_FILE})); do sleep 0.1; done 2>/dev/null
 for pid in $pids; do cat /proc/$pid/split_harden; done
 """
 
@@ -88,7 +88,7 @@ class Split(Experiment):
         if self._clock == "icount":
             return
 
-        apache.serve(self.testbed, [_PAGE_BYTES], self.option("concurrency"))
+        httpd.serve(self.testbed, [_PAGE_BYTES], self.option("concurrency"))
         if self._kernel == "split" and workers_bound(self.testbed) != {"users" in what}:
             raise AdelieError(
                 f"Apache's workers are not bound as '{variant.label}' needs.",
@@ -112,7 +112,7 @@ class Split(Experiment):
 
     def _use(self, seconds: int, logins: int) -> dict[str, float]:
         """Milliseconds for a request, a login and a copy."""
-        client, url = self.testbed.client, apache.url(self.testbed, _PAGE_BYTES)
+        client, url = self.testbed.client, httpd.url(self.testbed, _PAGE_BYTES)
         concurrency = self.option("concurrency")
         report = run_ab(client, url, _PAGE_BYTES, concurrency=concurrency, seconds=seconds)
 

@@ -12,9 +12,8 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
 
+from adelie.core.elf import MALFORMED, MAX_CODE_BYTES, UnusableError, read_section
 from adelie.core.errors import AdelieError
-from adelie.defences.adelie.gadgets.code import MALFORMED, MAX_CODE_BYTES, read_section
-from adelie.defences.adelie.gadgets.unpack import UnusableError
 
 _SYMBOL, _RELOCATION = struct.Struct("<IBBHQQ"), struct.Struct("<QIIq")
 _FUNCTION, _SECTION, _FILE = 2, 3, 4

@@ -1,46 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Figures of wholes and their parts: the gadget census, and a profile."""
+"""Adelie's figures of wholes and their parts: the gadget census, and randmod's profile."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from adelie.defences.adelie.gadgets import CATEGORIES
 from adelie.figures import wording
-from adelie.figures.layout import MIN_WIDTH_INCHES, palette
+from adelie.figures.layouts import BARS, Layout
+from adelie.figures.panels import captioned_figure, horizontal, palette, with_table
 from adelie.figures.summary import Summary
-from adelie.results.schema import CATEGORIES, Run
+from adelie.results.schema import Run
 
 _FUNCTIONS_SHOWN = 15
-
-
-def captioned_figure(run: Run, summary: Summary, title: str, remark: str, inches: float) -> Figure:
-    figure = Figure(figsize=(MIN_WIDTH_INCHES, inches))
-    figure.suptitle(f"{title} ({wording.accelerator(run, summary.series.clock)})")
-    shortfall = wording.shortfall(run, summary.plan)
-    caption = f"{remark}\n{wording.origin(run)}." + (f" {shortfall}." if shortfall else "")
-    figure.supxlabel(caption, fontsize="small", color="0.3")
-    return figure
-
-
-def horizontal(panel: Axes, labels: list[str]) -> None:
-    panel.set_yticks(range(len(labels)), labels)
-    panel.set_ylim(len(labels) - 0.5, -0.5)
-    panel.grid(visible=False, axis="y")
-    panel.grid(visible=True, axis="x")
-
-
-def with_table(figure: Figure, rows: list[list[str]]) -> Figure:
-    """The first row is the heading, and the first column names the rows."""
-    panel = figure.subplots()
-    panel.set_axis_off()
-    widths = [0.4, *[0.15] * (len(rows[0]) - 1)]
-    table = panel.table(rows, colWidths=widths, loc="center", edges="horizontal")
-    table.scale(1, 1.6)
-    for (row, column), cell in table.get_celld().items():
-        cell.set_text_props(ha="right" if column else "left", weight="normal" if row else "bold")
-    return figure
 
 
 def _subject(summary: Summary) -> str:
@@ -132,3 +106,28 @@ def profile(run: Run, summary: Summary) -> Figure:
     horizontal(panel, list(shown))
     panel.set_xlabel("Share of samples (%)")
     return figure
+
+
+def _census_table(summary: Summary) -> Iterator[str]:
+    """Many metrics of few variants, so each metric has a row."""
+    rows = [["", *(f"  {cell.variant.label}" for cell in summary.cells)]]
+    for metric in summary.series.metrics:
+        means = (cell.means[metric.name].value for cell in summary.cells)
+        shown = (f"{mean:,.{2 if metric.unit == '%' else 0}f}" for mean in means)
+        rows.append([f"{metric.label} ({metric.unit})", *shown])
+    yield from wording.aligned([*rows, [""] * len(rows[0]), *category_rows(summary)])
+
+
+def _census(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figure]]:
+    yield summaries[0].plan.figure, gadget_classes(run, summaries[0])
+    yield "table2", module_categories(run, summaries[0])
+
+
+def _profiled(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figure]]:
+    yield from BARS.figures(run, summaries)
+    for summary in summaries:
+        if any(cell.breakdown for cell in summary.cells):
+            yield f"{summary.plan.figure}-profile", profile(run, summary)
+
+
+LAYOUTS = {"census": Layout(_census, _census_table), "profile": Layout(_profiled)}
