@@ -2,10 +2,12 @@
 # Paths are relative throughout, so the checkout's own may contain spaces.
 
 BIN := .venv/bin
+# A file's tests share a guest, so each file stays in one process.
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 LINTERS := lint-types lint-imports lint-kernel lint-python lint-rust lint-shell lint-licence
 SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
 
-.PHONY: help setup run archive check unit-tests lint test test-all $(LINTERS)
+.PHONY: help setup run archive reference check unit-tests lint test test-all $(LINTERS)
 MAKEFLAGS += --no-print-directory
 
 help:
@@ -14,6 +16,7 @@ help:
 	@echo 'make check     the linters and the tests that need no guest'
 	@echo 'make test-all  make test, plus the slow tests and the other kernels'
 	@echo 'make archive   a checksummed archive of the last commit, for deposit'
+	@echo 'make reference the figures and the numbers in the docs, from artifact/reference/'
 	@echo 'make setup     install what is missing; the others do this first'
 
 setup:
@@ -24,6 +27,9 @@ run: setup
 	$(BIN)/adelie bench --quick IOCTL APACHE
 	$(BIN)/adelie plot
 
+reference: setup
+	$(BIN)/python scripts/reference.py
+
 archive:
 	@scripts/archive
 
@@ -31,16 +37,16 @@ check: setup
 	@$(SIDE_BY_SIDE) $(LINTERS) unit-tests
 
 unit-tests:
-	$(BIN)/pytest -q -m 'not vm and not shuffled and not browser and not slow'
+	$(PYTEST) -q -m 'not (vm or shuffled or browser or drawn or slow)'
 
 # Building first shows progress, which pytest would swallow.
 test: lint
-	@scripts/setup chromium clang git lld procps
+	@scripts/setup chromium clang gdb git lld procps
 	$(BIN)/adelie build vanilla kaslr fgkaslr-small split-small
-	$(BIN)/pytest -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 test-all: lint
-	@scripts/setup chromium clang git lld procps tcl8.6-dev $$(sed /^#/d tests/remote/packages.txt)
+	@scripts/setup chromium clang gdb git lld procps tcl8.6-dev $$(sed /^#/d tests/remote/packages.txt)
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug fgkaslr fgkaslr-small
 	$(BIN)/adelie build unsplit split hardened split-small
 	$(BIN)/pytest

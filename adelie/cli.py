@@ -29,7 +29,6 @@ from adelie.options import (
     path_option,
     settings_of,
 )
-from adelie.settings import Settings
 from adelie.testbed.loader import BZIMAGE, boot_method, boot_methods
 from adelie.testbed.qemu import BootRequest
 from adelie.testbed.remote.vagrant import describe_pair
@@ -192,7 +191,7 @@ def plot(
     from adelie.report.plot import run_plot
 
     # config.py is code, and the working folder may be somebody else's results.
-    run_plot(Settings(), results, out)
+    run_plot(results, out)
 
 
 @app.command()

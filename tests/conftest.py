@@ -13,6 +13,8 @@ from adelie.configfile import load_settings
 from adelie.settings import Settings
 from adelie.testbed import open_testbed
 
+from .simulated import bed, latest, no_drawing, run_bench  # noqa: F401 (fixtures)
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, max_examples=50, deadline=None, database=None
 )

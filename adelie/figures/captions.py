@@ -43,8 +43,9 @@ def _caption(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
 
 
 def title(run: Run, summaries: Sequence[Summary]) -> str:
-    timed = any(summary.series.clock == "wall" for summary in summaries)
-    return f"{summaries[0].plan.title} ({wording.accelerator(run, 'wall' if timed else 'icount')})"
+    clocks = [summary.series.clock for summary in summaries]
+    timed = next((clock for clock in clocks if clock != "icount"), "icount")
+    return f"{summaries[0].plan.title} ({wording.accelerator(run, timed)})"
 
 
 def add_method(figure: Figure, run: Run, summaries: Sequence[Summary]) -> None:

@@ -14,7 +14,6 @@ from adelie.figures.text import describe
 from adelie.report.page import write_report
 from adelie.results import store
 from adelie.results.schema import Run
-from adelie.settings import Settings
 
 PLOTS_DIR = Path("plots")
 
@@ -31,8 +30,8 @@ def _write(
     yield "Report", write_report(run, summaries, figures, out)
 
 
-def run_plot(settings: Settings, results: Path | None, out: Path | None) -> None:
-    """A stored run describes itself, so `settings` has no say in how it is drawn."""
+def run_plot(results: Path | None, out: Path | None) -> None:
+    """A stored run describes itself, so config.py has no say in how it is drawn."""
     folder, out = store.find(results or store.RESULTS_DIR), out or PLOTS_DIR
     run = store.load(folder)
     summaries = summarize(run)

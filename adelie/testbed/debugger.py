@@ -14,9 +14,10 @@ class Debugger:
     socket: Path
     script: Path
 
-    def invitation(self) -> str:
+    def invitation(self, command_line: str) -> str:
+        kaslr = ", with KASLR off" if "nokaslr" in command_line.split() else ""
         return (
-            "The server is stopped before its first instruction. In another terminal, run:\n"
+            f"The server waits at its first instruction{kaslr}. In another terminal, run:\n"
             f"    {shlex.join(['gdb', '-q', '-x', str(self.script)])}"
         )
 

@@ -4,6 +4,7 @@
 import os
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
 
@@ -61,6 +62,13 @@ class QemuGuest(AgentGuest):
         stack.callback(self._qemu.wait)
         stack.callback(self._qemu.kill)
         stack.callback(lambda: self._qmp.close() if self._qmp else None)
+
+    def wait_for_stub(self) -> None:
+        """Until a debugger can connect, if it is to have one."""
+        while self.machine.debugger and not self.machine.debugger.socket.exists():
+            if self.agent.lost:
+                raise self._obituary(self.agent.lost)
+            time.sleep(0.01)
 
     def frozen(self) -> AbstractContextManager[FrozenMemory]:
         self._qmp = self._qmp or Monitor(self._monitor, self._console.with_name("memory"))

@@ -213,7 +213,8 @@ class QemuTestbed(Testbed):
                 for machine in machines:
                     self._guests[machine.name] = QemuGuest(machine)
             if server.debugger:
-                progress.note(server.debugger.invitation())
+                self.server.wait_for_stub()
+                progress.note(server.debugger.invitation(server.command_line))
             for guest in self._guests.values():
                 guest.wait_until_ready(guest.machine.patience(BOOT_SECONDS))
             if client:

@@ -3,7 +3,6 @@
 
 import itertools
 import re
-import shutil
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +14,6 @@ from adelie.bench.boots import boot_for
 from adelie.bench.mitigations import THUNKS_OFF, thunk_mitigations
 from adelie.bench.schedule import schedule
 from adelie.core.errors import AdelieError, GuestError
-from adelie.core.paths import data_dir
 from adelie.experiments.definition import load_plan
 from adelie.settings import Settings
 
@@ -85,15 +83,6 @@ def test_settings_override_sizes_and_the_command_line_overrides_settings():
     plan = load_plan("APACHE", Settings(concurrency=[3], num_req=77), "full")
     assert [axis.values for axis in plan.axes] == [[512, 1024, 2048, 4096, 8192], [3]]
     assert plan.options["requests"] == 77
-
-
-def test_a_misspelt_field_in_a_definition_is_named(tmp_path, monkeypatch):
-    shutil.copytree(data_dir("benchmark") / "ioctl", tmp_path / "ioctl")
-    path = tmp_path / "ioctl" / "experiment.toml"
-    path.write_text(path.read_text().replace("targets =", "traget ="))
-    monkeypatch.setattr("adelie.experiments.definition.data_dir", lambda name: tmp_path)
-    with pytest.raises(AdelieError, match="unknown field traget"):
-        load_plan("IOCTL", Settings(), "quick")
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,6 @@ def test_it_runs_with_no_guest(settings, tmp_path):
     assert native["cpu"] == native["shuffle"] == 0
     assert shuffled["memory"] > native["memory"]
 
-    run_plot(settings, tmp_path, tmp_path / "plots")
+    run_plot(tmp_path, tmp_path / "plots")
     drawn = {path.stem for path in tmp_path.glob("plots/*.pdf")}
     assert drawn == {f"shuffler-fig{number}" for number in range(5, 12)}

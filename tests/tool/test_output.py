@@ -13,9 +13,8 @@ from adelie.core.paths import data_root
 from adelie.defences.adelie.series import export_series
 from adelie.report.plot import run_plot
 from adelie.results import store
-from adelie.settings import Settings
 
-RUN = data_root() / "tests/bench/data/format-1.json"
+RUN = data_root() / "tests/results/released/format-1.json"
 
 
 @contextmanager
@@ -34,14 +33,14 @@ def contents(folder):
 
 
 def test_a_plot_that_does_not_fit_leaves_the_last_one(tmp_path, capsys):
-    run_plot(Settings(), RUN, tmp_path)
+    run_plot(RUN, tmp_path)
     sizes = {name: len(content) for name, content in contents(tmp_path).items()}
     for path in tmp_path.iterdir():
         path.write_text(f"the last {path.name}")
     before = contents(tmp_path)
     for size in (sizes["samples.csv"] // 2, sizes["fig8.pdf"] // 2, sizes["report.html"] - 1):
         with pytest.raises(AdelieError, match="Cannot write to"), room_for(size):
-            run_plot(Settings(), RUN, tmp_path)
+            run_plot(RUN, tmp_path)
         assert contents(tmp_path) == before
 
 
