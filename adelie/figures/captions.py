@@ -44,7 +44,7 @@ def _caption(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
 
 def title(run: Run, summaries: Sequence[Summary]) -> str:
     clocks = [summary.series.clock for summary in summaries]
-    timed = next((clock for clock in clocks if clock != "icount"), "icount")
+    timed = min(clocks, key=lambda clock: clock == "icount")
     return f"{summaries[0].plan.title} ({wording.accelerator(run, timed)})"
 
 
