@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The paper's claims, as artifact/claims.toml states them."""
+"""The papers' claims, as artifact/claims.toml states them."""
 
 import math
 import tomllib
@@ -57,16 +57,26 @@ class Claim(_Strict):
 
 
 class _File(_Strict):
+    papers: dict[str, str] = {}
     claim: list[Claim]
 
 
-def read_claims() -> list[Claim]:
+def _read() -> _File:
     path = data_dir("artifact") / "claims.toml"
     try:
-        return _File.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig"))).claim
+        return _File.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (OSError, ValueError) as error:
         raise AdelieError(
             f"The claims in {path} cannot be used.",
             "Correct them: docs/report.md describes the fields.",
             excerpt=str(error),
         ) from error
+
+
+def read_claims() -> list[Claim]:
+    return _read().claim
+
+
+def read_papers() -> dict[str, str]:
+    """The title of each defence's paper."""
+    return _read().papers

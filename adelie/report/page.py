@@ -13,7 +13,7 @@ from adelie.figures import wording
 from adelie.figures.export import Row, write_rows
 from adelie.figures.summary import Summary
 from adelie.figures.text import describe_series
-from adelie.report.claims import read_claims
+from adelie.report.claims import read_claims, read_papers
 from adelie.report.controls import controls
 from adelie.report.verdicts import Evidence, Finding, Verdict, find
 from adelie.results.schema import Run
@@ -123,6 +123,7 @@ def _render(
     )
     return environment.get_template("page.html").render(
         run=run,
+        papers=read_papers(),
         origin=wording.origin(run),
         emulated=any(b.clock in ("wall", "local") and b.accelerator == "tcg" for b in run.boots),
         counts={verdict: counts[verdict] for verdict in Verdict},

@@ -21,8 +21,6 @@ _Built = TypeVar("_Built")
 @dataclass(frozen=True)
 class SampleKernel:
     kernel: Kernel
-    population: list[str]
-    """All the modules of the configuration."""
     drawn: list[str]
     unbuilt: dict[str, str]
     """The compiler's error for each module that had to be left out."""
@@ -108,7 +106,7 @@ def build_sample(like: Recipe, config: Path | None, size: int | None, seed: int)
             options = choose.cut_down(source, options, drawn)
     progress.note(f"Drew {len(drawn)} of the configuration's {len(modules)} modules.")
     kernel, causes = _build(build_kernel, _recipe(like, "survey", options, len(drawn)), modules)
-    return SampleKernel(kernel, sorted(modules), drawn, causes)
+    return SampleKernel(kernel, drawn, causes)
 
 
 def build_census_sample(like: Recipe, size: int, seed: int) -> SampleModules:
