@@ -26,4 +26,6 @@ def test_the_baseline_differs_by_split_kernel_alone(settings):
 
 def test_a_change_to_split_kernel_does_not_rebuild_adelie(settings):
     recipe = read_recipe("kaslr", settings)
-    assert not [name for name in (*recipe.overlay, *recipe.series) if "split" in name.lower()]
+    split = read_recipe("split", settings)
+    assert recipe.overlay.keys() & split.overlay.keys() == {"arch/x86/include/asm/text-poke-tcg.h"}
+    assert not recipe.series.keys() & split.series.keys()
