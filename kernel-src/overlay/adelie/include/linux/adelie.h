@@ -34,7 +34,6 @@ void adelie_reserve_range(void);
  */
 int adelie_module_layout(struct load_info *info);
 void *adelie_alloc_home(struct module *mod, size_t size);
-void *adelie_alloc_in_zone(struct module *mod, int type, size_t size);
 int adelie_module_link(struct module *mod);
 int adelie_module_sweep(struct module *mod);
 int adelie_module_start(struct module *mod);
@@ -90,7 +89,6 @@ static inline void adelie_reserve_range(void) { }
 
 static inline int adelie_module_layout(struct load_info *info) { return 0; }
 static inline void *adelie_alloc_home(struct module *mod, size_t size) { return NULL; }
-static inline void *adelie_alloc_in_zone(struct module *mod, int type, size_t size) { return NULL; }
 static inline int adelie_module_link(struct module *mod) { return 0; }
 static inline int adelie_module_sweep(struct module *mod) { return 0; }
 static inline int adelie_module_start(struct module *mod) { return 0; }

@@ -11,6 +11,8 @@
 #include <linux/pgtable.h>
 #include <linux/string.h>
 
+struct module;
+
 #ifdef CONFIG_FLARE
 
 #include <asm/flare.h>
@@ -28,19 +30,19 @@ void flare_vunmap(pmd_t *pmd, unsigned long addr, unsigned long end);
 void *flare_memcpy(void *dest, const void *src, size_t size);
 void *flare_memset(void *dest, int byte, size_t size);
 
+unsigned long flare_draw_in_zone(void);
+void *flare_alloc_in_zone(struct module *mod, int type, size_t size);
+
 #else /* !CONFIG_FLARE */
 
-#define FLARE_NR_TABLES	1
 #define flare_enabled	false
 #define flare_memcpy	memcpy
-#define flare_memset	memset
 
 static inline bool flare_is_dummy(u64 pte) { return false; }
 static inline unsigned int flare_shared_table(u64 entry) { return 0; }
 static inline bool flare_owns_ptes(unsigned long addr) { return false; }
 static inline bool flare_in_code_zone(unsigned long addr) { return false; }
 static inline pgprot_t flare_protect(unsigned long addr, pgprot_t prot) { return prot; }
-static inline bool flare_in_stripe(unsigned long addr, size_t size, bool code) { return true; }
 static inline unsigned long flare_execmem_end(unsigned long end) { return end; }
 
 static inline void flare_confine_region(int region, unsigned long size, unsigned long *start,
@@ -57,6 +59,7 @@ static inline int flare_vmap(pmd_t *pmd, unsigned long addr, unsigned long end, 
 }
 
 static inline void flare_vunmap(pmd_t *pmd, unsigned long addr, unsigned long end) { }
+static inline void *flare_alloc_in_zone(struct module *mod, int type, size_t size) { return NULL; }
 
 #endif /* CONFIG_FLARE */
 

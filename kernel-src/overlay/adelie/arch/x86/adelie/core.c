@@ -7,12 +7,12 @@
 
 #include <linux/adelie.h>
 #include <linux/cleanup.h>
-#include <linux/flare.h>
 #include <linux/mm.h>
 #include <linux/set_memory.h>
 #include <linux/slab.h>
 
 #include "core.h"
+#include "cover.h"
 #include "generation.h"
 #include "load.h"
 #include "mapper.h"

@@ -30,7 +30,6 @@
  * struct adelie_generation is never freed, only reused, and its counters are
  * never reset. A late count on a reused one is undone by the second look.
  */
-#include <linux/flare.h>
 #include <linux/percpu.h>
 #include <linux/random.h>
 #include <linux/slab.h>
@@ -39,6 +38,7 @@
 #include <asm/adelie_return.h>
 
 #include "core.h"
+#include "cover.h"
 #include "generation.h"
 #include "mapper.h"
 #include "reaper.h"

@@ -3,7 +3,6 @@
 #define pr_fmt(fmt) "adelie: " fmt
 
 #include <linux/adelie.h>
-#include <linux/flare.h>
 #include <linux/moduleparam.h>
 #include <linux/random.h>
 #include <linux/string.h>
@@ -12,6 +11,7 @@
 #include <asm/nospec-branch.h>
 #include <asm/setup.h>
 
+#include "cover.h"
 #include "load.h"
 
 #undef MODULE_PARAM_PREFIX
@@ -117,7 +117,7 @@ unsigned long adelie_draw_home(void)
 	const u32 pages = MODULES_LEN / 2 / PAGE_SIZE;
 
 	if (flare_enabled)
-		return adelie_draw_in_zone();
+		return flare_draw_in_zone();
 	return kaslr_enabled() ? MODULES_END - get_random_u32_inclusive(1, pages) * PAGE_SIZE : 0;
 }
 

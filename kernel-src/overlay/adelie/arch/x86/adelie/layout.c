@@ -8,7 +8,6 @@
  *	MOD_RODATA: | its own constants | GOT | wrappers' entries |
  */
 #include <linux/adelie.h>
-#include <linux/flare.h>
 #include <linux/bitmap.h>
 #include <linux/mm.h>
 #include <linux/moduleloader.h>
@@ -17,6 +16,7 @@
 #include <asm/nospec-branch.h>
 
 #include "../../../kernel/module/internal.h"
+#include "cover.h"
 #include "load.h"
 #include "stubs.h"
 #include "trampoline.h"
@@ -94,8 +94,7 @@ static struct adelie_area reserve(struct module *mod, enum mod_mem_type type,
 static void reserve_text(struct module *mod, struct adelie_module *am, unsigned int stubs)
 {
 	struct adelie_load *load = am->load;
-	/* Under FLARE, what can run and what cannot are far apart. */
-	enum mod_mem_type fixed = flare_enabled ? MOD_FIXED_TEXT : MOD_TEXT;
+	enum mod_mem_type fixed = ADELIE_FIXED_TYPE;
 
 	am->plt = reserve(mod, MOD_TEXT, stubs * adelie_plt_stride(), adelie_plt_stride());
 	am->fixed = reserve(mod, fixed, 0, PAGE_SIZE);

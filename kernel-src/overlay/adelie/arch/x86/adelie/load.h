@@ -181,7 +181,6 @@ int adelie_check_frame(struct adelie_site *site);
 
 /* home.c */
 unsigned long adelie_draw_home(void);
-unsigned long adelie_draw_in_zone(void);
 int adelie_choose_place(struct module *mod, struct adelie_module *am);
 int adelie_reject(const struct adelie_load *load, unsigned int section, unsigned long offset,
 		  const char *verb, const char *what, const char *reason);

@@ -20,13 +20,13 @@
 #include <linux/adelie.h>
 #include <linux/export.h>
 #include <linux/fault-inject.h>
-#include <linux/flare.h>
 #include <linux/gfp.h>
 #include <linux/mm.h>
 
 #include <asm/adelie.h>
 #include <asm/tlbflush.h>
 
+#include "cover.h"
 #include "mapper.h"
 #include "reaper.h"
 

@@ -10,7 +10,6 @@
  */
 #include <linux/adelie.h>
 #include <linux/err.h>
-#include <linux/flare.h>
 #include <linux/uaccess.h>
 #include <linux/unaligned.h>
 
@@ -18,6 +17,7 @@
 #include <asm/nospec-branch.h>
 #include <asm/text-patching.h>
 
+#include "cover.h"
 #include "load.h"
 #include "stubs.h"
 #include "trampoline.h"

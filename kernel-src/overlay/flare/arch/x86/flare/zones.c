@@ -2,12 +2,11 @@
 /* A module's home under FLARE, where each kind of memory has a zone of its own. */
 #define pr_fmt(fmt) "adelie: " fmt
 
-#include <linux/adelie.h>
 #include <linux/flare.h>
 #include <linux/random.h>
 #include <linux/vmalloc.h>
 
-#include "load.h"
+#include "../adelie/core.h"
 
 /*
  * All of a module's memory in one zone lies within this much of where its search
@@ -17,12 +16,12 @@
 #define REACH	(FLARE_STRIPE / 4)
 
 /* An offset into a zone */
-unsigned long adelie_draw_in_zone(void)
+unsigned long flare_draw_in_zone(void)
 {
 	return get_random_u32_below((FLARE_STRIPE - REACH) / PAGE_SIZE) * PAGE_SIZE;
 }
 
-void *adelie_alloc_in_zone(struct module *mod, int type, size_t size)
+void *flare_alloc_in_zone(struct module *mod, int type, size_t size)
 {
 	const struct adelie_module *am = mod->arch.adelie;
 	unsigned long start = FLARE_DATA_ZONE + am->home_start;
@@ -31,7 +30,7 @@ void *adelie_alloc_in_zone(struct module *mod, int type, size_t size)
 	void *place;
 
 	if (type == MOD_FIXED_TEXT || (mod_mem_type_is_text(type) && am->stays_home)) {
-		start = FLARE_CODE_ZONE + adelie_draw_in_zone();
+		start = FLARE_CODE_ZONE + flare_draw_in_zone();
 		/* No alias has this part, and BPF may have taken the zone's first half. */
 		reach = FLARE_CODE_ZONE + FLARE_STRIPE - start;
 		prot = PAGE_KERNEL_ROX;

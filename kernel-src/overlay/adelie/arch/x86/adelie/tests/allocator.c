@@ -2,13 +2,13 @@
 /* Page tables and stacks. A failed assertion would keep the lock, so these only expect. */
 #include <kunit/test.h>
 #include <linux/fault-inject.h>
-#include <linux/flare.h>
 #include <linux/mm.h>
 #include <linux/uaccess.h>
 
 #include <asm/adelie.h>
 
 #include "../core.h"
+#include "../cover.h"
 #include "../mapper.h"
 #include "../reaper.h"
 #include "../stack.h"
