@@ -100,7 +100,7 @@ def lint_kernel() -> bool:
     sources = [
         path
         for path in everything
-        if path.parts[:2] in (("kernel-src", "overlay"), ("kernel-src", "overlay-split"))
+        if path.parts[:2] == ("kernel-src", "overlay")
         or (path.parent in modules and path.suffix in (".c", ".h", ".S"))
     ]
     patches = [path for path in everything if path.suffix == ".patch"]

@@ -98,7 +98,8 @@ class Runner:
 
     def _run_session(self, session: Session, folder: Path, task: progress.Task) -> None:
         task.describe(f"booting {session.kernel} for {session.experiment}")
-        far = any(KERNELS[s.kernel].patched for s in self._sessions if s.clock == session.clock)
+        alike = (KERNELS[s.kernel] for s in self._sessions if s.clock == session.clock)
+        far = any("adelie" in flavour.series for flavour in alike)
         boot = boot_for(self._testbed, session, self._run.boots, weaken=self._weaken, far=far)
         self._run.boots.append(boot)
         server, experiment = self._testbed.server, self._experiments[session.experiment]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from adelie.build import build_all, disk, files, grub
+from adelie.build.catalogue import read_catalogue
 from adelie.build.files import File
 from adelie.build.image import build_archive, image_key
 from adelie.build.initramfs import build_initramfs
@@ -36,7 +37,6 @@ PROVIDERS = ("libvirt", "virtualbox")
 STORE = grub.Place("ade11e00-0000-4000-8000-000000000001", "/store")
 GRUBENV = grub.Place(STORE.uuid, "/boot/grub/grubenv")
 
-_KERNELS = ("vanilla", "kaslr")  # The first is the default.
 _BOX_BYTES = 3 * cache.GIB
 _MENU = """\
 set timeout=0
@@ -52,7 +52,7 @@ fi
 def box_key(settings: Settings) -> str:
     """Known before anything is built, because the Vagrantfile has to name the box."""
     return cache.digest(
-        *(read_recipe(name, settings).key for name in _KERNELS),
+        *(read_recipe(name, settings).key for name in read_catalogue().box),
         image_key(),
         files.digest(files.snapshot(data_dir("vms"))),
         files.digest(installation_keys().for_machines()),
@@ -66,12 +66,14 @@ def box_path(provider: str, key: str) -> Path:
 
 def _menu() -> str:
     arguments = grub.command_line(STORE, GRUBENV)
-    entries = [grub.entry(k, grub.Place(STORE.uuid, f"/boot/{k}"), arguments) for k in _KERNELS]
+    entries = [
+        grub.entry(k, grub.Place(STORE.uuid, f"/boot/{k}"), arguments) for k in read_catalogue().box
+    ]
     return "".join([_MENU, *entries, grub.hook(STORE), "\n"])
 
 
 def _write_disk(path: Path, top: Path, settings: Settings) -> None:
-    for name, kernel in build_all(_KERNELS, settings).items():
+    for name, kernel in build_all(read_catalogue().box, settings).items():
         for file in (kernel.image, build_initramfs(kernel)):
             File.read(file).write(top / "boot" / name / file.name)
     File(_menu().encode()).write(top / "boot/grub/grub.cfg")
@@ -119,7 +121,7 @@ def build_box(provider: str, settings: Settings) -> Path:
     key = box_key(settings)
 
     def fill(folder: Path) -> None:
-        build_all(_KERNELS, settings)
+        build_all(read_catalogue().box, settings)
         cache.require_space(_BOX_BYTES, "the box")
         with progress.task(f"Building the box for {provider}", seconds=30), cache.scratch() as work:
             _write_disk(work / "disk", work / "top", settings)

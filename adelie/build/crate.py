@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Run cargo on the crates in monitor/ and shuffler/."""
+"""Run cargo on a crate that is one of the data folders."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -5,28 +5,24 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from adelie.build import kconfig
+from adelie.build import hooks, kconfig
+from adelie.build.catalogue import FILE
 from adelie.build.recipe import Recipe
 from adelie.build.source import version_of
 from adelie.build.workspace import open_workspace
 from adelie.core import cache, process
 from adelie.core.errors import AdelieError
-from adelie.defences.split.twins.command import linked_files, require_confined
 from adelie.settings import closest
 
 _LAYOUT = "2"  # Of a finished kernel's folder
 _PRODUCTS = ("arch/x86/boot/bzImage", "vmlinux", "System.map")
-_FOR_THE_MONITOR = {
-    "CONFIG_X86_NEED_RELOCS=y": ("arch/x86/boot/compressed/vmlinux.relocs",),
-    "CONFIG_MONITOR_FGKASLR=y": ("vmlinux.unstripped", "vmlinux.map"),
-}
 
 
 @dataclass(frozen=True)
 class Kernel:
     recipe: Recipe
     folder: Path
-    """Holds bzImage, vmlinux, System.map, config, lib/modules/ and what the monitor reads."""
+    """Holds bzImage, vmlinux, System.map, config, lib/modules/ and the recipe's products."""
 
     @property
     def image(self) -> Path:
@@ -64,6 +60,17 @@ def _check_required_modules(recipe: Recipe, built: list[Path]) -> None:
             )
 
 
+def _further_products(recipe: Recipe, objects: Path) -> list[str]:
+    lines = (objects / ".config").read_text().split()
+    wanted = [f for option, fs in recipe.products.items() if f"{option}=y" in lines for f in fs]
+    if missing := [name for name in wanted if not (objects / name).is_file()]:
+        raise AdelieError(
+            f"The build of the {recipe.name} kernel made no {missing[0]}.",
+            f"Correct [products] in {FILE}.",
+        )
+    return wanted
+
+
 def _install_modules(objects: Path, built: list[Path], root: Path, release: str) -> None:
     """What `make modules_install` does for unsigned modules, without its seconds of start-up."""
     target = root / "lib/modules" / release
@@ -88,18 +95,15 @@ def build_kernel(recipe: Recipe) -> Kernel:
         with open_workspace(recipe) as workspace:
             objects, built = workspace.objects, workspace.modules()
             _check_required_modules(recipe, built)
-            options = (objects / ".config").read_text().split()
-            extras = [f for option, fs in _FOR_THE_MONITOR.items() if option in options for f in fs]
-            for product in (*_PRODUCTS, *extras):
+            for product in (*_PRODUCTS, *_further_products(recipe, objects)):
                 shutil.copy(objects / product, folder)
             shutil.copy(objects / ".config", folder / "config")
             shutil.copy(objects / "include/config/kernel.release", folder / "release")
             (folder / "source-version").write_text(version_of(workspace.pristine) or "")
             _install_modules(objects, built, folder, Kernel(recipe, folder).release)
-            if recipe.has_twins:
-                require_confined(linked_files(folder))
+            hooks.check_linked(recipe.options, [folder / "vmlinux", *sorted(folder.rglob("*.ko"))])
 
-    key = cache.digest(recipe.key, _LAYOUT)
+    key = cache.digest(recipe.key, _LAYOUT, repr(recipe.products))
     return Kernel(recipe, cache.entry(f"kernels/{recipe.name}", key, fill, keep=4))
 
 

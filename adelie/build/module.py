@@ -8,12 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from adelie.build import files
+from adelie.build import files, hooks
 from adelie.build.kernel import Kernel
 from adelie.build.workspace import open_workspace
 from adelie.core import cache, progress
 from adelie.core.errors import AdelieError
-from adelie.defences.split.twins.command import require_confined
 
 _PRODUCTS = ("*.ko", "*.mod", "*.mod.[co]", ".module-common.o", "modules.order")
 _SYMBOLS = "Module.symvers"
@@ -100,8 +99,7 @@ def compile_module(
                 "List it in the Kbuild file, as in `obj-m := mydriver.o`. If that line depends "
                 "on an option, set it after the folder's name, as in CONFIG_MYDRIVER=m.",
             )
-        if kernel.recipe.has_twins:
-            require_confined(modules)
+        hooks.check_linked(kernel.recipe.options, modules)
         for module in modules:
             shutil.copyfile(module, products / module.name)
         (products / _SYMBOLS).write_text((stage / _SYMBOLS).read_text().replace(f"{stage}/", ""))

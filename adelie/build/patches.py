@@ -36,7 +36,7 @@ def _read(path: Path) -> File | None:
 
 
 def apply_series(pristine: Path, series: Mapping[str, File]) -> dict[str, File | None]:
-    """What the patches, in name order, make of each file. None for one that they delete."""
+    """What the patches, in their order, make of each file. None for one that they delete."""
     with cache.scratch() as scratch:
         work = scratch / "tree"
         work.mkdir()
@@ -45,7 +45,7 @@ def apply_series(pristine: Path, series: Mapping[str, File]) -> dict[str, File |
             if original := _read(pristine / name):
                 original.write(work / name)
                 copied[name] = None
-        for name, patch in sorted(series.items()):
+        for name, patch in series.items():
             patch.write(scratch / "next.patch")
             options = ["--fuzz=0", "--force", "--no-backup-if-mismatch", "--reject-file=-"]
             process.run(

@@ -1,53 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Everything that determines a kernel, read once and held in memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 
-from adelie.build import files, kconfig
+from adelie.build import files, hooks, kconfig
+from adelie.build.catalogue import FILE, Flavour, Kernels, read_catalogue
 from adelie.build.files import File
+from adelie.build.series import read_overlay, read_patches
 from adelie.build.source import Source, find_source
 from adelie.core import cache, process
 from adelie.core.errors import AdelieError
 from adelie.core.paths import data_dir
 from adelie.settings import Settings, closest
 
-
-@dataclass(frozen=True)
-class Flavour:
-    fragments: tuple[str, ...]
-    patched: bool
-    """With Adelie's patches and overlay."""
-    movable: bool = True
-    """MOVABLE_MODULES chooses what can move. Otherwise its fragments do."""
-    companion: str = ""
-    """The defence whose patches and overlay it has instead."""
-    serves: bool = True
-    """It has the drivers that the server needs."""
-
-
-KERNELS = {
-    "vanilla": Flavour(("base", "vanilla"), patched=False),
-    "kaslr": Flavour(("base", "kaslr"), patched=True),
-    "pic": Flavour(("base", "kaslr", "pic"), patched=True, movable=False),
-    "kaslr-debug": Flavour(("base", "kaslr", "debug"), patched=True, movable=False),
-    "fgkaslr": Flavour(("base", "fgkaslr"), patched=False, companion="fgkaslr"),
-    "fgkaslr-small": Flavour(
-        ("fgkaslr", "small"), patched=False, companion="fgkaslr", serves=False
-    ),
-    "unsplit": Flavour(("base", "unsplit"), patched=False),
-    "split": Flavour(("base", "unsplit", "split"), patched=False, companion="split"),
-    "hardened": Flavour(("base", "unsplit", "hardened"), patched=False, companion="split"),
-    "split-small": Flavour(
-        ("small", "unsplit", "split", "split-small"), patched=False, companion="split", serves=False
-    ),
-}
-DEFAULT_MOVABLE = "e1000 e1000e ena nvme nvme-core xhci-hcd xhci-pci fuse ext4 jbd2"
-PLUGIN_FOLDER = "scripts/gcc-plugins"
-REWRITER = "split_rewriter"
-_SHARED_HEADER = "arch/x86/include/asm/text-poke-tcg.h"
+KERNELS: Mapping[str, Flavour] = Kernels()
 
 
 @dataclass(frozen=True)
@@ -71,10 +40,13 @@ class Recipe:
     compiler: Compiler
     options: dict[str, kconfig.Option]
     patched: bool
-    series: dict[str, File]
+    patches: dict[str, File]
+    """In the order in which they apply."""
     overlay: dict[str, File]
     """New files by their path in the kernel tree, the plugin's included."""
     required_modules: tuple[str, ...]
+    products: Mapping[str, tuple[str, ...]]
+    """Further files to keep, each if its option ends up on."""
     defaults: dict[str, kconfig.Option] = field(default_factory=dict)
     """A whole configuration under `options`. Kconfig may drop these."""
     keep_going: bool = False
@@ -82,18 +54,14 @@ class Recipe:
     only: dict[Path, str] | None = None
     """Build no kernel, and just these modules, each if its option survives."""
 
-    @property
-    def has_twins(self) -> bool:
-        option = self.options.get("CONFIG_SPLIT_KERNEL")
-        return option is not None and option.value == "y"
-
     @cached_property
     def key(self) -> str:
         return cache.digest(
             self.source.fingerprint,
             self.compiler.identity,
             kconfig.render(self.defaults) + kconfig.render(self.options),
-            files.digest(self.series),
+            *self.patches,
+            files.digest(self.patches),
             files.digest(self.overlay),
             *self.required_modules,
             *([] if self.only is None else ["only:", *map(str, sorted(self.only))]),
@@ -109,49 +77,16 @@ def check_kernel_name(name: str) -> None:
         )
 
 
-def _top_level(folder: Path, *globs: str) -> dict[str, File]:
-    return {
-        name: file
-        for name, file in files.snapshot(folder).items()
-        if "/" not in name and any(fnmatch(name, glob) for glob in globs)
-    }
-
-
-def _movable_option(extra: list[str]) -> kconfig.Option:
-    names = dict.fromkeys([*DEFAULT_MOVABLE.split(), *extra])
-    return kconfig.Option('"all"' if "all" in names else f'"{" ".join(names)}"', "MOVABLE_MODULES")
-
-
 def read_fragment(name: str) -> dict[str, kconfig.Option]:
     path = f"configs/{name}.config"
-    text = (data_dir("kernel-src") / path).read_text(encoding="utf-8-sig", errors="replace")
-    return kconfig.parse(text, f"kernel-src/{path}")
-
-
-def read_series(companion: str = "") -> dict[str, File]:
-    return _top_level(data_dir("kernel-src") / "patches" / companion, "*.patch")
-
-
-def read_overlay() -> dict[str, File]:
-    plugin = _top_level(data_dir("plugin"), "*.c", "*.cc", "*.h")
-    overlay = files.snapshot(data_dir("kernel-src") / "overlay")
-    return overlay | {f"{PLUGIN_FOLDER}/{path}": file for path, file in plugin.items()}
-
-
-def _split_overlay() -> dict[str, File]:
-    rewriter = files.snapshot(data_dir("plugin") / REWRITER)
-    overlay = files.snapshot(data_dir("kernel-src") / "overlay-split")
-    return overlay | {f"scripts/{REWRITER}/{path}": file for path, file in rewriter.items()}
-
-
-def _refuse_combination(name: str, options: dict[str, kconfig.Option]) -> None:
-    enabled = {key for key, option in options.items() if option.value != "n"}
-    if "CONFIG_ADELIE" in enabled and enabled & {"CONFIG_SPLIT_KERNEL", "CONFIG_SPLIT_HARDENING"}:
+    try:
+        text = (data_dir("kernel-src") / path).read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
         raise AdelieError(
-            f"The {name} kernel would have both Adelie and Split Kernel, which cannot be combined.",
-            "Take the option out of EXTRA_KCONFIG, and build `kaslr` and `split` as two kernels. "
-            "docs/split.md says why.",
-        )
+            f"Cannot read the fragment kernel-src/{path}: {error.strerror}.",
+            f"Write it, or correct the kernel's `fragments` in {FILE}.",
+        ) from error
+    return kconfig.parse(text, f"kernel-src/{path}")
 
 
 def read_recipe(name: str, settings: Settings) -> Recipe:
@@ -161,29 +96,21 @@ def read_recipe(name: str, settings: Settings) -> Recipe:
 
 def flavoured_recipe(name: str, flavour: Flavour, settings: Settings) -> Recipe:
     layers = [read_fragment(fragment) for fragment in flavour.fragments]
-
-    series, overlay, required = {}, {}, []
-    if flavour.patched and flavour.movable:
-        layers.append({"CONFIG_ADELIE_MOVABLE_MODULES": _movable_option(settings.movable_modules)})
-        required = [module for module in settings.movable_modules if module != "all"]
-    if flavour.patched:
-        series, overlay = read_series(), read_overlay()
-    elif flavour.companion:
-        series = read_series(flavour.companion)
-        overlay = _split_overlay() if flavour.companion == "split" else {}
-        overlay[_SHARED_HEADER] = File.read(data_dir("kernel-src") / "overlay" / _SHARED_HEADER)
+    requests = hooks.requests(flavour, settings)
+    layers += [dict(request.options) for request in requests]
     if flavour.serves:
         layers.append(kconfig.parse("\n".join(settings.extra_kconfig), "EXTRA_KCONFIG"))
     options = kconfig.merge(*layers)
-    _refuse_combination(name, options)
+    hooks.check_options(name, options)
 
     return Recipe(
         name=name,
         source=find_source(settings.kernel_source),
         compiler=Compiler.installed(),
         options=options,
-        patched=flavour.patched or bool(flavour.companion),
-        series=series,
-        overlay=overlay,
-        required_modules=tuple(required),
+        patched=bool(flavour.series),
+        patches=read_patches(flavour.series),
+        overlay=read_overlay(flavour.series),
+        required_modules=tuple(module for request in requests for module in request.modules),
+        products=read_catalogue().products,
     )

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from adelie.build import files, kconfig
 from adelie.build.patches import named_files, sync_tree
-from adelie.build.recipe import PLUGIN_FOLDER, Recipe
+from adelie.build.recipe import Recipe
+from adelie.build.series import PLUGIN_FOLDER
 from adelie.core import cache, process, progress
 from adelie.core.errors import AdelieError
 
@@ -86,7 +87,7 @@ class Workspace:
             return None if _MAKE_CHATTER.match(line) else line
 
         jobs = len(os.sched_getaffinity(0))
-        # Split Kernel's rewriter starts for each file. The python3 on PATH may be old, or a shim.
+        # A series may start Python for each file. The python3 on PATH may be old, or a shim.
         python = f"PYTHON3={shlex.quote(os.path.realpath(sys.executable))}"
         try:
             process.run(
@@ -144,7 +145,7 @@ class Workspace:
         return [file for file, option in self.recipe.only.items() if option in modular]
 
     def _patch(self) -> None:
-        changed = sync_tree(self.pristine, self.source, self.recipe.series, self.recipe.overlay)
+        changed = sync_tree(self.pristine, self.source, self.recipe.patches, self.recipe.overlay)
         for name, file in changed.items():
             if file is None and name.endswith((".c", ".S")):
                 # make would go on linking an object whose source is gone.
@@ -170,7 +171,8 @@ class Workspace:
 
     def _configure(self) -> None:
         recipe = self.recipe
-        ours = set(recipe.overlay).union(*(named_files(p.content) for p in recipe.series.values()))
+        patched = (named_files(patch.content) for patch in recipe.patches.values())
+        ours = set(recipe.overlay).union(*patched)
         menus = [self.source / name for name in sorted(ours) if "Kconfig" in name]
         key = cache.digest(
             kconfig.render(recipe.defaults) + kconfig.render(recipe.options),

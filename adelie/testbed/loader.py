@@ -73,7 +73,7 @@ def check_request(kernel: str, method: Method, seed: str | None, append: str) ->
         )
     if seed is not None and not re.fullmatch(r"(0x)?[0-9a-fA-F]{1,64}", seed):
         raise AdelieError(f"{seed!r} is not a seed.", "Give 1 to 64 hexadecimal digits.")
-    if method is Method.FGKASLR and kernel in KERNELS and KERNELS[kernel].companion != "fgkaslr":
+    if method is Method.FGKASLR and kernel in KERNELS and "fgkaslr" not in KERNELS[kernel].series:
         raise AdelieError(
             f"The {kernel} kernel is not built with its functions apart.",
             f"Choose --kernel fgkaslr, or --boot {Method.KASLR}.",

@@ -13,12 +13,15 @@ from adelie.build.source import source_home
 from adelie.core import paths
 from adelie.settings import Settings
 
+CATALOGUE = paths.data_dir("kernel-src") / "kernels.toml"
+
 
 class Project:
     def __init__(self, root):
         self.root = root
         self.linux = root / "linux source"
         shutil.copytree(Path(__file__).with_name("fake-linux"), self.linux)
+        self.catalogue = self.write("kernel-src/kernels.toml", CATALOGUE.read_text())
         self.write("kernel-src/configs/base.config", "CONFIG_SMP=y\n")
         for name in ("vanilla", "kaslr", "debug"):
             self.write(f"kernel-src/configs/{name}.config", f'CONFIG_LOCALVERSION="-{name}"\n')
@@ -29,13 +32,13 @@ class Project:
         path.write_text(text)
         return path
 
-    def patch(self, name, file, old, new, *, before=None):
+    def patch(self, name, file, old, new, *, before=None, series="adelie"):
         """Add a patch that replaces `old` with `new` in a file of the kernel."""
         before = before or (self.linux / file).read_text()
         texts = (text.splitlines(keepends=True) for text in (before, before.replace(old, new)))
         diff = "".join(difflib.unified_diff(*texts, f"a/{file}", f"b/{file}", n=1))
         return self.write(
-            f"kernel-src/patches/{name}", f"Subject: {name}\n\n---\n{diff}-- \n2.39\n"
+            f"kernel-src/patches/{series}/{name}", f"Subject: {name}\n\n---\n{diff}-- \n2.39\n"
         )
 
     def build(self, kernel="kaslr", **settings):

@@ -23,7 +23,7 @@ EVERYTHING = ["drivers/nic.c", "init/main.c", "init/version.c"]
 
 def test_only_the_kaslr_kernels_are_patched(project):
     project.patch("0001-hook.patch", "init/main.c", "int main;", "int hooked;")
-    project.write("kernel-src/overlay/init/ours.c", "int ours;\n")
+    project.write("kernel-src/overlay/adelie/init/ours.c", "int ours;\n")
     project.write("plugin/wrap.cc", "// plugin\n")
     project.write("plugin/README", "not for the kernel\n")
 
@@ -66,7 +66,7 @@ def test_a_module_that_kbuild_compiled_as_built_in_code_is_named(project):
 
 def test_each_edit_recompiles_only_what_it_changed(project):
     project.patch("0001-main.patch", "init/main.c", "int main;", "int one;")
-    overlay = project.write("kernel-src/overlay/init/ours.c", "int ours;\n")
+    overlay = project.write("kernel-src/overlay/adelie/init/ours.c", "int ours;\n")
     first = project.build()
     assert project.compiled() == sorted([*EVERYTHING, "init/ours.c"])
 
@@ -125,7 +125,7 @@ def test_patches_stack_create_and_delete(project):
     project.patch("0001-a.patch", "init/main.c", "int main;", "int one;")
     doomed = (project.linux / "drivers/nic.c").read_text().splitlines(keepends=True)
     third = project.write(
-        "kernel-src/patches/0003-c.patch",
+        "kernel-src/patches/adelie/0003-c.patch",
         "--- /dev/null\n+++ b/init/new.c\n@@ -0,0 +1 @@\n+int created;\n"
         f"--- a/drivers/nic.c\n+++ /dev/null\n@@ -1,4 +0,0 @@\n-{'-'.join(doomed)}",
     )
@@ -156,7 +156,7 @@ def test_a_patch_that_needs_fuzz_is_refused_and_changes_nothing(project):
 
 def test_a_file_cannot_be_both_patched_and_overlaid(project):
     project.patch("0001.patch", "init/main.c", "int main;", "int patched;")
-    project.write("kernel-src/overlay/init/main.c", "int replaced;\n")
+    project.write("kernel-src/overlay/adelie/init/main.c", "int replaced;\n")
     with pytest.raises(AdelieError, match=r"init/main\.c is both"):
         project.build()
 
@@ -164,12 +164,12 @@ def test_a_file_cannot_be_both_patched_and_overlaid(project):
 def test_a_compile_error_is_quoted_and_the_build_resumes(project):
     project.build()
     project.compiled()
-    project.write("kernel-src/overlay/init/ours.c", "#error unfinished\n")
+    project.write("kernel-src/overlay/adelie/init/ours.c", "#error unfinished\n")
     with pytest.raises(AdelieError, match="does not compile") as caught:
         project.build()
     assert "init/ours.c:1:#error unfinished" in caught.value.excerpt
 
-    project.write("kernel-src/overlay/init/ours.c", "int ours;\n")
+    project.write("kernel-src/overlay/adelie/init/ours.c", "int ours;\n")
     project.build()
     assert project.compiled() == ["init/ours.c"]
 

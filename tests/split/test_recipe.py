@@ -4,6 +4,7 @@
 import pytest
 
 from adelie.build.recipe import read_recipe
+from adelie.build.series import read_overlay, read_patches
 from adelie.core.errors import AdelieError
 
 
@@ -21,9 +22,11 @@ def test_the_baseline_differs_by_split_kernel_alone(settings):
     split, unsplit = (read_recipe(name, settings) for name in ("split", "unsplit"))
     differing = {name for name in split.options if split.options[name] != unsplit.options.get(name)}
     assert differing == {"CONFIG_LOCALVERSION", "CONFIG_SPLIT_HARDENING", "CONFIG_SPLIT_KERNEL"}
-    assert unsplit.series == unsplit.overlay == {}
+    assert unsplit.patches == unsplit.overlay == {}
 
 
 def test_a_change_to_split_kernel_does_not_rebuild_adelie(settings):
     recipe = read_recipe("kaslr", settings)
-    assert not [name for name in (*recipe.overlay, *recipe.series) if "split" in name.lower()]
+    ours = read_patches(["split"]) | read_overlay(["split"])
+    assert {"arch/x86/split/gate.c", "scripts/split_rewriter/emit.py"} <= ours.keys()
+    assert ours.keys().isdisjoint(recipe.patches | recipe.overlay)

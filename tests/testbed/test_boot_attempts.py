@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from adelie.build.kernel import Kernel
-from adelie.build.recipe import KERNELS, read_series
+from adelie.build.recipe import KERNELS
+from adelie.build.series import read_patches
 from adelie.core.errors import GuestError
 from adelie.settings import Settings
 from adelie.testbed.machine import Machine
@@ -59,6 +60,7 @@ def test_which_boots_are_tried_again(
     assert capsys.readouterr().err.count("kmem_cache_free+0x5e") == attempts - 1
 
 
-@pytest.mark.parametrize("companion", sorted({flavour.companion for flavour in KERNELS.values()}))
-def test_every_series_has_what_makes_a_second_attempt_needless(companion):
-    assert any(b"text_poke_again(" in patch.content for patch in read_series(companion).values())
+@pytest.mark.parametrize("kernel", [name for name, flavour in KERNELS.items() if flavour.series])
+def test_every_series_has_what_makes_a_second_attempt_needless(kernel):
+    patches = read_patches(KERNELS[kernel].series)
+    assert any(b"text_poke_again(" in patch.content for patch in patches.values())

@@ -43,9 +43,9 @@ def test_any_new_file_survives_git_am(tmp_path_factory, pieces, executable):
 def test_the_series_gives_the_tree_that_we_build(adelie, settings, tmp_path):
     recipe, tree = read_recipe("kaslr", settings), tmp_path / "linux"
     with recipe.source.unpacked() as pristine:
-        for name in set().union(*(named_files(patch.content) for patch in recipe.series.values())):
+        for name in set().union(*(named_files(patch.content) for patch in recipe.patches.values())):
             File.read(pristine / name).write(tree / name)
-        expected = apply_series(pristine, recipe.series) | recipe.overlay
+        expected = apply_series(pristine, recipe.patches) | recipe.overlay
     commit_all(tree)
     assert adelie("export", cwd=tmp_path).stdout == "adelie.mbox\n"
     git(tree, "am", "-q", tmp_path / "adelie.mbox")

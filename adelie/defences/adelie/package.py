@@ -11,28 +11,32 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from adelie.build.kernel import build_kernel
-from adelie.build.recipe import Flavour, Recipe, flavoured_recipe
+from adelie.build.recipe import KERNELS, Recipe, check_kernel_name, flavoured_recipe
 from adelie.build.workspace import Workspace, open_workspace
 from adelie.core import cache, output, process, progress
 from adelie.core.paths import data_dir
 from adelie.defences.adelie import choose
 from adelie.settings import Settings
 
-_OURS = Flavour(("base", "kaslr", "package"), patched=True)
-_OWN = Flavour(("package-own",), patched=True)
 _KEY_FILES = ("MODULE_SIG_KEY", "SYSTEM_TRUSTED_KEYS", "SYSTEM_REVOCATION_KEYS")
 _BYTES_PER_MODULE = 12 << 20  # With debug information, and in each of its copies
 
 
 def package_recipe(settings: Settings, config: Path | None) -> Recipe:
+    check_kernel_name("kaslr")
+    kaslr = KERNELS["kaslr"]
+    fragments = (*kaslr.fragments, "package") if config is None else ("package-own",)
+    recipe = flavoured_recipe(
+        "package", kaslr.model_copy(update={"fragments": fragments}), settings
+    )
     if config is None:
-        return flavoured_recipe("package", _OURS, settings)
+        return recipe
     defaults = choose.read_config(config)
     # A distribution's keys are in its own tree. Kconfig's default makes a new one, or uses none.
     for name in (f"CONFIG_{name}" for name in _KEY_FILES):
         if name in defaults and not defaults[name].value.startswith(('"/', '"pkcs11:')):
             del defaults[name]
-    return replace(flavoured_recipe("package", _OWN, settings), defaults=defaults)
+    return replace(recipe, defaults=defaults)
 
 
 def _compiler_dependency() -> str:

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The overlay, the plugin and the patches as one mailbox, for `git am` in a Linux 6.12 tree."""
+"""What the kaslr kernel has of ours, as one mailbox, for `git am` in a Linux 6.12 tree."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from adelie.build.files import File
-from adelie.build.recipe import PLUGIN_FOLDER, read_overlay, read_series
+from adelie.build.recipe import KERNELS, check_kernel_name
+from adelie.build.series import PLUGIN_FOLDER, read_overlay, read_patches
 from adelie.core import output
 from adelie.core.errors import AdelieError
 
@@ -45,12 +46,14 @@ def export_series(out: Path) -> Path:
                 raise AdelieError(
                     f"{out} exists, and is not an earlier export.", "Name another file with --out."
                 )
-    overlay = read_overlay()
+    check_kernel_name("kaslr")
+    series = KERNELS["kaslr"].series
+    overlay = read_overlay(series)
     plugin = {path: overlay.pop(path) for path in list(overlay) if path.startswith(PLUGIN_FOLDER)}
     patches = [
         new_files_patch(_PLUGIN_MESSAGE, plugin),
         new_files_patch(_OVERLAY_MESSAGE, overlay),
-        *(patch.content for _, patch in sorted(read_series().items())),
+        *(patch.content for patch in read_patches(series).values()),
     ]
     numbered = [
         patch.replace(b"[PATCH]", f"[PATCH {number:02}/{len(patches)}]".encode(), 1)

@@ -149,7 +149,7 @@ class Torture:
 
 def _check_arguments(kernel: str, minutes: float) -> None:
     check_kernel_name(kernel)
-    if not KERNELS[kernel].patched:
+    if "adelie" not in KERNELS[kernel].series:
         raise AdelieError(f"Nothing moves on the {kernel} kernel.", "Choose kaslr or kaslr-debug.")
     if not (math.isfinite(minutes) and 0 < minutes <= MAX_MINUTES):
         raise AdelieError(
