@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The life of a module that runs far, from the moment that its text is final: its
- * first alias, the end of its init, its moves, and its removal.
+ * first alias, the end of its init, and its removal.
  */
-#define pr_fmt(fmt) "adelie: " fmt
-
 #include <linux/adelie.h>
 #include <linux/cleanup.h>
 #include <linux/mm.h>
@@ -17,8 +15,6 @@
 #include "load.h"
 #include "mapper.h"
 #include "reaper.h"
-#include "sleepers.h"
-#include "stack.h"
 
 /* An alias has the permissions of home, except that only its text can run. */
 static void mirror_permissions(struct adelie_module *am, enum mod_mem_type type)
@@ -140,6 +136,7 @@ void adelie_module_free(struct module *mod)
 	if (am->generation) {
 		guard(adelie)();
 		adelie_drop_generations(am);
+		adelie_reap();
 	}
 	for_each_mod_mem_type(type)
 		free_segment(am, type);
@@ -148,91 +145,4 @@ void adelie_module_free(struct module *mod)
 	mod->arch.adelie = NULL;
 	kfree_const(am->stays_home);
 	kfree(am);
-}
-
-/**
- * adelie_get() - find a module that can move, and pin it
- * @name: its name, with underscores for dashes
- * @why: set on failure, to text that follows the name in a sentence
- *
- * Return: the module, which the caller releases with module_put(), or NULL.
- */
-struct module *adelie_get(const char *name, const char **why)
-{
-	struct module *mod;
-
-	guard(preempt)();
-	mod = find_module(name);
-
-	if (!mod)
-		*why = "is not loaded: check the name against lsmod, or load it first";
-	else if (!mod->arch.adelie->movable)
-		*why = "was not built as movable: add it to MOVABLE_MODULES in config.py (CONFIG_ADELIE_MOVABLE_MODULES), and build again";
-	else if (mod->arch.adelie->stays_home)
-		*why = mod->arch.adelie->stays_home;
-	else if (!READ_ONCE(mod->arch.adelie->settled) || !try_module_get(mod))
-		*why = "is being loaded or unloaded: try again";
-	else
-		return mod;
-	return NULL;
-}
-EXPORT_SYMBOL_GPL(adelie_get);
-
-/**
- * adelie_move() - move modules to new random addresses
- * @mods: modules from adelie_get()
- * @count: how many
- *
- * The stacks that have been used are replaced too. All the old mappings that no
- * call is in go at once, with one TLB flush. Each of the others goes within half
- * a period of when its last call has left or has been migrated.
- *
- * Return: 0, or -ENOMEM if any of the modules had to stay where it was.
- */
-int adelie_move(struct module *const *mods, unsigned int count)
-{
-	int ret = 0;
-
-	guard(adelie)();
-
-	for (unsigned int i = 0; !ret && i < count; i++)
-		ret = adelie_prepare_generation(mods[i]->arch.adelie);
-
-	/* For the dummies that FLARE had in those places, and for what a failure has unmapped */
-	adelie_flush();
-
-	for (unsigned int i = 0; i < count; i++) {
-		struct adelie_module *am = mods[i]->arch.adelie;
-
-		if (!am->next)
-			continue;
-		adelie_publish_generation(am);
-		WRITE_ONCE(am->moves, am->moves + 1);
-	}
-	adelie_replace_used_stacks();
-	adelie_migrate_sleepers(adelie_period() / 8);
-	adelie_end_round(ret && !flare_enabled);
-	return ret;
-}
-EXPORT_SYMBOL_GPL(adelie_move);
-
-/**
- * adelie_tidy() - remove what earlier moves have left behind, as far as possible
- */
-void adelie_tidy(void)
-{
-	guard(adelie)();
-	adelie_migrate_all();
-	adelie_reap();
-}
-EXPORT_SYMBOL_GPL(adelie_tidy);
-
-/* Whether @addr, at home or in an alias, is in a module that runs far */
-bool adelie_has_alias(unsigned long addr)
-{
-	struct module *mod;
-
-	guard(preempt)();
-	mod = __module_address(addr);
-	return mod && adelie_far(mod);
 }

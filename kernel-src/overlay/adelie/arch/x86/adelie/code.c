@@ -4,7 +4,10 @@
 
 #include <asm/text-patching.h>
 
-#include "load.h"
+#include "code.h"
+#include "elf.h"
+#include "functions.h"
+#include "home.h"
 
 /* Nothing runs in these once the alternatives have been applied. */
 bool adelie_is_replacement(const struct adelie_load *load, unsigned int section)

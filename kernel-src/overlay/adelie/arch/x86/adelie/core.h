@@ -1,9 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* The state that every layer shares. The Makefile lists the layers. */
 #ifndef _ADELIE_CORE_H
 #define _ADELIE_CORE_H
 
+#include <linux/adelie.h>
+#include <linux/cleanup.h>
 #include <linux/module.h>
 #include <linux/pgtable.h>
+#include <linux/rtmutex.h>
+
+/*
+ * Guards the generations, the mapper and the making of stacks. Nests inside
+ * module_mutex. Its holder inherits the mover's priority, so that busy CPUs do
+ * not delay a move.
+ */
+extern struct rt_mutex adelie_lock;
+DEFINE_LOCK_GUARD_0(adelie, rt_mutex_lock(&adelie_lock), rt_mutex_unlock(&adelie_lock))
+
+/* Under adelie_lock */
+extern struct adelie_stats adelie_totals;
 
 /**
  * struct adelie_segment - home pages that every generation maps

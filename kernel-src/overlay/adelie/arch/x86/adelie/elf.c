@@ -6,7 +6,7 @@
 #include <linux/sizes.h>
 #include <linux/string.h>
 
-#include "load.h"
+#include "elf.h"
 
 const char *adelie_section_name(const struct adelie_load *load, unsigned int section)
 {

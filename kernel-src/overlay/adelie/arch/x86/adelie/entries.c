@@ -12,7 +12,11 @@
 
 #include <asm/text-patching.h>
 
-#include "load.h"
+#include "code.h"
+#include "elf.h"
+#include "entries.h"
+#include "functions.h"
+#include "home.h"
 
 /* The tables that say where control goes. The others list places of every kind. */
 static const char * const branch_tables[] = { "__ex_table", "__jump_table", ".altinstructions" };

@@ -11,7 +11,11 @@
 #include <asm/orc_types.h>
 #include <asm/text-patching.h>
 
-#include "load.h"
+#include "code.h"
+#include "elf.h"
+#include "frames.h"
+#include "functions.h"
+#include "home.h"
 
 /* As instructions number them */
 enum { NO_REG = -1, RSP = 4, RBP = 5, R10 = 10, R11 = 11, R13 = 13 };

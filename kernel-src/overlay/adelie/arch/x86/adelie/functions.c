@@ -6,7 +6,8 @@
 #include <linux/slab.h>
 #include <linux/sort.h>
 
-#include "load.h"
+#include "elf.h"
+#include "functions.h"
 
 static int compare_places(const struct adelie_function *fn, unsigned int section,
 			  unsigned long offset)

@@ -41,9 +41,9 @@
 #include "cover.h"
 #include "generation.h"
 #include "mapper.h"
-#include "reaper.h"
 #include "stack.h"
 #include "trampoline.h"
+#include "wakeup.h"
 
 static_assert(offsetof(struct adelie_entry, module) == ENTRY_module);
 static_assert(offsetof(struct adelie_entry, function) == ENTRY_function);
@@ -285,6 +285,7 @@ void adelie_unmap_idle_generations(void)
  * The module's pages are about to be freed, so its aliases go now, idle or
  * not. A call may still be on its way out through the trampoline, which is
  * outside the module: the reaper takes the structures when that is over.
+ * adelie_reap() follows.
  */
 void adelie_drop_generations(struct adelie_module *am)
 {
@@ -299,7 +300,6 @@ void adelie_drop_generations(struct adelie_module *am)
 	retire(am->generation);
 	unmap_generation(am->generation);
 	adelie_flush();
-	adelie_reap();
 }
 
 /* When the oldest retired generation that is still mapped was retired, or 0 */

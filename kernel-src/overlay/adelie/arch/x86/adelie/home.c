@@ -12,7 +12,8 @@
 #include <asm/setup.h>
 
 #include "cover.h"
-#include "load.h"
+#include "elf.h"
+#include "home.h"
 
 #undef MODULE_PARAM_PREFIX
 #define MODULE_PARAM_PREFIX "adelie."

@@ -17,7 +17,11 @@
 
 #include "../../../kernel/module/internal.h"
 #include "cover.h"
+#include "elf.h"
+#include "functions.h"
+#include "home.h"
 #include "load.h"
+#include "pointers.h"
 #include "stubs.h"
 #include "trampoline.h"
 
@@ -191,20 +195,6 @@ int adelie_module_layout(struct load_info *info)
 	if (err)
 		adelie_module_free(mod);
 	return err;
-}
-
-void adelie_load_free(struct adelie_module *am)
-{
-	struct adelie_load *load = am->load;
-
-	if (!load)
-		return;
-
-	xa_destroy(&load->got);
-	xa_destroy(&load->plt);
-	kvfree(load->functions);
-	kfree(load);
-	am->load = NULL;
 }
 
 /* The plugin's notes are read from the file, and need no memory in the module. */

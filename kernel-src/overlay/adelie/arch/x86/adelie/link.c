@@ -9,7 +9,10 @@
 
 #include <asm/adelie_return.h>
 
+#include "elf.h"
+#include "functions.h"
 #include "load.h"
+#include "pointers.h"
 #include "stubs.h"
 
 static int redirect(struct adelie_load *load, const struct adelie_reloc *reloc, void *data)

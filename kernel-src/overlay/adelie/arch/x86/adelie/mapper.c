@@ -26,9 +26,9 @@
 #include <asm/adelie.h>
 #include <asm/tlbflush.h>
 
+#include "core.h"
 #include "cover.h"
 #include "mapper.h"
-#include "reaper.h"
 
 #define LEVEL_BITS	9
 #define MAX_LEVELS	4

@@ -14,7 +14,10 @@
 #include <linux/cleanup.h>
 #include <linux/err.h>
 
-#include "load.h"
+#include "elf.h"
+#include "functions.h"
+#include "home.h"
+#include "pointers.h"
 
 #define NO_STAND_IN	"and a wrapper cannot stand in for that"
 #define TOO_MANY	"more than " __stringify(ADELIE_GUESSED_WORDS) " words of stack arguments"

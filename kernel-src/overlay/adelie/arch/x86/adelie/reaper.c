@@ -7,36 +7,32 @@
  * can make calls, so it has just one more turn: half a period later, or at the
  * first request after that. No request waits longer than half a period.
  */
-#include <linux/irq_work.h>
+#include <linux/hrtimer.h>
 #include <linux/kthread.h>
 #include <linux/sched.h>
 
+#include "core.h"
 #include "generation.h"
 #include "mapper.h"
 #include "reaper.h"
 #include "stack.h"
+#include "wakeup.h"
 
 /* Between turns, while nothing moves */
 #define IDLE_GAP	(100 * NSEC_PER_MSEC)
-
-DEFINE_RT_MUTEX(adelie_lock);
-struct adelie_stats adelie_totals;
 
 /* Under adelie_lock: the period or 0, the end of the last round, and whether its turn is gone */
 static ktime_t period, last_round;
 static bool turn_taken;
 
-/* Its thread reads these without the lock. */
+/* Its thread reads this without the lock. */
 static ktime_t next_turn;
-static int wanted;
-static struct task_struct *reaper;
 
 void adelie_reap(void)
 {
 	lockdep_assert_held(&adelie_lock);
 
-	/* Whatever a request was for, either this run sees it or the flag is set again. */
-	xchg(&wanted, 0);
+	adelie_accept_requests();
 
 	/* First, because nothing may be mapped between an unmapping and its flush */
 	adelie_balance_pools();
@@ -78,7 +74,7 @@ void adelie_set_period(ktime_t new)
 	period = new;
 	turn_taken = false;
 	plan_turn();
-	wake_up_process(reaper);
+	wake_up_process(adelie_reaper);
 }
 EXPORT_SYMBOL_GPL(adelie_set_period);
 
@@ -93,7 +89,7 @@ static void take_turn(void)
 	guard(adelie)();
 
 	/* A round may have come first. */
-	if (!READ_ONCE(wanted) || ktime_get() < next_turn)
+	if (!adelie_reaper_is_wanted() || ktime_get() < next_turn)
 		return;
 	turn_taken = true;
 	plan_turn();
@@ -106,46 +102,20 @@ static int reaper_fn(void *unused)
 		ktime_t due;
 
 		set_current_state(TASK_IDLE);
-		due = READ_ONCE(wanted) ? READ_ONCE(next_turn) : KTIME_MAX;
+		due = adelie_reaper_is_wanted() ? READ_ONCE(next_turn) : KTIME_MAX;
 		if (!schedule_hrtimeout(due == KTIME_MAX ? NULL : &due, HRTIMER_MODE_ABS))
 			take_turn();
 	}
 	return 0;
 }
 
-static void reaper_irq_fn(struct irq_work *work)
-{
-	wake_up_process(reaper);
-}
-
-static DEFINE_IRQ_WORK(reaper_irq, reaper_irq_fn);
-
-/* A call can end in an NMI, or under the locks that a wake-up takes. */
-void adelie_wake_reaper(void)
-{
-	if (!xchg(&wanted, 1))
-		irq_work_queue(&reaper_irq);
-}
-
 /* A user who keeps every CPU busy must not be able to delay it. */
 static int __init adelie_reaper_init(void)
 {
-	reaper = kthread_run(reaper_fn, NULL, "adelie_reaper");
-	if (IS_ERR(reaper))
+	adelie_reaper = kthread_run(reaper_fn, NULL, "adelie_reaper");
+	if (IS_ERR(adelie_reaper))
 		panic("adelie: cannot start the reaper\n");
-	sched_set_fifo_low(reaper);
+	sched_set_fifo_low(adelie_reaper);
 	return 0;
 }
 core_initcall(adelie_reaper_init);
-
-/**
- * adelie_read_stats() - take a consistent copy of the totals
- * @stats: where to put it
- */
-void adelie_read_stats(struct adelie_stats *stats)
-{
-	guard(adelie)();
-	*stats = adelie_totals;
-	stats->stacks_missed = adelie_missed_stacks();
-}
-EXPORT_SYMBOL_GPL(adelie_read_stats);

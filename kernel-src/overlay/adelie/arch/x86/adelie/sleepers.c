@@ -18,7 +18,6 @@
 
 #include "core.h"
 #include "generation.h"
-#include "reaper.h"
 #include "sleepers.h"
 #include "unwind.h"
 

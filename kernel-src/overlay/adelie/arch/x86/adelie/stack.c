@@ -31,9 +31,9 @@
 
 #include "core.h"
 #include "mapper.h"
-#include "reaper.h"
 #include "stack.h"
 #include "trampoline.h"
+#include "wakeup.h"
 
 /* A pool that is down to POOL_LOW stacks is filled up to POOL_FILL. */
 #define POOL_LOW	4
@@ -57,6 +57,9 @@ static unsigned int nr_spares;
 
 /* Requests for stacks, summed over modules */
 static unsigned int users;
+
+/* Walks of tasks that may be running */
+static atomic_t walks;
 
 static struct adelie_stack **pool_of(int cpu)
 {
@@ -282,6 +285,31 @@ void adelie_balance_pools(void)
 		retire_surplus();
 }
 
+void adelie_begin_stack_walk(struct task_struct *task)
+{
+	if (task && task != current) {
+		atomic_inc(&walks);
+		/* Either the reaper sees this walk, or the walk sees the cleared link. */
+		smp_mb__after_atomic();
+	}
+}
+
+void adelie_end_stack_walk(struct task_struct *task)
+{
+	if (task && task != current) {
+		/* The walk's last read comes before the reaper may unmap. */
+		smp_mb__before_atomic();
+		atomic_dec(&walks);
+	}
+}
+
+static bool stacks_are_walked(void)
+{
+	/* Pairs with the barrier in adelie_begin_stack_walk(). */
+	smp_mb();
+	return atomic_read(&walks);
+}
+
 static bool is_deserted(struct adelie_stack *stack)
 {
 	if (stack->owner) {
@@ -294,7 +322,7 @@ static bool is_deserted(struct adelie_stack *stack)
 
 	/* From here on, a walk that starts does not take it for a stack. */
 	WRITE_ONCE(stack->link, 0);
-	return !adelie_stacks_are_walked();
+	return !stacks_are_walked();
 }
 
 /* Returns false if some have to wait. adelie_recycle_stacks() follows the flush. */
@@ -324,20 +352,11 @@ void adelie_recycle_stacks(void)
 		keep_spare(stack);
 }
 
-/**
- * adelie_switch_stacks() - ask for calls into modules to run on pooled stacks
- * @mods: modules from adelie_get()
- * @count: how many
- * @on: true to ask, and false to take one such request back
- */
-void adelie_switch_stacks(struct module *const *mods, unsigned int count, bool on)
+/* Add a request for each of @mods, or take one back. adelie_reap() follows. */
+void adelie_request_stacks(struct module *const *mods, unsigned int count, bool on)
 {
 	const int change = on ? 1 : -1;
 
-	if (!adelie_stack_range)
-		return;
-
-	guard(adelie)();
 	WRITE_ONCE(users, users + change * count);
 	if (on)
 		adelie_balance_pools();
@@ -348,9 +367,7 @@ void adelie_switch_stacks(struct module *const *mods, unsigned int count, bool o
 		am->stack_users += change;
 		WRITE_ONCE(am->stack_limit, am->stack_users ? adelie_stack_range : 0);
 	}
-	adelie_reap();
 }
-EXPORT_SYMBOL_GPL(adelie_switch_stacks);
 
 /*
  * Drivers ask is_vmalloc_addr() about buffers on the stack, so the range has to

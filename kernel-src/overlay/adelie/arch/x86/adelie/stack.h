@@ -6,6 +6,8 @@
 #include <linux/percpu.h>
 #include <linux/pgtable.h>
 
+struct module;
+
 #define ADELIE_STACK_PAGES	(THREAD_SIZE / PAGE_SIZE)
 #define ADELIE_POOL_SLOTS	16
 
@@ -37,6 +39,7 @@ struct adelie_pool {
 DECLARE_PER_CPU_ALIGNED(struct adelie_pool, adelie_pool);
 
 /* These need adelie_lock. */
+void adelie_request_stacks(struct module *const *mods, unsigned int count, bool on);
 void adelie_replace_used_stacks(void);
 void adelie_balance_pools(void);
 bool adelie_unmap_retired_stacks(void);
@@ -48,8 +51,5 @@ asmlinkage void adelie_put_stack(struct adelie_stack *stack);
 void adelie_retire_stack(struct adelie_stack *stack);
 void adelie_orphan_stack(struct adelie_stack *stack);
 unsigned long adelie_missed_stacks(void);
-
-/* stackinfo.c */
-bool adelie_stacks_are_walked(void);
 
 #endif /* _ADELIE_STACK_H */

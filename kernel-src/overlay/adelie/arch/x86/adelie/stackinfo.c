@@ -10,9 +10,6 @@
 #include "mapper.h"
 #include "stack.h"
 
-/* Walks of tasks that may be running */
-static atomic_t walks;
-
 static __always_inline bool in_stack_range(unsigned long addr)
 {
 	return addr - adelie_stack_range < ADELIE_STACK_RANGE_SIZE && adelie_stack_range;
@@ -78,29 +75,4 @@ EXPORT_SYMBOL(adelie_own_stack);
 unsigned long adelie_stack_pointer(const void *stack, unsigned long sp)
 {
 	return in_stack_range(sp) && sp - (unsigned long)stack >= THREAD_SIZE ? link_of(sp) : sp;
-}
-
-void adelie_begin_stack_walk(struct task_struct *task)
-{
-	if (task && task != current) {
-		atomic_inc(&walks);
-		/* Either the reaper sees this walk, or the walk sees the cleared link. */
-		smp_mb__after_atomic();
-	}
-}
-
-void adelie_end_stack_walk(struct task_struct *task)
-{
-	if (task && task != current) {
-		/* The walk's last read comes before the reaper may unmap. */
-		smp_mb__before_atomic();
-		atomic_dec(&walks);
-	}
-}
-
-bool adelie_stacks_are_walked(void)
-{
-	/* Pairs with the barrier in adelie_begin_stack_walk(). */
-	smp_mb();
-	return atomic_read(&walks);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The code and tables that Adelie writes into a module: wrappers, the GOT and
- * the PLT.
+ * the PLT, and how to unwind through them.
  *
  * A PLT stub changes no register and no flag, because helpers such as
  * __get_user_8 have calling conventions of their own. It is an indirect branch
@@ -15,9 +15,11 @@
 
 #include <asm/ibt.h>
 #include <asm/nospec-branch.h>
+#include <asm/orc_types.h>
 #include <asm/text-patching.h>
 
 #include "cover.h"
+#include "functions.h"
 #include "load.h"
 #include "stubs.h"
 #include "trampoline.h"
@@ -84,7 +86,7 @@ unsigned long adelie_wrapper(const struct adelie_module *am, unsigned int index)
 }
 
 /* The home address of the function behind any address inside a wrapper */
-unsigned long adelie_wrapped_function(const struct adelie_module *am, unsigned long wrapper)
+static unsigned long wrapped_function(const struct adelie_module *am, unsigned long wrapper)
 {
 	const struct adelie_entry *entries = adelie_area_base(am, &am->entries);
 
@@ -244,7 +246,7 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target)
 	if (written)
 		return stub;
 
-	/* layout.c has made sure that a plain return is enough, or is accepted. */
+	/* home.c has made sure that a plain return is enough, or is accepted. */
 	if (cpu_feature_enabled(X86_FEATURE_RETHUNK) && target == (unsigned long)x86_return_thunk)
 		*stub = RET_INSN_OPCODE;
 	else if (adelie_plt_uses_got() && is_landing_place(target))
@@ -256,7 +258,7 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target)
 }
 
 /* Whether a stub that is interrupted at the home address @ip has a word on the stack */
-bool adelie_plt_has_pushed(unsigned long ip)
+static bool plt_has_pushed(unsigned long ip)
 {
 	const u8 *stub = (u8 *)ALIGN_DOWN(ip, ADELIE_STUB_SIZE);
 
@@ -264,9 +266,45 @@ bool adelie_plt_has_pushed(unsigned long ip)
 }
 
 /* The same, for a wrapper */
-bool adelie_wrapper_has_pushed(unsigned long ip)
+static bool wrapper_has_pushed(unsigned long ip)
 {
 	const u8 *first = (u8 *)ALIGN_DOWN(ip, ADELIE_STUB_SIZE) + ENDBR_INSN_SIZE;
 
 	return *first == PUSH_IMM32_OPCODE && ip >= (unsigned long)first + 1 + sizeof(s32);
+}
+
+#define STUB_ORC(words) {				\
+	.type		= ORC_TYPE_CALL,		\
+	.sp_reg		= ORC_REG_SP,			\
+	.sp_offset	= (1 + (words)) * sizeof(long),	\
+	.bp_reg		= ORC_REG_UNDEFINED,		\
+}
+
+static struct orc_entry stub_orc[] __ro_after_init = { STUB_ORC(0), STUB_ORC(1) };
+
+/* How to unwind from the home address @ip, if it is in code that objtool never saw */
+struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip)
+{
+	const struct adelie_module *am = mod->arch.adelie;
+
+	if (adelie_area_contains(am, &am->plt, ip))
+		return &stub_orc[plt_has_pushed(ip)];
+	if (adelie_area_contains(am, &am->wrappers, ip))
+		return &stub_orc[wrapper_has_pushed(ip)];
+	if (adelie_area_contains(am, &am->fixed, ip))
+		return &stub_orc[0];
+	return NULL;
+}
+
+/*
+ * The address to look up in @mod's symbols. A wrapper goes by the name of its
+ * function, so that %ps prints what it would without Adelie.
+ */
+unsigned long adelie_symbol_address(const struct module *mod, unsigned long addr)
+{
+	const struct adelie_module *am = mod->arch.adelie;
+
+	if (adelie_area_contains(am, &am->wrappers, addr))
+		return wrapped_function(am, addr);
+	return adelie_home(addr);
 }

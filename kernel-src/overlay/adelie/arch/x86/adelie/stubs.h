@@ -21,8 +21,5 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target);
 
 /* At any time */
 unsigned long adelie_wrapper(const struct adelie_module *am, unsigned int index);
-unsigned long adelie_wrapped_function(const struct adelie_module *am, unsigned long wrapper);
-bool adelie_plt_has_pushed(unsigned long ip);
-bool adelie_wrapper_has_pushed(unsigned long ip);
 
 #endif /* _ADELIE_STUBS_H */

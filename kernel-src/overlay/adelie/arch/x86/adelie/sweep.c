@@ -17,6 +17,12 @@
 #include <asm/nops.h>
 #include <asm/text-patching.h>
 
+#include "code.h"
+#include "elf.h"
+#include "entries.h"
+#include "frames.h"
+#include "functions.h"
+#include "home.h"
 #include "load.h"
 #include "stubs.h"
 

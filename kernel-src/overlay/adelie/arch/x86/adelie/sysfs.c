@@ -15,7 +15,6 @@
 #include "core.h"
 #include "generation.h"
 #include "mapper.h"
-#include "reaper.h"
 
 static ssize_t moves_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
 {

@@ -5,49 +5,11 @@
 #include <linux/uaccess.h>
 
 #include <asm/adelie_return.h>
-#include <asm/orc_types.h>
 
 #include "core.h"
 #include "generation.h"
 #include "stack.h"
-#include "stubs.h"
 #include "unwind.h"
-
-#define STUB_ORC(words) {				\
-	.type		= ORC_TYPE_CALL,		\
-	.sp_reg		= ORC_REG_SP,			\
-	.sp_offset	= (1 + (words)) * sizeof(long),	\
-	.bp_reg		= ORC_REG_UNDEFINED,		\
-}
-
-static struct orc_entry stub_orc[] __ro_after_init = { STUB_ORC(0), STUB_ORC(1) };
-
-/* How to unwind from the home address @ip, if it is in code that objtool never saw */
-struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip)
-{
-	const struct adelie_module *am = mod->arch.adelie;
-
-	if (adelie_area_contains(am, &am->plt, ip))
-		return &stub_orc[adelie_plt_has_pushed(ip)];
-	if (adelie_area_contains(am, &am->wrappers, ip))
-		return &stub_orc[adelie_wrapper_has_pushed(ip)];
-	if (adelie_area_contains(am, &am->fixed, ip))
-		return &stub_orc[0];
-	return NULL;
-}
-
-/*
- * The address to look up in @mod's symbols. A wrapper goes by the name of its
- * function, so that %ps prints what it would without Adelie.
- */
-unsigned long adelie_symbol_address(const struct module *mod, unsigned long addr)
-{
-	const struct adelie_module *am = mod->arch.adelie;
-
-	if (adelie_area_contains(am, &am->wrappers, addr))
-		return adelie_wrapped_function(am, addr);
-	return adelie_home(addr);
-}
 
 /*
  * The return address in @word, the return slot of a frame that is at @ip. The

@@ -10,7 +10,6 @@
 #include "../core.h"
 #include "../cover.h"
 #include "../mapper.h"
-#include "../reaper.h"
 #include "../stack.h"
 
 static u8 pages[2][PAGE_SIZE] __aligned(PAGE_SIZE) = { { 11 }, { 22 } };
@@ -163,7 +162,7 @@ static void stacks_are_guarded_and_go_once_used(struct kunit *test)
 
 	stack->link = current_stack_pointer;
 	adelie_put_stack(stack);
-	KUNIT_EXPECT_EQ(test, adelie_move(NULL, 0, 0), 0);
+	KUNIT_EXPECT_EQ(test, adelie_move(NULL, 0), 0);
 	KUNIT_EXPECT_LT(test, peek(base), 0);
 
 	adelie_switch_stacks(&mod, 1, false);

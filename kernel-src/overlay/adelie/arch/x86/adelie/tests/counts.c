@@ -42,8 +42,10 @@ static void tear_down(struct kunit *test)
 	struct adelie_module *am = test->priv;
 
 	guard(adelie)();
-	if (am && am->generation)
+	if (am && am->generation) {
 		adelie_drop_generations(am);
+		adelie_reap();
+	}
 }
 
 static void move(struct kunit *test)
