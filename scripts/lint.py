@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from adelie.build.crate import cargo, open_crate
@@ -19,6 +20,7 @@ _NOT_OURS = {".git", ".venv", "__pycache__", "dist", "results"}
 _PRODUCTS = {"__pycache__", "target"}
 _SOURCE_SUFFIXES = {".S", ".c", ".cc", ".config", ".h", ".lds", ".py", ".rs", ".sh", ".toml"}
 _SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
+_INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
 _CHECKPATCH_FILES = ("checkpatch.pl", "const_structs.checkpatch", "spelling.txt")
 # The licence lines are checked below, and these patches are not on their way to a maintainer.
 _IGNORED_TYPES = "FILE_PATH_CHANGES,SPDX_LICENSE_TAG,MISSING_SIGN_OFF"
@@ -90,6 +92,39 @@ def _checkpatch() -> Path:
     return cache.entry("checkpatch", source.fingerprint, fill, keep=1) / "checkpatch.pl"
 
 
+def _include_graph(overlays: Path) -> dict[Path, set[Path]]:
+    """What each unit includes. A unit is a source and its header, by their path in the kernel."""
+    graph: dict[Path, set[Path]] = {}
+    for path in sorted(overlays.glob("*/**/*.[chS]")):
+        unit = Path(*path.relative_to(overlays).parts[1:]).with_suffix("")
+        used = graph.setdefault(unit, set())
+        for quote, name in _INCLUDE.findall(path.read_text(errors="replace")):
+            public = "arch/x86/include" if name.startswith("asm/") else "include"
+            header = os.path.normpath(Path(unit.parent if quote == '"' else public, name))
+            used |= {Path(header).with_suffix("")} - {unit}
+    return graph
+
+
+def include_faults(overlays: Path) -> list[str]:
+    """A circle of includes, and each include of a unit that its Makefile lists later."""
+    graph, faults = _include_graph(overlays), []
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        faults.append("a circle: " + " includes ".join(map(str, reversed(error.args[1]))))
+    for makefile in sorted(overlays.glob("*/**/Makefile")):
+        folder = Path(*makefile.parent.relative_to(overlays).parts[1:])
+        names = re.findall(r"([\w-]+)\.o\b", re.sub(r"#.*", "", makefile.read_text()))
+        units = [folder / name for name in names]
+        faults += [
+            f"{unit} includes {later}, which its Makefile lists after it"
+            for place, unit in enumerate(units, 1)
+            for later in units[place:]
+            if later in graph.get(unit, ())
+        ]
+    return faults
+
+
 def lint_kernel() -> bool:
     everything = project_files()
     modules = {
@@ -113,7 +148,10 @@ def lint_kernel() -> bool:
     statuses = [
         subprocess.call([*command, *mode, *paths], env=environment) for mode, paths in runs if paths
     ]
-    return not any(statuses)
+    faults = include_faults(Path("kernel-src/overlay"))
+    for fault in faults:
+        print(f"kernel-src/overlay: {fault}")
+    return not any(statuses) and not faults
 
 
 def main() -> None:
