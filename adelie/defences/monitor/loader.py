@@ -162,7 +162,7 @@ class _Uncompressed(BootMethod):
 
 
 def _check_shufflable(kernel: str, debugged: bool) -> None:
-    if kernel in KERNELS and KERNELS[kernel].companion != "fgkaslr":
+    if kernel in KERNELS and "fgkaslr" not in KERNELS[kernel].series:
         raise AdelieError(
             f"The {kernel} kernel is not built with its functions apart.",
             f"Choose --kernel fgkaslr, or --boot {Method.KASLR}.",

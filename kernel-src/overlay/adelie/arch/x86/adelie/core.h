@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The state that every layer shares. The Makefile lists the layers. */
+#ifndef _ADELIE_CORE_H
+#define _ADELIE_CORE_H
+
+#include <linux/adelie.h>
+#include <linux/cleanup.h>
+#include <linux/module.h>
+#include <linux/pgtable.h>
+#include <linux/rtmutex.h>
+
+/*
+ * Guards the generations, the mapper and the making of stacks. Nests inside
+ * module_mutex. Its holder inherits the mover's priority, so that busy CPUs do
+ * not delay a move.
+ */
+extern struct rt_mutex adelie_lock;
+DEFINE_LOCK_GUARD_0(adelie, rt_mutex_lock(&adelie_lock), rt_mutex_unlock(&adelie_lock))
+
+/* Under adelie_lock */
+extern struct adelie_stats adelie_totals;
+
+/**
+ * struct adelie_segment - home pages that every generation maps
+ * @home: address of the first page
+ * @pages: how many there are
+ * @ptes: the entries that an alias gets
+ */
+struct adelie_segment {
+	unsigned long home;
+	unsigned int pages;
+	pte_t *ptes;
+};
+
+/**
+ * struct adelie_area - space that Adelie adds to a module
+ * @type: the memory that it is part of
+ * @offset: where it starts in that memory
+ * @size: its size in bytes
+ */
+struct adelie_area {
+	enum mod_mem_type type;
+	unsigned int offset;
+	unsigned int size;
+};
+
+/**
+ * struct adelie_module - Adelie's view of a module. Every module has one.
+ * @generation: the mapping that new calls enter
+ * @stack_limit: a call whose stack pointer is below this takes a pooled stack
+ * @stack_users: requests for pooled stacks
+ * @next: the mapping that is about to replace it, during a round of moves
+ * @mod: the module, once it has been placed
+ * @load: the loader's state, until the sweep is done
+ * @movable: it was built to move
+ * @stays_home: why the module runs at home, or NULL if it runs far, from an alias
+ * @leaps: it, or a module that it calls, can leave frames without returning from them
+ * @home_start: where the search for its home starts, or 0 for the usual place.
+ *		Under FLARE, it is an offset into each zone.
+ * @unencrypted: how many of its functions leave their return address plain
+ * @got: the addresses that the code loads, read-only
+ * @plt: stubs for branches that leave the module, at the end of its moving text
+ * @fixed: the text that stays executable at home: static call trampolines,
+ *	   then @wrappers. No alias includes it. It is the end of MOD_TEXT or,
+ *	   under FLARE, all of MOD_FIXED_TEXT.
+ * @wrappers: a stub for each function whose address is taken
+ * @entries: the struct adelie_entry of each wrapper, read-only
+ * @segments: what a generation maps, by kind of memory
+ * @retired: its retired generations, oldest first
+ * @oldest_retired_at: when the first of them was retired, or 0; for readers without the lock
+ * @settled: init has returned, so @segments is final and moves are allowed
+ * @moves: how often it has moved
+ * @has_sysfs: its randmod directory exists
+ *
+ * Apart from @got, the areas are empty unless the module was laid out to run far.
+ */
+struct adelie_module {
+	struct adelie_generation *generation;
+	unsigned long stack_limit;
+	unsigned int stack_users;
+
+	struct adelie_generation *next;
+	struct module *mod;
+	struct adelie_load *load;
+	bool movable;
+	const char *stays_home;
+	bool leaps;
+	unsigned long home_start;
+	unsigned int unencrypted;
+
+	struct adelie_area got, plt, fixed, wrappers, entries;
+	struct adelie_segment segments[MOD_MEM_NUM_TYPES];
+
+	struct list_head retired;
+	ktime_t oldest_retired_at;
+
+	bool settled;
+	u64 moves;
+	bool has_sysfs;
+};
+
+/* The module's state if it runs from an alias, or else NULL */
+static inline struct adelie_module *adelie_far(const struct module *mod)
+{
+	struct adelie_module *am = mod->arch.adelie;
+
+	return am && !am->stays_home ? am : NULL;
+}
+
+static inline void *adelie_area_base(const struct adelie_module *am,
+				     const struct adelie_area *area)
+{
+	return am->mod->mem[area->type].base + area->offset;
+}
+
+static inline bool adelie_area_contains(const struct adelie_module *am,
+					const struct adelie_area *area, unsigned long addr)
+{
+	return addr - (unsigned long)adelie_area_base(am, area) < area->size;
+}
+
+/* How much of MOD_TEXT an alias maps */
+static inline unsigned int adelie_moving_size(const struct adelie_module *am)
+{
+	return am->fixed.type == MOD_TEXT ? am->fixed.offset : am->mod->mem[MOD_TEXT].size;
+}
+
+/*
+ * Where the code looks for its key. An alias has no use for the fixed text, so
+ * the generation's own key page takes the place of that text's first page. Under
+ * FLARE only code may be there, and the key has the guard page after the data.
+ */
+static inline unsigned long adelie_key_home(const struct adelie_module *am)
+{
+	const struct module_memory *data = &am->mod->mem[MOD_DATA];
+
+	if (am->fixed.type != MOD_TEXT)
+		return (unsigned long)data->base + data->size;
+	return (unsigned long)adelie_area_base(am, &am->fixed);
+}
+
+/* Whether the home address @addr is one that generations map */
+static inline bool adelie_is_aliased(const struct adelie_module *am, unsigned long addr)
+{
+	return within_module(addr, am->mod) && !adelie_area_contains(am, &am->fixed, addr);
+}
+
+/* Whether the home address @addr is code that runs from an alias */
+static inline bool adelie_is_moving_text(const struct adelie_module *am, unsigned long addr)
+{
+	return addr - (unsigned long)am->mod->mem[MOD_TEXT].base < adelie_moving_size(am) ||
+	       within_module_mem_type(addr, am->mod, MOD_INIT_TEXT);
+}
+
+#endif /* _ADELIE_CORE_H */

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Before a module is placed: make room for what it needs to run far.
+ *
+ *	MOD_TEXT:   | its own text | PLT | || static calls | wrappers |
+ *	             <-- runs from an alias -><--- runs at home ----->
+ *	an alias:   | its own text | PLT | || key |
+ *	MOD_RODATA: | its own constants | GOT | wrappers' entries |
+ */
+#include <linux/adelie.h>
+#include <linux/bitmap.h>
+#include <linux/mm.h>
+#include <linux/moduleloader.h>
+#include <linux/slab.h>
+
+#include <asm/nospec-branch.h>
+
+#include "../../../kernel/module/internal.h"
+#include "cover.h"
+#include "elf.h"
+#include "functions.h"
+#include "home.h"
+#include "load.h"
+#include "pointers.h"
+#include "stubs.h"
+#include "trampoline.h"
+
+/* The symbols that need a GOT slot, and those that may need a PLT stub */
+struct demand {
+	unsigned long *got;
+	unsigned long *plt;
+};
+
+static int note_demand(struct adelie_load *load, const struct adelie_reloc *reloc, void *data)
+{
+	unsigned int sym = ELF64_R_SYM(reloc->rela->r_info);
+	struct demand *demand = data;
+
+	if (adelie_is_got_reloc(reloc->rela))
+		__set_bit(sym, demand->got);
+	else if (adelie_section_moves(load, reloc->section) && reloc->sym->st_shndx == SHN_UNDEF)
+		__set_bit(sym, demand->plt);
+	return 0;
+}
+
+static int count_demand(struct adelie_load *load, unsigned int *slots, unsigned int *imports)
+{
+	unsigned int nr_syms = load->sechdrs[load->symtab].sh_size / sizeof(Elf64_Sym);
+	struct demand demand = {
+		.got = bitmap_zalloc(nr_syms, GFP_KERNEL),
+		.plt = bitmap_zalloc(nr_syms, GFP_KERNEL),
+	};
+	int err = -ENOMEM;
+
+	if (demand.got && demand.plt) {
+		err = adelie_walk_relocs(load, note_demand, &demand);
+		*slots = bitmap_weight(demand.got, nr_syms);
+		*imports = bitmap_weight(demand.plt, nr_syms);
+	}
+	bitmap_free(demand.got);
+	bitmap_free(demand.plt);
+	return err;
+}
+
+static unsigned int section_entries(const struct adelie_load *load, const char *name, size_t size)
+{
+	unsigned int section = adelie_find_section(load, name);
+
+	return section ? load->sechdrs[section].sh_size / size : 0;
+}
+
+/* An upper bound on the branch targets that are not among the module's imports */
+static unsigned int other_targets(const struct adelie_load *load)
+{
+	/* The return thunk that the kernel chose, and the module's own static calls */
+	unsigned int count = 1 + section_entries(load, ".static_call.text", 8);
+
+#ifdef CONFIG_PARAVIRT
+	/* Alternatives turn calls through pv_ops into direct ones. */
+	count += min(section_entries(load, ".altinstructions", sizeof(struct alt_instr)),
+		     (unsigned int)(sizeof(pv_ops) / sizeof(void *)));
+#endif
+	/* Against ITS, each indirect branch may get a thunk of its own. */
+	if (cpu_feature_enabled(X86_FEATURE_INDIRECT_THUNK_ITS))
+		count += section_entries(load, ".retpoline_sites", sizeof(s32));
+	return count;
+}
+
+static struct adelie_area reserve(struct module *mod, enum mod_mem_type type,
+				  unsigned int size, unsigned int align)
+{
+	struct adelie_area area = { type, ALIGN(mod->mem[type].size, align), size };
+
+	mod->mem[type].size = area.offset + size;
+	return area;
+}
+
+static void reserve_text(struct module *mod, struct adelie_module *am, unsigned int stubs)
+{
+	struct adelie_load *load = am->load;
+	enum mod_mem_type fixed = ADELIE_FIXED_TYPE;
+
+	am->plt = reserve(mod, MOD_TEXT, stubs * adelie_plt_stride(), adelie_plt_stride());
+	am->fixed = reserve(mod, fixed, 0, PAGE_SIZE);
+
+	/* The kernel writes 32-bit jumps into these, so they have to stay near it. */
+	if (load->static_calls) {
+		Elf64_Shdr *shdr = &load->sechdrs[load->static_calls];
+
+		shdr->sh_entsize = module_get_offset_and_type(mod, fixed, shdr, load->static_calls);
+	}
+	am->wrappers = reserve(mod, fixed, load->nr_wrappers * ADELIE_STUB_SIZE, ADELIE_STUB_SIZE);
+	/* At least a page, which is where an alias has its key */
+	reserve(mod, fixed, !load->nr_wrappers, 1);
+	am->fixed.size = PAGE_ALIGN(mod->mem[fixed].size) - am->fixed.offset;
+}
+
+static int plan(struct module *mod, struct adelie_module *am)
+{
+	struct adelie_load *load = am->load;
+	unsigned int slots, stubs;
+	int err;
+
+	err = count_demand(load, &slots, &stubs);
+	if (err)
+		return err;
+
+	am->home_start = adelie_draw_home();
+	err = adelie_choose_place(mod, am) ?: adelie_list_functions(load);
+	if (err)
+		return err;
+
+	if (!am->stays_home) {
+		err = adelie_choose_wrappers(load);
+		if (err)
+			return err;
+		am->unencrypted = adelie_plain_functions(load);
+		stubs += other_targets(load);
+		if (adelie_plt_uses_got())
+			slots += stubs;
+		reserve_text(mod, am, stubs);
+	} else {
+		/* For a key of 0 */
+		slots++;
+	}
+
+	am->got = reserve(mod, MOD_RODATA, slots * sizeof(long), sizeof(long));
+	am->entries = reserve(mod, MOD_RODATA, load->nr_wrappers * sizeof(struct adelie_entry),
+			      sizeof(long));
+	return 0;
+}
+
+static bool is_built_to_move(const struct adelie_load *load)
+{
+	const Elf64_Shdr *shdr = &load->sechdrs[load->notes];
+	const struct adelie_note *notes = (void *)shdr->sh_addr;
+
+	for (size_t i = 0; load->notes && i < shdr->sh_size / sizeof(*notes); i++) {
+		if (notes[i].kind == ADELIE_NOTE_MOVABLE)
+			return true;
+	}
+	return false;
+}
+
+/* The sections have their offsets. The struct module is still the copy in the file. */
+int adelie_module_layout(struct load_info *info)
+{
+	struct module *mod = info->mod;
+	struct adelie_module *am = kzalloc(sizeof(*am), GFP_KERNEL);
+	struct adelie_load *load;
+	int err;
+
+	mod->arch.adelie = am;
+	if (!am)
+		return -ENOMEM;
+
+	load = kzalloc(sizeof(*load), GFP_KERNEL);
+	if (!load) {
+		adelie_module_free(mod);
+		return -ENOMEM;
+	}
+	am->load = load;
+	load->name = mod->name;
+	load->stays_home = info->stays_home;
+	load->hdr = info->hdr;
+	load->sechdrs = info->sechdrs;
+	load->symtab = info->index.sym;
+	load->static_calls = adelie_find_section(load, ".static_call.text");
+	load->notes = adelie_find_section(load, ADELIE_NOTES_SECTION);
+	am->movable = is_built_to_move(load);
+	xa_init(&load->got);
+	xa_init(&load->plt);
+
+	err = plan(mod, am);
+	if (err)
+		adelie_module_free(mod);
+	return err;
+}
+
+/* The plugin's notes are read from the file, and need no memory in the module. */
+int module_frob_arch_sections(Elf_Ehdr *hdr, Elf_Shdr *sechdrs, char *secstrings,
+			      struct module *mod)
+{
+	for (unsigned int i = 1; i < hdr->e_shnum; i++) {
+		if (!strcmp(secstrings + sechdrs[i].sh_name, ADELIE_NOTES_SECTION))
+			sechdrs[i].sh_flags &= ~SHF_ALLOC;
+	}
+	return 0;
+}

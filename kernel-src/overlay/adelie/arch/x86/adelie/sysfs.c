@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* /sys/module/NAME/randmod/ for each module that runs far, and the totals in debugfs. */
+#define pr_fmt(fmt) "adelie: " fmt
+
+#include <linux/adelie.h>
+#include <linux/cleanup.h>
+#include <linux/debugfs.h>
+#include <linux/fault-inject.h>
+#include <linux/fs.h>
+#include <linux/kallsyms.h>
+#include <linux/security.h>
+#include <linux/seq_file.h>
+#include <linux/sysfs.h>
+
+#include "core.h"
+#include "generation.h"
+#include "mapper.h"
+
+static ssize_t moves_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
+{
+	return sysfs_emit(buf, "%llu\n", READ_ONCE(mk->mod->arch.adelie->moves));
+}
+
+/* Anyone may read this, so it must not take the lock that a move needs. */
+static ssize_t oldest_ms_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
+{
+	ktime_t since = READ_ONCE(mk->mod->arch.adelie->oldest_retired_at);
+
+	return sysfs_emit(buf, "%lld\n", since ? ktime_ms_delta(ktime_get(), since) : 0);
+}
+
+/**
+ * adelie_may_show_addresses() - whether a file may say where code and stacks are now
+ * @file: the file
+ *
+ * Its opener must be one whom kallsyms tells addresses, and the kernel's memory
+ * must not be confidential.
+ *
+ * Return: 0 or -EPERM.
+ */
+int adelie_may_show_addresses(const struct file *file)
+{
+	return kallsyms_show_value(file->f_cred) ? security_locked_down(LOCKDOWN_KCORE) : -EPERM;
+}
+
+/* Only a binary attribute gets to see its file. The text is read at once, or not at all. */
+static ssize_t base_read(struct file *file, struct kobject *kobj, struct bin_attribute *attr,
+			 char *buf, loff_t pos, size_t count)
+{
+	const struct module_kobject *mk = container_of(kobj, struct module_kobject, kobj);
+	const struct adelie_module *am = mk->mod->arch.adelie;
+	char text[sizeof("0x0123456789abcdef\n")];
+	int err = adelie_may_show_addresses(file);
+
+	if (err)
+		return err;
+
+	guard(adelie)();
+	snprintf(text, sizeof(text), "%#lx\n", am->segments[MOD_TEXT].home + am->generation->delta);
+	return memory_read_from_buffer(buf, count, &pos, text, strlen(text));
+}
+
+static ssize_t unencrypted_functions_show(struct module_attribute *attr,
+					  struct module_kobject *mk, char *buf)
+{
+	return sysfs_emit(buf, "%u\n", mk->mod->arch.adelie->unencrypted);
+}
+
+static struct module_attribute moves_attr = __ATTR_RO(moves);
+static struct module_attribute oldest_ms_attr = __ATTR_RO(oldest_ms);
+static struct module_attribute unencrypted_attr = __ATTR_RO(unencrypted_functions);
+
+static struct attribute *randmod_attrs[] = {
+	&moves_attr.attr,
+	&oldest_ms_attr.attr,
+	&unencrypted_attr.attr,
+	NULL
+};
+
+static BIN_ATTR_ADMIN_RO(base, 0);
+
+static struct bin_attribute *randmod_bin_attrs[] = {
+	&bin_attr_base,
+	NULL
+};
+
+static const struct attribute_group randmod_group = {
+	.name		= "randmod",
+	.attrs		= randmod_attrs,
+	.bin_attrs	= randmod_bin_attrs,
+};
+
+static int module_changed(struct notifier_block *nb, unsigned long state, void *data)
+{
+	struct module *mod = data;
+	struct adelie_module *am = adelie_far(mod);
+
+	if (!am)
+		return NOTIFY_DONE;
+
+	if (state == MODULE_STATE_LIVE) {
+		am->has_sysfs = !sysfs_create_group(&mod->mkobj.kobj, &randmod_group);
+		if (!am->has_sysfs)
+			pr_warn("%s: could not create its randmod directory\n", mod->name);
+	} else if (state == MODULE_STATE_GOING && am->has_sysfs) {
+		sysfs_remove_group(&mod->mkobj.kobj, &randmod_group);
+	}
+	return NOTIFY_OK;
+}
+
+static struct notifier_block module_notifier = {
+	.notifier_call = module_changed,
+};
+
+static int stats_show(struct seq_file *m, void *unused)
+{
+	struct adelie_stats stats;
+
+	adelie_read_stats(&stats);
+	seq_printf(m, "retired %llu\nfreed %llu\nmappings %lu\ntable_pages %lu\n",
+		   stats.retired, stats.freed, stats.mappings, stats.table_pages);
+	seq_printf(m, "flushes %llu\nmigrations %llu\n", stats.flushes, stats.migrations);
+	seq_printf(m, "stacks_mapped %llu\nstacks_unmapped %llu\nstacks_missed %llu\n",
+		   stats.stacks_mapped, stats.stacks_unmapped, stats.stacks_missed);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(stats);
+
+static int __init adelie_sysfs_init(void)
+{
+	struct dentry *dir = debugfs_create_dir("adelie", NULL);
+
+	debugfs_create_file("stats", 0400, dir, NULL, &stats_fops);
+	fault_create_debugfs_attr("fail_alloc", dir, &adelie_fail_alloc);
+	return register_module_notifier(&module_notifier);
+}
+subsys_initcall(adelie_sysfs_init);
