@@ -51,7 +51,7 @@ class Definitions(BaseModel):
         except (ValueError, TypeError) as error:
             raise AdelieError(
                 f"The definitions in {folder} cannot be used.",
-                "Correct them: docs/gadgets.md describes them.",
+                "Correct them: docs/adelie/gadgets.md describes them.",
                 excerpt=str(error),
             ) from error
 
