@@ -34,7 +34,9 @@ _ROUND_SECONDS = 1200
 _WATCH_SECONDS = 2
 _FAILURES_LEFT = "/sys/kernel/debug/adelie/fail_alloc/times"
 _MOST_FAILURES = 2**31 - 1
-_NEXT_STEP = "docs/adelie/stress.md describes the rounds. A timeout can also mean that the host is busy."
+_NEXT_STEP = (
+    "docs/adelie/stress.md describes the rounds. A timeout can also mean that the host is busy."
+)
 
 # In kB. A few times what caches and pools keep after the load, and far below any leak of a move.
 _ALLOWED_GROWTH = {"SUnreclaim": 4096, "VmallocUsed": 1024, "Percpu": 512, "used": 16384}

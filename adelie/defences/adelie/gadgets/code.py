@@ -2,7 +2,8 @@
 """The code of a kernel or a module as it runs, which is not what its file holds.
 
 With return thunks, a file has no `ret` at all: the kernel patches them in. So this does what the
-kernel does on a CPU that needs retpolines and no return thunk. docs/adelie/gadgets.md has the limits.
+kernel does on a CPU that needs retpolines and no return thunk.
+docs/adelie/gadgets.md has the limits.
 """
 
 import re
