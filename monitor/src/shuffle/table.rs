@@ -105,3 +105,41 @@ pub(super) fn encode(
     }
     [MAGIC, &body[..], &crc32fast::hash(&body).to_le_bytes()].concat()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As commit 215d97d writes it. The fixture kernel has no ORC and no kallsyms to show the order.
+    #[test]
+    fn every_field_keeps_its_place_in_the_file() {
+        let sites = || Sites {
+            exceptions: 1,
+            exception_count: 2,
+            orc_ips: 3,
+            orc_entries: 4,
+            orc_count: 5,
+            symbol_values: 6,
+            symbol_names: 7,
+            symbol_markers: 8,
+            symbols_by_name: 9,
+            symbol_base: 10,
+            symbol_count: 11,
+        };
+        let (pieces, references) = ([16..32, 32..80], [[20, 1, 2]]);
+        let lists: [&[u32]; 4] = [
+            &[11, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11],
+            &[4, 16, 32, 32, 80],
+            &[3, 20, 1, 2],
+            &[0x1866_5288],
+        ];
+        let mut file = b"ADELIEF1\x02\0\0\0id".to_vec();
+        file.extend(lists.concat().iter().flat_map(|word| word.to_le_bytes()));
+        assert_eq!(encode(b"id", sites(), &pieces, &references), file);
+
+        let table = ShuffleTable::parse(&file).unwrap();
+        assert_eq!((table.build_id, table.pieces()), (&b"id"[..], pieces.to_vec()));
+        assert_eq!(table.references().collect::<Vec<_>>(), references);
+        assert_eq!(format!("{:?}", table.sites), format!("{:?}", sites()));
+    }
+}

@@ -3,6 +3,7 @@
 
 mod files;
 mod pvh;
+mod stub;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};

@@ -4,36 +4,12 @@
  * 64-bit boot protocol (long mode, %rsi at boot_params).
  *
  * The kernel's own PVH entry would do the same, but it does not set KASLR_FLAG,
- * and it fails above 1 GiB. pvh.rs has filled in what the host knows.
+ * and it fails above 1 GiB. stub.rs has filled in what the host knows, and gives
+ * the names in braces: the addresses of fields, and their offsets.
  */
 	.pushsection .rodata.stub, "a"
 
 	.set	ORIGIN, {code}
-	.set	PARAMS, {boot_params}
-	.set	ENTRY, {settings}
-	.set	KERNEL_START, {settings} + 8
-	.set	KERNEL_END, {settings} + 16
-	.set	FIVE_LEVELS, {settings} + 24
-	.set	PATTERNS, {patterns}
-
-	/* struct hvm_start_info, and an entry of its memory map */
-	.set	NR_MODULES, 12
-	.set	MODLIST, 16
-	.set	CMDLINE, 24
-	.set	RSDP, 32
-	.set	MEMMAP, 40
-	.set	MEMMAP_ENTRIES, 48
-	.set	MEMMAP_STRIDE, 24
-
-	/* struct boot_params */
-	.set	ACPI_RSDP_ADDR, PARAMS + 0x70
-	.set	E820_ENTRIES, PARAMS + 0x1e8
-	.set	RAMDISK_IMAGE, PARAMS + 0x218
-	.set	RAMDISK_SIZE, PARAMS + 0x21c
-	.set	CMD_LINE_PTR, PARAMS + 0x228
-	.set	E820_TABLE, PARAMS + 0x2d0
-	.set	E820_MAX, 128
-	.set	E820_RAM, 1
 
 	.macro	say start, end
 	mov	$ORIGIN + \start - stub_start, %esi
@@ -46,17 +22,17 @@
 	.globl	stub_start, stub_end
 stub_start:
 	cld
-	mov	CMDLINE(%ebx), %eax
-	mov	%eax, CMD_LINE_PTR
-	mov	RSDP(%ebx), %eax
-	mov	%eax, ACPI_RSDP_ADDR
+	mov	{cmdline}(%ebx), %eax
+	mov	%eax, {cmd_line_ptr}
+	mov	{rsdp}(%ebx), %eax
+	mov	%eax, {acpi_rsdp_addr}
 
 	/* Compare each word of the command line, at %edx, with each pattern, at %ebp. */
-	mov	CMDLINE(%ebx), %edx
+	mov	{cmdline}(%ebx), %edx
 	test	%edx, %edx
 	jz	.Linitramfs
 .Lword:
-	mov	$PATTERNS, %ebp
+	mov	${patterns}, %ebp
 .Lpattern:
 	mov	%edx, %esi
 	mov	%ebp, %edi
@@ -70,9 +46,9 @@ stub_start:
 	jne	.Lnext_pattern
 	cmpb	$0, (%edi)
 	jne	.Lletter
-	cmp	$PATTERNS, %ebp			/* The first is no5lvl. */
+	cmp	${patterns}, %ebp			/* The first is no5lvl. */
 	jne	.Lunheeded
-	movl	$0, FIVE_LEVELS
+	movl	$0, {five_levels}
 .Lnext_pattern:
 	add	${pattern_bytes}, %ebp
 	cmpb	$0, (%ebp)
@@ -89,42 +65,42 @@ stub_start:
 
 	/* The initramfs has to be above the kernel. */
 .Linitramfs:
-	cmpl	$0, NR_MODULES(%ebx)
+	cmpl	$0, {nr_modules}(%ebx)
 	je	.Lmemory_map
-	mov	MODLIST(%ebx), %esi
-	mov	8(%esi), %eax
-	mov	%eax, RAMDISK_SIZE
-	mov	(%esi), %eax
-	mov	%eax, RAMDISK_IMAGE
-	cmp	KERNEL_END, %eax
+	mov	{modlist}(%ebx), %esi
+	mov	{module_size}(%esi), %eax
+	mov	%eax, {ramdisk_size}
+	mov	{module_addr}(%esi), %eax
+	mov	%eax, {ramdisk_image}
+	cmp	{kernel_end}, %eax
 	jb	.Lrefuse
 
 	/* Copy the map, and count in %ebp the RAM that holds the whole kernel. */
 .Lmemory_map:
-	mov	MEMMAP_ENTRIES(%ebx), %edx
+	mov	{memmap_entries}(%ebx), %edx
 	lea	-1(%edx), %eax
-	cmp	$E820_MAX, %eax
+	cmp	${e820_max}, %eax
 	jae	.Lrefuse
-	mov	%dl, E820_ENTRIES
-	mov	MEMMAP(%ebx), %esi
-	mov	$E820_TABLE, %edi
+	mov	%dl, {e820_entries}
+	mov	{memmap}(%ebx), %esi
+	mov	${e820_table}, %edi
 	xor	%ebp, %ebp
 .Lrange:
-	cmpl	$E820_RAM, 16(%esi)
+	cmpl	${ram}, {range_type}(%esi)
 	jne	.Lcopy
-	cmpl	$0, 4(%esi)
+	cmpl	$0, {range_addr} + 4(%esi)
 	jne	.Lcopy
-	mov	(%esi), %eax
-	cmp	KERNEL_START, %eax
+	mov	{range_addr}(%esi), %eax
+	cmp	{kernel_start}, %eax
 	ja	.Lcopy
-	add	8(%esi), %eax
-	cmp	KERNEL_END, %eax
+	add	{range_size}(%esi), %eax
+	cmp	{kernel_end}, %eax
 	jb	.Lcopy
 	inc	%ebp
-.Lcopy:
-	mov	$5, %ecx
+.Lcopy:						/* A range begins as an E820 entry does. */
+	mov	${e820_bytes} / 4, %ecx
 	rep movsl
-	add	$MEMMAP_STRIDE - 20, %esi
+	add	${range_bytes} - {e820_bytes}, %esi
 	dec	%edx
 	jnz	.Lrange
 	test	%ebp, %ebp
@@ -133,7 +109,7 @@ stub_start:
 	/* Five levels, if the kernel and the CPU both have them */
 	mov	$1 << 5, %esi			/* CR4.PAE */
 	mov	${pml4}, %edi
-	cmpl	$0, FIVE_LEVELS
+	cmpl	$0, {five_levels}
 	je	.Lpaging
 	xor	%eax, %eax
 	cpuid
@@ -175,8 +151,8 @@ stub_start:
 
 	.code64
 .Llong_mode:
-	mov	$PARAMS, %esi
-	jmp	*ENTRY
+	mov	${boot_params}, %esi
+	jmp	*{entry}
 
 	/* The first entry is never used, so it holds the table's own descriptor. */
 	.balign	8
