@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What C, assembly and the analyser's templates agree on */
+/* What C, assembly and the analyser's templates agree on. build.rs translates this for the analyser. */
 #ifndef ABI_H
 #define ABI_H
 
@@ -35,7 +35,8 @@
 #define SLOT_CALLERS		(SLOTS + 2048)
 #define CALLERS			256
 
-/* In edi at SLOT_REFUSE, as in src/template.rs */
+/* In edi at SLOT_REFUSE */
+#define REFUSE_STACK		0
 #define REFUSE_FLAGS		0x666c6167
 
 /* A word of the C library's thread control block that it does not use */

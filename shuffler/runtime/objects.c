@@ -5,9 +5,6 @@
 
 #include "runtime.h"
 
-#define FNV_BASIS	0xcbf29ce484222325
-#define FNV_PRIME	0x100000001b3
-
 struct object objects[MAX_OBJECTS];
 u32 object_count, unit_count;
 u64 arena;

@@ -10,8 +10,6 @@
 
 #include "runtime.h"
 
-/* Out of the program's way, but in the table that a process starts with. As in src/outlet.rs. */
-#define HIGH_DESCRIPTOR	60
 #define WRITE_SIGNALS	(BIT(SIGPIPE) | BIT(SIGXFSZ) | BIT(SIGTTOU))
 #define PATIENCE_MS	200
 

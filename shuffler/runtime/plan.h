@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A plan, as src/plan.rs writes it: the header, each table in turn, and then
- * the units' code. src/cache.rs adds a stamp. Original addresses count from the start of the file's image.
+ * A plan: the header, each table in turn, the units' code, and a stamp. Original addresses
+ * count from the start of the file's image. build.rs translates this for the analyser.
  */
 #ifndef PLAN_H
 #define PLAN_H
@@ -30,7 +30,12 @@ struct fixup {
 };
 
 enum { BASE_UNKNOWN, BASE_SP, BASE_BP, BASE_STORED, BASE_OUTERMOST };
-enum { ROW_RETURN_SITE = 1, ROW_PINNED = 2, ROW_AFTER_HOOK = 4 };
+
+#define ROW_RETURN_SITE	1
+/* A live address is in an odd place, so the thread cannot move. */
+#define ROW_PINNED	2
+/* A return site that the program does not have. One of its own may have the same original address. */
+#define ROW_AFTER_HOOK	4
 
 /* How to unwind a unit's code from @offset on; see src/unwind.rs. */
 struct row {
@@ -53,7 +58,10 @@ struct switch_case {
 	uint32_t unit, offset;
 };
 
-/* The file that was analysed, and the plan's name in the cache */
+#define FNV_BASIS	0xcbf29ce484222325UL
+#define FNV_PRIME	0x100000001b3UL
+
+/* The file that was analysed, with its FNV-1a checksum, and the plan's name in the cache */
 struct stamp {
 	uint64_t device, inode, size, seconds, nanoseconds, checksum, key;
 };

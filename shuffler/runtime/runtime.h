@@ -128,7 +128,6 @@ static inline struct thread *this_thread(void)
 #define forget(address) (*(volatile typeof(address) *)&(address) = 0)
 
 /* start.c */
-enum { WORD_LAUNCHER, WORD_MODE, WORD_CACHE, WORD_PERIOD_MS, WORD_FLAGS, WORD_STATE };
 extern struct settings {
 	char **launcher;	/* the command that shuffles another program, up to "--" */
 	struct mapped images[2];	/* the launcher and the runtime */

@@ -11,7 +11,6 @@
 
 #include "runtime.h"
 
-#define VARIABLE	"ADELIE_SHUFFLE="
 #define MAX_SETTINGS	(256 << 10)
 #define MAX_STRINGS	(4 * MAX_OBJECTS)
 /* Low enough that eight times an address can be added to GS */
@@ -99,9 +98,9 @@ static void read_settings(int file)
 	settings.launcher = strings;
 	settings.period_ns = take_number(&(const char *){ strings[WORD_PERIOD_MS] }) * MILLISECOND;
 	for (const char *flag = strings[WORD_FLAGS]; *flag; flag++) {
-		settings.stats |= *flag == 's';
-		settings.backtrace |= *flag == 'b';
-		settings.unencrypted |= *flag == 'u';
+		settings.stats |= *flag == FLAG_STATS;
+		settings.backtrace |= *flag == FLAG_BACKTRACE;
+		settings.unencrypted |= *flag == FLAG_UNENCRYPTED;
 	}
 }
 

@@ -12,6 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "launch.h"
+
 typedef uint32_t u32;
 typedef uint64_t u64;
 
@@ -22,7 +24,6 @@ typedef uint64_t u64;
 #define MILLISECOND	1000000UL
 #define SECOND		(1000 * MILLISECOND)
 #define ANONYMOUS	(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-#define REFUSED		126
 
 static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -93,7 +94,6 @@ u64 take_number(const char **text);
 char *put(char *to, char *end, const char *format, ...);
 char *put_list(char *to, char *end, const char *format, va_list arguments);
 
-#define LINKS		"/proc/self/fd/"
 #define LINK_BYTES	40
 char *link_to(long file, char *link);
 long status_of(long file, struct stat *status);

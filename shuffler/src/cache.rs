@@ -5,11 +5,15 @@
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::io;
+use std::mem::offset_of;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use object::pod;
+
+use crate::abi::{FNV_BASIS, FNV_PRIME, LINKS, Stamp};
 use crate::outlet::write_quietly;
 use crate::plan::analyse;
 use crate::program::read;
@@ -20,8 +24,6 @@ const KEPT_FOR: Duration = Duration::from_secs(14 * 24 * 3600);
 /// The coarsest that a file system's times are
 const COARSE_SECONDS: i64 = 2;
 const OTHERS_WRITE: u32 = 0o022;
-const FNV_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
-const FNV_PRIME: u64 = 0x100_0000_01b3;
 
 /// A file for the runtime to map
 pub enum Source {
@@ -38,15 +40,16 @@ impl Source {
     pub fn path(&self) -> PathBuf {
         match self {
             Self::Path(path) => path.clone(),
-            Self::Memory(file) => format!("/proc/self/fd/{}", file.as_raw_fd()).into(),
+            Self::Memory(file) => format!("{LINKS}{}", file.as_raw_fd()).into(),
         }
     }
 
-    /// A plan's stamp ends with it.
+    /// From the stamp that ends a plan
     fn key(&self) -> Option<u64> {
-        let (Self::Memory(file), mut bytes) = (self, [0; 8]) else { return None };
-        file.read_exact_at(&mut bytes, file.metadata().ok()?.len().checked_sub(8)?).ok()?;
-        Some(u64::from_le_bytes(bytes))
+        let (Self::Memory(file), mut bytes) = (self, [0; size_of::<Stamp>()]) else { return None };
+        let at = file.metadata().ok()?.len().checked_sub(bytes.len() as u64)?;
+        file.read_exact_at(&mut bytes, at).ok()?;
+        Some(u64::from_le_bytes(*bytes[offset_of!(Stamp, key)..].first_chunk()?))
     }
 }
 
@@ -154,14 +157,15 @@ impl<'a> Cache<'a> {
 
         let (settled, file) = (has_settled(&status), read(path)?);
         let mut bytes = analyse(&file, options)?;
-        // The stamp of runtime/plan.h. With no time, the runtime compares the checksum.
+        // With no time, the runtime compares the checksum.
         let [device, inode, _, seconds, nanoseconds] = version(&status);
         let (seconds, key) = if settled { (seconds, key) } else { (0, 0) };
         let checksum = file
             .iter()
             .fold(FNV_BASIS, |sum, &byte| (sum ^ u64::from(byte)).wrapping_mul(FNV_PRIME));
-        let stamp = [device, inode, file.len() as u64, seconds, nanoseconds, checksum, key];
-        bytes.extend(stamp.iter().flat_map(|word| word.to_le_bytes()));
+        let size = file.len() as u64;
+        let stamp = Stamp { device, inode, size, seconds, nanoseconds, checksum, key };
+        bytes.extend(pod::bytes_of(&stamp));
 
         match settled.then(|| self.store(&plan, &bytes, &status)) {
             Some(Ok(())) => Ok(Source::Path(plan)),

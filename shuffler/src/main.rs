@@ -3,7 +3,7 @@
 //!
 //! Analyse a program, and become the runtime that runs it. `adelie shuffle` starts the first, and
 //! the runtime each one that the program executes next. `check` only lists the files analysed.
-//! FLAGS has the letters of runtime/start.c. An empty LOG stands for standard error.
+//! FLAGS has the letters of runtime/launch.h. An empty LOG stands for standard error.
 //!
 //! In LOG's place, `next` gets numbers: the build, the outlet, and the descriptors of any copies
 //! that runtime/exec.c has made.
@@ -11,6 +11,7 @@
 // Rust's own start-up would ignore SIGPIPE and reopen closed streams, and the program inherit that.
 #![no_main]
 
+mod abi;
 mod cache;
 mod decode;
 mod elf;
@@ -36,14 +37,16 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use abi::{
+    FLAG_UNENCRYPTED, VARIABLE, WORD_CACHE, WORD_FLAGS, WORD_LAUNCHER, WORD_LIBRARIES, WORD_MODE,
+    WORD_STATE,
+};
 use cache::{Cache, Source};
 use outlet::Outlet;
 use refusal::{Refusal, Result};
 use translate::Options;
 
-const REFUSED: c_int = 126;
-const LOG: usize = 4;
-const SETTINGS: usize = 5;
+const REFUSED: c_int = abi::REFUSED as c_int;
 const RUNTIME: &str = "adelie-shuffle-runtime";
 
 unsafe extern "C" {
@@ -69,8 +72,26 @@ fn execute(
     Err(io::Error::last_os_error())
 }
 
+/// The command line, as far as its "--"
+#[derive(Clone, Copy)]
+struct Words<'a>(&'a [OsString]);
+
+impl<'a> Words<'a> {
+    fn at(self, place: u32) -> &'a OsStr {
+        &self.0[place as usize]
+    }
+
+    fn from(self, place: u32) -> impl Iterator<Item = PathBuf> {
+        self.0[place as usize..].iter().map(PathBuf::from)
+    }
+
+    fn is_first(self) -> bool {
+        self.at(WORD_MODE) != "next"
+    }
+}
+
 struct Launch<'a> {
-    options: &'a [OsString],
+    words: Words<'a>,
     /// In the cache, even if this process runs a copy
     launcher: PathBuf,
     build: u64,
@@ -78,26 +99,26 @@ struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    fn first(options: &'a [OsString]) -> io::Result<(Self, Vec<Source>)> {
+    fn first(words: Words<'a>) -> io::Result<(Self, Vec<Source>)> {
         let launcher = std::env::current_exe()?;
         let build = cache::identify(&[&launcher, &launcher.with_file_name(RUNTIME)])?;
-        let outlet = Outlet::open(Path::new(&options[LOG]));
-        Ok((Self { options, launcher, build, outlet }, Vec::new()))
+        let outlet = Outlet::open(Path::new(words.at(WORD_STATE)));
+        Ok((Self { words, launcher, build, outlet }, Vec::new()))
     }
 
-    fn next(options: &'a [OsString]) -> io::Result<(Self, Vec<Source>)> {
-        let state = options[LOG].to_string_lossy();
+    fn next(words: Words<'a>) -> io::Result<(Self, Vec<Source>)> {
+        let state = words.at(WORD_STATE).to_string_lossy();
         let numbers: Vec<u64> = state.split(',').map_while(|text| text.parse().ok()).collect();
         let (&[build, outlet @ ..], copies) =
             numbers.split_first_chunk::<6>().ok_or(io::ErrorKind::InvalidInput)?;
-        let launcher = std::env::args_os().next().unwrap_or_default().into();
-        let launch = Self { options, launcher, build, outlet: Outlet::inherit(outlet) };
+        let launcher = words.at(WORD_LAUNCHER).into();
+        let launch = Self { words, launcher, build, outlet: Outlet::inherit(outlet) };
         Ok((launch, copies.iter().map(|&number| Source::inherit(number as c_int)).collect()))
     }
 
     /// Each file with its plan. A library for `dlopen` that has gone is no reason to give up a child.
     fn plans(&self, program: &Path, cache: &mut Cache) -> Result<Vec<(Source, PathBuf)>> {
-        let with: Vec<PathBuf> = self.options[SETTINGS..].iter().map(PathBuf::from).collect();
+        let with: Vec<PathBuf> = self.words.from(WORD_LIBRARIES).collect();
         let files = program::files(program, &with)?;
         let needed = files.needed.len();
         let mut plans: Vec<(Source, PathBuf)> = Vec::new();
@@ -109,7 +130,7 @@ impl<'a> Launch<'a> {
                 let plan = cache.plan_for(&path, self.how(false));
                 Ok((plan.map_err(|refusal| refusal.about(&path))?, path))
             });
-            if planned.is_ok() || index < needed || self.options[0] != "next" {
+            if planned.is_ok() || index < needed || self.words.is_first() {
                 plans.push(planned?);
             }
         }
@@ -117,7 +138,10 @@ impl<'a> Launch<'a> {
     }
 
     fn how(&self, is_runtime: bool) -> Options {
-        Options { is_runtime, encrypts: !self.options[3].as_bytes().contains(&b'u') }
+        Options {
+            is_runtime,
+            encrypts: !self.words.at(WORD_FLAGS).as_bytes().contains(&FLAG_UNENCRYPTED),
+        }
     }
 
     fn shuffle(&self, copies: Vec<Source>, file: &Path, argv: &[OsString]) -> Result<Infallible> {
@@ -126,14 +150,14 @@ impl<'a> Launch<'a> {
         let mut copies = copies.into_iter();
         let [launcher, runtime] = [&self.launcher, &runtime_path]
             .map(|path| copies.next().unwrap_or_else(|| Source::Path(path.clone())));
-        let folder = Path::new(&self.options[1]);
-        let mut cache = Cache::new(folder, self.build, self.options[0] != "next", copies.collect());
+        let folder = Path::new(self.words.at(WORD_CACHE));
+        let mut cache = Cache::new(folder, self.build, self.words.is_first(), copies.collect());
 
         let plans = self.plans(&program, &mut cache)?;
         let own_plan = cache.plan_for(&runtime.path(), self.how(true));
         let own_plan = own_plan.map_err(|refusal| refusal.about(&runtime_path))?;
         drop(cache);
-        if self.options[0] == "check" {
+        if self.words.at(WORD_MODE) == "check" {
             for (_, path) in plans {
                 io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
             }
@@ -142,7 +166,7 @@ impl<'a> Launch<'a> {
 
         // As runtime/start.c reads them
         let mut strings = vec![self.launcher.clone(), "next".into()];
-        strings.extend(self.options[1..].iter().map(PathBuf::from));
+        strings.extend(self.words.from(WORD_CACHE));
         strings.extend(["--".into(), launcher.path(), runtime.path()]);
         strings.extend([own_plan.path(), runtime_path.clone()]);
         strings.extend(plans.iter().flat_map(|(plan, path)| [plan.path(), path.clone()]));
@@ -159,25 +183,24 @@ impl<'a> Launch<'a> {
     ) -> io::Result<Infallible> {
         let bytes = strings.iter().flat_map(|text| [text.as_os_str().as_bytes(), b"\0"]);
         let settings = cache::in_memory(&bytes.collect::<Vec<_>>().concat())?;
-        let variable =
-            format!("ADELIE_SHUFFLE={},{},{}", self.build, self.outlet, settings.as_raw_fd());
+        let variable = format!("{VARIABLE}{},{},{}", self.build, self.outlet, settings.as_raw_fd());
         execute(runtime, argv, Some(variable))
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn main() -> c_int {
-    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let arguments: Vec<OsString> = std::env::args_os().collect();
     let end = arguments.iter().position(|argument| argument == "--").unwrap_or_default();
-    let (options, [_, file, argv @ ..]) = arguments.split_at(end) else { return REFUSED };
-    if options.len() < SETTINGS || argv.is_empty() {
+    let (words, [_, file, argv @ ..]) = arguments.split_at(end) else { return REFUSED };
+    if words.len() < WORD_LIBRARIES as usize || argv.is_empty() {
         eprintln!("adelie-shuffle is for `adelie shuffle` to start.");
         return REFUSED;
     }
 
-    let is_first = options[0] != "next";
+    let words = Words(words);
     let (launch, copies) =
-        match if is_first { Launch::first(options) } else { Launch::next(options) } {
+        match if words.is_first() { Launch::first(words) } else { Launch::next(words) } {
             Ok(launch) => launch,
             Err(error) => {
                 eprintln!("adelie: the launcher cannot start: {error}.");
@@ -185,7 +208,7 @@ extern "C" fn main() -> c_int {
             }
         };
     let Err(refusal) = launch.shuffle(copies, Path::new(file), argv);
-    if is_first {
+    if words.is_first() {
         eprintln!("adelie: {}.\nNext: {}", refusal.cause, refusal.next_step);
     } else {
         // A program cannot do without the shell and the tools that it starts.

@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-const HIGH_DESCRIPTOR: RawFd = 60;
+use crate::abi::{HIGH_DESCRIPTOR, LINKS};
 
 pub struct Outlet {
     /// A descriptor, or 0
@@ -48,7 +48,7 @@ impl Outlet {
         let kept = File::options().append(true).open(log).ok().and_then(|file| {
             // SAFETY: this only makes a new descriptor.
             let copy = |from: RawFd| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD, from) };
-            [HIGH_DESCRIPTOR, 3].into_iter().map(copy).find(|&copy| copy > 0)
+            [HIGH_DESCRIPTOR as RawFd, 3].into_iter().map(copy).find(|&copy| copy > 0)
         });
         Self {
             kept: kept.unwrap_or(0),
@@ -71,7 +71,7 @@ impl Outlet {
             || identity(2) == Some(self.standard_error) && write(&borrow(2));
         if !done && self.kept != 0 && !self.is_log && !write(&borrow(self.kept)) {
             let (link, flags) =
-                (format!("/proc/self/fd/{}", self.kept), libc::O_NOCTTY | libc::O_NONBLOCK);
+                (format!("{LINKS}{}", self.kept), libc::O_NOCTTY | libc::O_NONBLOCK);
             if let Ok(file) = File::options().write(true).custom_flags(flags).open(link) {
                 write(&file);
             }

@@ -1,41 +1,90 @@
 // SPDX-License-Identifier: GPL-2.0-only
 //! The analysis of one file, in the form that runtime/plan.h describes.
 
+use object::pod::{bytes_of, bytes_of_slice};
+
+use crate::abi::{self, FIXUP_ADDRESS, FIXUP_DATA, FIXUP_KEY, NO_UNIT, PLAN_MAGIC};
 use crate::decode::Code;
 use crate::elf::Elf;
 use crate::inline::Inlines;
 use crate::refusal::{Refusal, Result};
 use crate::switch::Switches;
 use crate::targets::Targets;
-use crate::template::{Fixup, Template};
+use crate::template::{Fixup, Row, Template};
 use crate::translate::live::Live;
 use crate::translate::{Options, Translator};
 use crate::unwind::{Unwind, frames};
 
-const MAGIC: u32 = u32::from_le_bytes(*b"shuf");
-const KEY: u32 = u32::MAX;
-const DATA: u32 = u32::MAX - 1;
-const ADDRESS: u32 = u32::MAX - 2;
-const NO_UNIT: u32 = u32::MAX;
 const ALIGNMENT: usize = 16;
-
-#[derive(Default)]
-struct Table {
-    bytes: Vec<u8>,
-    count: u32,
-}
-
-impl Table {
-    fn push<const N: usize>(&mut self, words: [u32; N]) {
-        self.bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
-        self.count += 1;
-    }
-}
 
 /// The unit and the offset at which the code of this address runs
 fn resolve(code: &Code, templates: &[Template], address: u32) -> Option<[u32; 2]> {
     let (unit, index, skipped) = code.find_branch_target(address)?;
     Some([unit as u32, templates[unit].offsets[index - code.units[unit].start] + skipped])
+}
+
+/// What a fixup's `unit` and `offset` are. The error is an address where no instruction starts.
+fn aim(code: &Code, templates: &[Template], fixup: Fixup) -> std::result::Result<[u32; 2], u32> {
+    Ok(match fixup {
+        Fixup::Key => [FIXUP_KEY, 0],
+        Fixup::Data(address) => [FIXUP_DATA, address],
+        Fixup::Address(address) => [FIXUP_ADDRESS, address],
+        // A weak function that is absent. To go there faults, as it would without us.
+        Fixup::Call(0) | Fixup::Jump(0) => [FIXUP_DATA, 0],
+        // A path that cannot be taken may lead past its function's end.
+        Fixup::Jump(to) if code.is_boundary(to) && code.find(to).is_none() => [FIXUP_DATA, to],
+        Fixup::Call(to) => {
+            let (unit, _) = code.find(to).ok_or(to)?;
+            [unit as u32, templates[unit].side_entrances.get(&to).copied().unwrap_or(0)]
+        }
+        Fixup::Jump(to) => resolve(code, templates, to).ok_or(to)?,
+    })
+}
+
+fn pack(&Row { offset, original, frame, flags, caller }: &Row) -> abi::Row {
+    let (base, saved_bp, flags) = (frame.base as u8, frame.saved_bp, flags as u8);
+    abi::Row { offset, original, frame: frame.offset, saved_bp, base, flags, caller }
+}
+
+/// The tables that grow with each unit
+#[derive(Default)]
+struct Tables {
+    units: Vec<abi::Unit>,
+    fixups: Vec<abi::Fixup>,
+    rows: Vec<abi::Row>,
+    text: Vec<u8>,
+}
+
+impl Tables {
+    fn start_unit(&mut self, original: u32) {
+        self.units.push(abi::Unit {
+            original,
+            code: self.text.len() as u32,
+            first_fixup: self.fixups.len() as u32,
+            first_row: self.rows.len() as u32,
+        });
+    }
+
+    fn of(elf: &Elf, code: &Code, templates: &[Template]) -> Result<Self> {
+        let mut tables = Self::default();
+        for (unit, template) in templates.iter().enumerate() {
+            let start = code.start_of(unit);
+            let lost = |to: u32| {
+                let what = format!("branches to {to:#x}, where no instruction starts");
+                Refusal::unknown(&elf.describe(start), &what)
+            };
+            tables.start_unit(start);
+            tables.text.extend(&template.bytes);
+            tables.text.resize(tables.text.len().next_multiple_of(ALIGNMENT), 0xcc);
+            for &(at, fixup) in &template.fixups {
+                let [unit, offset] = aim(code, templates, fixup).map_err(lost)?;
+                tables.fixups.push(abi::Fixup { at, unit, offset });
+            }
+            tables.rows.extend(template.rows.iter().map(pack));
+        }
+        tables.start_unit(code.instructions.last().map_or(0, |last| last.end()));
+        Ok(tables)
+    }
 }
 
 pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
@@ -52,60 +101,39 @@ pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
         Translator { elf: &elf, code: &code, frames, live, switches, inlines, options };
     let templates: Vec<Template> =
         (0..code.units.len()).map(|unit| translator.translate(unit)).collect::<Result<_>>()?;
-
-    let [mut units, mut fixups, mut rows, mut entries, mut cases] =
-        [(); 5].map(|()| Table::default());
-    let mut text = Vec::new();
-    for (unit, template) in templates.iter().enumerate() {
-        units.push([code.start_of(unit), text.len() as u32, fixups.count, rows.count]);
-        text.extend(&template.bytes);
-        text.resize(text.len().next_multiple_of(ALIGNMENT), 0xcc);
-        for &(at, fixup) in &template.fixups {
-            let lost = |to: u32| {
-                let what = format!("branches to {to:#x}, where no instruction starts");
-                Refusal::unknown(&elf.describe(code.start_of(unit)), &what)
-            };
-            let [to_unit, offset] = match fixup {
-                Fixup::Key => [KEY, 0],
-                Fixup::Data(address) => [DATA, address],
-                Fixup::Address(address) => [ADDRESS, address],
-                // A weak function that is absent. To go there faults, as it would without us.
-                Fixup::Call(0) | Fixup::Jump(0) => [DATA, 0],
-                // A path that cannot be taken may lead past its function's end.
-                Fixup::Jump(to) if code.is_boundary(to) && code.find(to).is_none() => [DATA, to],
-                Fixup::Call(to) => {
-                    let (unit, _) = code.find(to).ok_or_else(|| lost(to))?;
-                    [unit as u32, templates[unit].side_entrances.get(&to).copied().unwrap_or(0)]
-                }
-                Fixup::Jump(to) => resolve(&code, &templates, to).ok_or_else(|| lost(to))?,
-            };
-            fixups.push([at, to_unit, offset]);
-        }
-        for row in &template.rows {
-            let frame = row.frame;
-            let rest =
-                u32::from(frame.saved_bp as u16) | (frame.base as u32) << 16 | row.flags << 24;
-            rows.push([row.offset, row.original, frame.offset as u32, rest, row.caller]);
-        }
-    }
-    let code_end = code.instructions.last().map_or(0, |last| last.end());
-    units.push([code_end, text.len() as u32, fixups.count, rows.count]);
+    let Tables { units, fixups, rows, text } = Tables::of(&elf, &code, &templates)?;
 
     let mut reachable = &targets.taken | &targets.computed;
     reachable.extend(&unwind.landing_pads);
-    for address in reachable {
-        if let Some([unit, offset]) = resolve(&code, &templates, address) {
-            entries.push([address, unit, offset]);
-        }
-    }
+    let entry = |original| {
+        let [unit, offset] = resolve(&code, &templates, original)?;
+        Some(abi::Entry { original, unit, offset })
+    };
+    let entries: Vec<_> = reachable.into_iter().filter_map(entry).collect();
+    let case = |&original| {
+        let [unit, offset] = resolve(&code, &templates, original).unwrap_or([NO_UNIT, 0]);
+        abi::SwitchCase { unit, offset }
+    };
+    let cases: Vec<_> = switches.cases.iter().map(case).collect();
 
-    for &case in &switches.cases {
-        cases.push(resolve(&code, &templates, case).unwrap_or([NO_UNIT, 0]));
-    }
-
-    let mut header = Table::default();
-    header.push([MAGIC, elf.span, elf.alignment()?]);
-    header.push([units.count - 1, fixups.count, rows.count, entries.count, cases.count]);
-    let tables = [header, units, fixups, rows, entries, cases].map(|table| table.bytes);
-    Ok([tables.concat(), text].concat())
+    let header = abi::Plan {
+        magic: PLAN_MAGIC,
+        span: elf.span,
+        alignment: elf.alignment()?,
+        units: templates.len() as u32,
+        fixups: fixups.len() as u32,
+        rows: rows.len() as u32,
+        entries: entries.len() as u32,
+        cases: cases.len() as u32,
+    };
+    let parts = [
+        bytes_of(&header),
+        bytes_of_slice(&units),
+        bytes_of_slice(&fixups),
+        bytes_of_slice(&rows),
+        bytes_of_slice(&entries),
+        bytes_of_slice(&cases),
+        &text,
+    ];
+    Ok(parts.concat())
 }

@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use crate::abi::LINKS;
 use crate::refusal::{Refusal, Result};
 use crate::{elf, libgcc};
 
@@ -79,7 +80,7 @@ fn libraries(loader: &Path, file: &Path) -> Result<Vec<PathBuf>> {
 /// A file that has no name, or none that we may use, stays known by its descriptor.
 fn real_path(file: &Path) -> Result<PathBuf> {
     match fs::canonicalize(file) {
-        Err(_) if file.starts_with("/proc/self/fd") && file.exists() => Ok(file.to_owned()),
+        Err(_) if file.starts_with(LINKS) && file.exists() => Ok(file.to_owned()),
         real => real.map_err(|error| Refusal::from(error).about(file)),
     }
 }

@@ -7,19 +7,14 @@ use std::collections::BTreeMap;
 
 use iced_x86::Register;
 
+use crate::abi::{self, ENTRY_XOR_BYTES, ROW_AFTER_HOOK, ROW_RETURN_SITE};
 use crate::decode::Decoded;
 use crate::unwind::{Base, Frame};
 pub use indirect::Branch;
 
-/// Row flags, as in runtime/plan.h
-pub const RETURN_SITE: u32 = 1;
-pub const PINNED: u32 = 2;
-/// A return site that the program does not have. One of its own may have the same original address.
-const AFTER_HOOK: u32 = 4;
-
 pub const R11: u8 = 11;
 pub const JMP: u8 = 0xe9;
-const RED_ZONE: i32 = 128;
+const RED_ZONE: i32 = abi::RED_ZONE as i32;
 const GS: u8 = 0x65;
 const NOP: u8 = 0x90;
 const LONG_NOPS: [&[u8]; 8] = [
@@ -34,31 +29,29 @@ const LONG_NOPS: [&[u8]; 8] = [
 ];
 /// movl %esp, -8(%rsp), since a return leaves the plain address behind. A zero takes twice the bytes.
 const SCRUB: [u8; 4] = [0x89, 0x64, 0x24, 0xf8];
-/// The high byte of the slots' distance from GS
-const SLOTS: u8 = 0x7b;
 const PUSHF: u8 = 0x9c;
 const POPF: u8 = 0x9d;
-/// As in runtime/plan.h
-const ENTRY_XOR_BYTES: usize = 8;
 
-/// Why the program is stopped. As in runtime/abi.h.
+/// Why the program is stopped
 #[derive(Clone, Copy)]
+#[repr(u32)]
 pub enum Stop {
-    Stack = 0,
-    Flags = 0x666c_6167,
+    Stack = abi::REFUSE_STACK,
+    Flags = abi::REFUSE_FLAGS,
 }
 
-/// The runtime's functions, by their place behind GS. As in runtime/abi.h.
+/// The runtime's functions, by their place behind GS
 #[derive(Clone, Copy)]
+#[repr(u32)]
 pub enum Hook {
-    Syscall = 64,
-    AfterClone = 72,
-    Original = 80,
-    Setjmp = 88,
-    Reveal = 96,
-    Conceal = 104,
-    Refuse = 112,
-    CatchUp = 168,
+    Syscall = abi::SLOT_SYSCALL,
+    AfterClone = abi::SLOT_AFTER_CLONE,
+    Original = abi::SLOT_ORIGINAL,
+    Setjmp = abi::SLOT_SETJMP,
+    Reveal = abi::SLOT_REVEAL,
+    Conceal = abi::SLOT_CONCEAL,
+    Refuse = abi::SLOT_REFUSE,
+    CatchUp = abi::SLOT_CATCH_UP,
 }
 
 /// What the runtime writes into four bytes. Addresses are original ones.
@@ -135,7 +128,7 @@ impl Template {
     fn mark_again(&mut self, lower: i32) {
         let Row { mut frame, flags, .. } = self.marked;
         frame.offset = frame.offset.saturating_add(if frame.base == Base::Sp { lower } else { 0 });
-        let flags = flags & !(RETURN_SITE | AFTER_HOOK);
+        let flags = flags & !(ROW_RETURN_SITE | ROW_AFTER_HOOK);
         self.add_row(Row { offset: self.here(), frame, flags, ..self.marked });
     }
 
@@ -176,7 +169,7 @@ impl Template {
         let continues = self.rows.last().is_some_and(|last| {
             let in_step = original.wrapping_sub(last.original) == offset - last.offset;
             let alike = (last.frame, last.flags, last.caller) == (frame, flags, caller);
-            in_step && alike && flags & RETURN_SITE == 0
+            in_step && alike && flags & ROW_RETURN_SITE == 0
         });
         if !continues {
             self.rows.push(row);
@@ -232,7 +225,7 @@ impl Template {
 
     /// The runtime expects a unit's entrance to have one length, and a longer one goes elsewhere.
     pub fn pad_entrance(&mut self) {
-        self.bytes.resize(ENTRY_XOR_BYTES, 0xcc);
+        self.bytes.resize(ENTRY_XOR_BYTES as usize, 0xcc);
     }
 
     pub fn side_entrance(&mut self, original: u32, frame: Frame) {
@@ -242,7 +235,7 @@ impl Template {
     }
 
     pub fn after_call(&mut self, original: u32, frame: Frame, flags: u32) {
-        self.mark(original, frame, flags | RETURN_SITE);
+        self.mark(original, frame, flags | ROW_RETURN_SITE);
         // With no instruction here, the next row would take this one's place.
         self.add(if self.encrypts { &SCRUB } else { &[NOP] });
     }
@@ -254,9 +247,9 @@ impl Template {
     }
 
     fn call_gs(&mut self, hook: Hook) {
-        self.put(&[GS, 0xff, 0x14, 0x25, hook as u8, 0, 0, SLOTS]);
+        self.put(&[[GS, 0xff, 0x14, 0x25], (hook as u32).to_le_bytes()].concat());
         let Row { original, frame, flags, .. } = self.marked;
-        self.after_call(original, frame, flags | AFTER_HOOK);
+        self.after_call(original, frame, flags | ROW_AFTER_HOOK);
     }
 
     /// Call the runtime below the red zone.

@@ -6,6 +6,7 @@ mod return_address;
 
 use iced_x86::{Code as Opcode, FlowControl, Mnemonic, OpKind, Register};
 
+use crate::abi::ROW_PINNED;
 use crate::decode::{Code, Decoded, Idiom};
 use crate::elf::Elf;
 use crate::inline::Inlines;
@@ -14,7 +15,7 @@ use crate::refusal::{Refusal, Result};
 use crate::role::Role;
 use crate::site::Site;
 use crate::switch::Switches;
-use crate::template::{Branch, Fixup, Hook, JMP, PINNED, R11, Stop, Template};
+use crate::template::{Branch, Fixup, Hook, JMP, R11, Stop, Template};
 use crate::unwind::{AT_ENTRY, Base, Frame};
 use live::Live;
 
@@ -58,7 +59,7 @@ impl<'a> Pass<'a> {
 
     /// The thread cannot move during what follows, which holds a live address in an odd place.
     fn pin(&mut self, original: u32) -> &mut Template {
-        self.out.mark(original, self.frame, PINNED);
+        self.out.mark(original, self.frame, ROW_PINNED);
         &mut self.out
     }
 
@@ -89,7 +90,7 @@ impl<'a> Pass<'a> {
             match self.role {
                 Role::Unwinder if index == range.start => {
                     self.out.hook(Hook::CatchUp, false);
-                    self.out.mark(start, AT_ENTRY, PINNED);
+                    self.out.mark(start, AT_ENTRY, ROW_PINNED);
                     self.out.hook(Hook::Reveal, false);
                 }
                 Role::Refused if index == range.start => {
@@ -103,7 +104,7 @@ impl<'a> Pass<'a> {
 
         let last = &code.instructions[range.end - 1];
         if !last.ends_flow() {
-            self.out.mark(last.end(), self.frame, PINNED);
+            self.out.mark(last.end(), self.frame, ROW_PINNED);
             match code.find(last.end()) {
                 Some(_) => self.out.put_fixup(&[JMP], Fixup::Jump(last.end())),
                 None => self.out.put(&UD2),
@@ -136,7 +137,7 @@ impl<'a> Pass<'a> {
         // The unwind data of clone() pauses at its system call, where the last row still holds.
         self.frame = described.unwrap_or(self.frame);
         let pinned = described.is_none() || self.role == Role::Unwinder;
-        self.flags = if pinned { PINNED } else { 0 };
+        self.flags = if pinned { ROW_PINNED } else { 0 };
         self.out.mark(decoded.start(), self.frame, self.flags);
 
         if let Some(switch) = self.of.switches.at.get(&index).filter(|_| !pinned) {
@@ -259,7 +260,7 @@ impl<'a> Pass<'a> {
         let register = instruction.op0_register().number() as u8;
         if decoded.idiom.is_some() {
             // A thunk's unwind data knows nothing of the frame that has jumped to it.
-            self.out.mark(decoded.start(), Frame::default(), PINNED);
+            self.out.mark(decoded.start(), Frame::default(), ROW_PINNED);
             self.out.retpoline(Some(register));
         } else if instruction.op0_kind() == OpKind::Register {
             self.out.through_table(register, call);

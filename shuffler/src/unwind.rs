@@ -11,6 +11,7 @@ use gimli::{
 };
 use object::{Object, ObjectSection};
 
+use crate::abi;
 use crate::elf::{Elf, File, narrow};
 use crate::refusal::{Refusal, Result};
 
@@ -27,16 +28,17 @@ const RELATIVE_DATA8: [u8; 2] = [0x10, 0x1c];
 
 pub const AT_ENTRY: Frame = Frame { base: Base::Sp, offset: 8, saved_bp: 0 };
 
-/// How the frame's end, just above its return address, is found. As in runtime/plan.h.
+/// How the frame's end, just above its return address, is found
 #[derive(Clone, Copy, PartialEq, Default)]
+#[repr(u32)]
 pub enum Base {
     #[default]
-    Unknown,
-    Sp,
-    Bp,
+    Unknown = abi::BASE_UNKNOWN,
+    Sp = abi::BASE_SP,
+    Bp = abi::BASE_BP,
     /// It is stored in the frame, which has been realigned. The caller's rbp is at rbp.
-    Stored,
-    Outermost,
+    Stored = abi::BASE_STORED,
+    Outermost = abi::BASE_OUTERMOST,
 }
 
 #[derive(Clone, Copy, PartialEq, Default)]

@@ -4,10 +4,10 @@
 use iced_x86::Register;
 
 use super::{Fixup, GS, R11, RED_ZONE, Template};
+use crate::abi::JUMP_TABLE;
 use crate::decode::Decoded;
 use crate::switch::{CASE_BYTES, Switch};
 
-const JUMP_TABLE: i32 = i32::MIN;
 const RET: u8 = 0xc3;
 
 /// How a branch through memory ends, where it has to keep r11
