@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use iced_x86::{
-    ConstantOffsets, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
+    ConstantOffsets, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
 
 use crate::elf::{Area, Elf};
@@ -46,6 +46,16 @@ impl Decoded<'_> {
 
     pub fn is_call(&self) -> bool {
         self.instruction.is_call_near() || self.instruction.is_call_near_indirect()
+    }
+
+    /// The runtime's tables are behind it. To load a selector changes its base too.
+    pub fn uses_gs(&self) -> bool {
+        let instruction = &self.instruction;
+        instruction.segment_prefix() == Register::GS
+            || match instruction.mnemonic() {
+                Mnemonic::Mov | Mnemonic::Pop => instruction.op0_register() == Register::GS,
+                mnemonic => matches!(mnemonic, Mnemonic::Lgs | Mnemonic::Wrgsbase),
+            }
     }
 
     fn may_end_block(&self) -> bool {

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use iced_x86::{Code as Opcode, FlowControl, Instruction, Mnemonic, Register};
+use iced_x86::{Code as Opcode, FlowControl, Instruction, Register};
 
 use crate::decode::{Code, reads, writes};
 use crate::elf::Elf;
@@ -53,8 +53,7 @@ fn successors(code: &Code, index: usize) -> Option<Vec<usize>> {
         return Some(Vec::new());
     }
     let plain = instruction.flow_control() == FlowControl::Next
-        && instruction.segment_prefix() != Register::GS
-        && instruction.mnemonic() != Mnemonic::Wrgsbase
+        && !decoded.uses_gs()
         && !uses(instruction, Register::RSP)
         && !uses(instruction, Register::RBP);
     let next = (!decoded.ends_flow()).then(|| code.find(decoded.end()).map(|(_, index)| index));

@@ -4,6 +4,7 @@
 mod indirect;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use iced_x86::Register;
 
@@ -16,6 +17,8 @@ pub const R11: u8 = 11;
 pub const JMP: u8 = 0xe9;
 const RED_ZONE: i32 = abi::RED_ZONE as i32;
 const GS: u8 = 0x65;
+const PREFIXES: [u8; 11] = [0x26, 0x2e, 0x36, 0x3e, 0x64, GS, 0x66, 0x67, 0xf0, 0xf2, 0xf3];
+const REX: Range<u8> = 0x40..0x50;
 const NOP: u8 = 0x90;
 const LONG_NOPS: [&[u8]; 8] = [
     &[NOP],
@@ -190,26 +193,30 @@ impl Template {
         }
     }
 
-    /// The instruction, with its memory operand moved to `distance` from the stack pointer
+    /// The instruction, with the operand that it reads moved to `distance` from the stack pointer
     fn copy_at_sp(&mut self, decoded: &Decoded, distance: i32) {
-        let (offsets, length) = (decoded.offsets, decoded.bytes.len());
-        let end = length - offsets.immediate_size() - offsets.immediate_size2();
-        let before = end - offsets.displacement_size();
-        let has_sib = decoded.instruction.memory_base().number() & 7 == Register::RSP.number();
-        let modrm = before - 1 - usize::from(has_sib);
-        let mut opcode = decoded.bytes[..modrm].to_vec();
-        // The base register's high bit is in REX, or inverted in VEX or EVEX.
-        let legacy =
-            opcode.iter().take_while(|byte| [0x2e, 0x66, 0xf2, 0xf3].contains(byte)).count();
-        match &mut opcode[legacy..] {
-            [rex @ 0x40..0x50, ..] => *rex &= !1,
-            [0xc4 | 0x62, bits, ..] => *bits |= 0x20,
-            _ => {}
-        }
+        let (bytes, offsets) = (decoded.bytes, decoded.offsets);
+        let end = bytes.len() - offsets.immediate_size() - offsets.immediate_size2();
+        let is_prefix = |byte: &u8| PREFIXES.contains(byte) || REX.contains(byte);
+        let prefixes = bytes.iter().take_while(|byte| is_prefix(byte)).count();
+        let mut opcode = bytes.to_vec();
+        // The high bits of the base and the index are in REX, or inverted in VEX, XOP or EVEX.
+        opcode[..prefixes].iter_mut().filter(|byte| REX.contains(byte)).for_each(|rex| *rex &= !3);
+        let (length, inverted) = match bytes[prefixes..] {
+            [0x62, ..] => (5, 0x60),
+            // As pop, 0x8f would write its operand.
+            [0xc4 | 0x8f, ..] => (4, 0x60),
+            [0xc5, ..] | [0x0f, 0x38 | 0x3a, ..] => (3, 0),
+            [0x0f, ..] => (2, 0),
+            _ => (1, 0),
+        };
+        opcode[prefixes + 1] |= inverted;
+        let modrm = prefixes + length;
+        opcode.truncate(modrm);
         self.put(&opcode);
-        self.put(&[decoded.bytes[modrm] & 0x38 | 0x84, 0x24]);
+        self.put(&[bytes[modrm] & 0x38 | 0x84, 0x24]);
         self.put(&distance.to_le_bytes());
-        self.put(&decoded.bytes[end..]);
+        self.put(&bytes[end..]);
     }
 
     /// xorq $key, (%rsp). It needs no register, and nothing below the address is live.

@@ -144,9 +144,8 @@ impl<'a> Pass<'a> {
             self.out.shortcut(switch);
         }
 
-        let uses_gs = instruction.segment_prefix() == Register::GS;
-        if !self.of.options.is_runtime && (uses_gs || instruction.mnemonic() == Mnemonic::Wrgsbase)
-        {
+        let uses_gs = decoded.uses_gs();
+        if uses_gs && !self.of.options.is_runtime {
             return self.refuse(decoded, "uses the GS register");
         }
         let calls = decoded.is_call();

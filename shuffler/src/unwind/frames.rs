@@ -2,7 +2,7 @@
 //! The frame at each instruction. Unwind data leaves out what inline assembly pushes, and some
 //! functions have none, so the stack pointer is followed through the code as well.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use iced_x86::{Code as Opcode, Instruction, Mnemonic, OpKind, Register};
 
@@ -13,13 +13,17 @@ use crate::targets::Targets;
 /// What the instruction adds to the stack pointer, if that is a constant
 fn sp_change(decoded: &Decoded) -> Option<i32> {
     let instruction = &decoded.instruction;
-    if instruction.op0_register() != Register::RSP || instruction.mnemonic() == Mnemonic::Push {
-        return match instruction.mnemonic() {
-            Mnemonic::Leave | Mnemonic::Enter => None,
-            Mnemonic::Xchg if instruction.op1_register() == Register::RSP => None,
-            Mnemonic::Call => Some(0),
-            _ => Some(instruction.stack_pointer_increment()),
-        };
+    let is_sp = |number| instruction.op_register(number).full_register() == Register::RSP;
+    let changes_operand =
+        (0..instruction.op_count()).any(is_sp) && writes(instruction, Register::RSP);
+    match instruction.mnemonic() {
+        Mnemonic::Leave | Mnemonic::Enter => return None,
+        Mnemonic::Call => return Some(0),
+        mnemonic if mnemonic == Mnemonic::Push || !changes_operand => {
+            return Some(instruction.stack_pointer_increment());
+        }
+        _ if instruction.op0_register() != Register::RSP => return None,
+        _ => {}
     }
     let constant = instruction.try_immediate(1).ok().map(|value| value as i32);
     let displacement = instruction.memory_displacement64() as i64;
@@ -28,7 +32,7 @@ fn sp_change(decoded: &Decoded) -> Option<i32> {
         Mnemonic::Sub => constant?.checked_neg(),
         Mnemonic::Lea if is_at_sp(instruction, displacement) => Some(displacement as i32),
         // Clang's hardening of loads ors it with 0, unless the processor has guessed wrong.
-        Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Or => Some(0),
+        Mnemonic::Or => Some(0),
         _ => None,
     }
 }
@@ -41,13 +45,40 @@ fn copies_sp(instruction: &Instruction) -> bool {
     }
 }
 
+/// The instructions that an indirect jump, an exception, or code with other unwind data leads to
+fn entrances(
+    code: &Code,
+    unwind: &Unwind,
+    targets: &Targets,
+    described: &[Option<Frame>],
+) -> BTreeSet<usize> {
+    let crossing = |at: usize| code.target(at).filter(|&to| described[to] != described[at]);
+    let pads = unwind.landing_pads.iter().filter_map(|&pad| code.index_of(pad));
+    let labels = targets.labels.iter().flatten().copied();
+    (0..described.len()).filter_map(crossing).chain(pads).chain(labels).collect()
+}
+
 /// Where the stack pointer moves and the unwind data stays the same, the data is out of date.
-fn correct(code: &Code, described: &[Option<Frame>]) -> Vec<Option<Frame>> {
+fn correct(
+    code: &Code,
+    described: &[Option<Frame>],
+    entrances: &BTreeSet<usize>,
+) -> Vec<Option<Frame>> {
     let (mut frames, mut seen) = (described.to_vec(), vec![false; described.len()]);
-    let mut waiting = Vec::new();
+    let (mut waiting, mut doubtful) = (Vec::new(), Vec::new());
+    // A call does return if what follows it has its frame, or if nothing else accounts for that.
+    let returns = |seen: &[bool], frames: &[Option<Frame>], (next, frame): (usize, Frame)| {
+        let mut onward = std::iter::successors(Some(next), |&at| code.next(at));
+        let real = onward.find(|&at| !code.instructions[at].is_padding());
+        real.is_some_and(|at| {
+            if seen[at] { frames[at] == Some(frame) } else { !entrances.contains(&at) }
+        })
+    };
     for (first, frame) in described.iter().enumerate() {
         waiting.extend(frame.filter(|frame| frame.base == Base::Sp).map(|frame| (first, frame)));
-        while let Some((at, frame)) = waiting.pop() {
+        while let Some((at, frame)) = waiting.pop().or_else(|| {
+            std::iter::from_fn(|| doubtful.pop()).find(|&guess| returns(&seen, &frames, guess))
+        }) {
             if std::mem::replace(&mut seen[at], true) {
                 continue;
             }
@@ -64,9 +95,10 @@ fn correct(code: &Code, described: &[Option<Frame>]) -> Vec<Option<Frame>> {
             };
             let moved = Frame { offset, saved_bp, ..frame };
             let next = code.successors(at).filter(|&next| described[next] == described[at]);
-            let inner = next.filter(|&next| !code.starts_function(next));
-            let sure = inner.filter(|&next| !code.is_doubtful(at, next));
-            waiting.extend(sure.map(|next| (next, moved)));
+            for next in next.filter(|&next| !code.starts_function(next)) {
+                let list = if code.is_doubtful(at, next) { &mut doubtful } else { &mut waiting };
+                list.push((next, moved));
+            }
         }
     }
     frames
@@ -254,7 +286,8 @@ fn infer(
 
 pub fn find(code: &Code, unwind: &Unwind, targets: &Targets) -> Vec<Option<Frame>> {
     let described: Vec<_> = code.instructions.iter().map(|i| unwind.frame_at(i.start())).collect();
-    let (mut frames, mut found) = (correct(code, &described), Vec::new());
+    let entrances = entrances(code, unwind, targets, &described);
+    let (mut frames, mut found) = (correct(code, &described, &entrances), Vec::new());
     // After a retpoline of its own, GCC describes the rest of a function wrongly.
     let mut trusted = frames.clone();
     for units in &code.families {
