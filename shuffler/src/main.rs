@@ -9,7 +9,7 @@
 //! that runtime/exec.c has made.
 
 // Rust's own start-up would ignore SIGPIPE and reopen closed streams, and the program inherit that.
-#![no_main]
+#![cfg_attr(not(test), no_main)]
 
 mod abi;
 mod cache;
@@ -27,6 +27,8 @@ mod site;
 mod switch;
 mod targets;
 mod template;
+#[cfg(test)]
+mod tests;
 mod translate;
 mod unwind;
 
@@ -188,7 +190,7 @@ impl<'a> Launch<'a> {
     }
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn main() -> c_int {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let end = arguments.iter().position(|argument| argument == "--").unwrap_or_default();

@@ -29,7 +29,7 @@ const RELATIVE_DATA8: [u8; 2] = [0x10, 0x1c];
 pub const AT_ENTRY: Frame = Frame { base: Base::Sp, offset: 8, saved_bp: 0 };
 
 /// How the frame's end, just above its return address, is found
-#[derive(Clone, Copy, PartialEq, Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Default)]
 #[repr(u32)]
 pub enum Base {
     #[default]
@@ -41,7 +41,7 @@ pub enum Base {
     Outermost = abi::BASE_OUTERMOST,
 }
 
-#[derive(Clone, Copy, PartialEq, Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Default)]
 pub struct Frame {
     pub base: Base,
     pub offset: i32,

@@ -6,7 +6,7 @@ use iced_x86::{Code as Opcode, Instruction, OpKind, Register};
 use super::Code;
 use crate::elf::Elf;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Idiom {
     /// A jump or a return that leads the processor's guess into a trap
     Retpoline,

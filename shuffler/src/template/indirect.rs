@@ -11,7 +11,7 @@ use crate::switch::{CASE_BYTES, Switch};
 const RET: u8 = 0xc3;
 
 /// How a branch through memory ends, where it has to keep r11
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Branch {
     Call,
     TailCall,
