@@ -95,6 +95,8 @@ pub struct Code<'a> {
     pub families: Vec<Vec<usize>>,
     /// The addresses of the parts of retpolines that no longer run
     pub traps: BTreeSet<u32>,
+    /// By instruction. To search these is quicker than to search the instructions.
+    starts: Vec<u32>,
     /// By instruction
     family_of: Vec<u32>,
     jump_targets: BTreeSet<u32>,
@@ -142,6 +144,7 @@ impl<'a> Code<'a> {
         for area in &elf.code {
             decode_area(elf, area, &mut code.instructions)?;
         }
+        code.starts = code.instructions.iter().map(Decoded::start).collect();
         idiom::replace(elf, &mut code);
         code.jump_targets = code.instructions.iter().filter_map(Decoded::jump_target).collect();
         code.functions = code.find_functions(elf);
@@ -193,7 +196,7 @@ impl<'a> Code<'a> {
     }
 
     pub fn index_of(&self, address: u32) -> Option<usize> {
-        self.instructions.binary_search_by_key(&address, Decoded::start).ok()
+        self.starts.binary_search(&address).ok()
     }
 
     /// Padding counts, and so does the end of a function.
