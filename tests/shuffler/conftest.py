@@ -29,6 +29,29 @@ def compiled(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def gcc():
+    """gcc(path, "int main() {}", "-s") compiles that text, and gives the path."""
+
+    def build(path, source, *flags):
+        command = ["gcc", "-O2", "-w", "-xc", "-", "-o", path, *flags]
+        subprocess.run(command, input=source, text=True, check=True)
+        return path
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def functions_named(run):
+    """The functions of a program whose addresses a message has, in its order."""
+
+    def look_up(program, message):
+        addresses = re.findall(rf"{re.escape(str(program))} (0x\w+)", message)
+        return run("addr2line", "-f", "-e", program, *addresses).stdout.splitlines()[::2]
+
+    return look_up
+
+
+@pytest.fixture(scope="session")
 def run():
     """run(program, "argument", period_ms=5) shuffles it. With no such keyword, it is native."""
 

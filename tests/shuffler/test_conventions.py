@@ -38,13 +38,12 @@ def test_it_gives_the_native_result(run, program, case):
 
 
 @pytest.mark.parametrize("case", STOPPED)
-def test_it_is_stopped_with_the_cause_and_the_place(run, program, case):
+def test_it_is_stopped_with_the_cause_and_the_place(run, functions_named, program, case):
     cause, function = STOPPED[case]
     assert run(program, case).stdout == "42\n"
     done = run(program, case, period_ms=1)
     assert (done.returncode, done.stdout, cause in done.stderr) == (EXIT_REFUSED, "", True)
-    place = re.search(rf"#0 {program} (0x\w+)", done.stderr)[1]
-    assert run("addr2line", "-f", "-e", program, place).stdout.split()[0] == function
+    assert functions_named(program, done.stderr)[0] == function
 
 
 @pytest.mark.parametrize(
@@ -55,10 +54,9 @@ def test_it_is_stopped_with_the_cause_and_the_place(run, program, case):
         ("movabs $main, %rax; ret", ["-Wl,-z,notext"], r"change its code, at odd\+0x2"),
     ],
 )
-def test_it_is_refused_with_the_cause_and_the_place(run, tmp_path, code, flags, cause):
+def test_it_is_refused_with_the_cause_and_the_place(run, gcc, tmp_path, code, flags, cause):
     source = f'asm(".text; .globl odd; .type odd, @function; odd: {code}"); int main() {{}}'
-    command = ["gcc", "-xc", "-", "-o", tmp_path / "odd", *flags]
-    subprocess.run(command, input=source, text=True, check=True)
+    gcc(tmp_path / "odd", source, *flags)
     assert run(tmp_path / "odd").returncode == 0
     done = run(tmp_path / "odd", period_ms=1)
     assert (done.returncode, bool(re.search(cause, done.stderr))) == (EXIT_REFUSED, True)

@@ -101,10 +101,9 @@ def test_a_program_that_runs_natively_inherits_nothing_of_ours(folder):
         ("rename stripped daemons exec /proc/self/exe", "exec: Stale file handle", "replaced"),
     ],
 )
-def test_one_builds_code_never_runs_for_anothers(folder, steps, answers, message):
+def test_one_builds_code_never_runs_for_anothers(folder, gcc, steps, answers, message):
     for number in "12":
-        build = ["gcc", "-xc", "-", "-shared", "-o", f"{number}.so"]
-        subprocess.run(build, input=f"int answer() {{ return {number}; }}".encode(), check=True)
+        gcc(f"{number}.so", f"int answer() {{ return {number}; }}", "-shared")
     done = shuffle(steps, libraries=[folder / "1.so"])
     assert done.stdout.split() == answers.split()
     assert message in done.stderr if message else not done.stderr

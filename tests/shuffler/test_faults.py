@@ -11,11 +11,6 @@ from adelie.defences.shuffler.launch import EXIT_REFUSED
 pytestmark = pytest.mark.shuffled
 
 
-def functions_named(run, program, message):
-    addresses = re.findall(rf"{program} (0x\w+)", message)
-    return run("addr2line", "-f", "-e", program, *addresses).stdout.splitlines()[::2]
-
-
 @pytest.mark.parametrize("segv", ["default", "handled", "ignored", "handled and blocked"])
 @pytest.mark.parametrize(
     ("deed", "cause", "places"),
@@ -28,14 +23,16 @@ def functions_named(run, program, message):
         ("read", "reads through a return address", ["main", "reads_caller"]),
     ],
 )
-def test_our_fault_is_told_with_its_place(run, compiled, deed, cause, places, segv):
+def test_our_fault_is_told_with_its_place(
+    run, compiled, functions_named, deed, cause, places, segv
+):
     program = compiled("strays.c")
     unlisted = re.search(r"(\w+) T unlisted", run("nm", program).stdout)[1]
     assert run(program, deed, segv, unlisted).returncode == 0
     done = run(program, deed, segv, unlisted, period_ms=5)
     assert (done.returncode, done.stdout) == (EXIT_REFUSED, "")
     assert re.search(cause, done.stderr), done.stderr
-    assert functions_named(run, program, done.stderr)[: len(places)] == places
+    assert functions_named(program, done.stderr)[: len(places)] == places
 
 
 @pytest.mark.parametrize("period_ms", [1, 300], ids=["many shuffles ago", "one shuffle ago"])
@@ -92,13 +89,15 @@ def test_signals_and_bad_pointers_look_native(run, compiled, case):
         ("stay guarded", False),
     ],
 )
-def test_unwinding_out_of_a_handler_skips_nothing_silently(run, compiled, linking, words, stops):
+def test_unwinding_out_of_a_handler_skips_nothing_silently(
+    run, compiled, functions_named, linking, words, stops
+):
     program = compiled("unwinds.cc", linking)
     native, shuffled = (run(program, *words.split(), **how) for how in ({}, {"period_ms": 5}))
     assert native.stdout == "destroyed\n" * ("guarded" in words) + "done\n"
     if stops:
         assert shuffled.returncode == EXIT_REFUSED
         assert "unwinds out of a signal handler" in shuffled.stderr
-        assert functions_named(run, program, shuffled.stderr) == ["guarded"]
+        assert functions_named(program, shuffled.stderr) == ["guarded"]
     else:
         assert (shuffled.returncode, shuffled.stdout) == (0, native.stdout), shuffled.stderr

@@ -185,6 +185,7 @@ def every_pair():
 QUICK = cover(lambda build: [(build[0], choice) for choice in build], 300)
 # These wait for a shuffle at each depth, so they end only if all their stacks can be moved.
 OURS = [SOURCES / "medley.c", SOURCES / "objects.cc"]
+MEDLEY = [SOURCES / "medley.c", SOURCES / "library.c"]
 
 
 @pytest.mark.parametrize("build", QUICK, ids=name_of)
@@ -206,8 +207,7 @@ def test_each_option_with_each_compiler(run, tmp_path, build):
     ids=lambda value: name_of(value) if isinstance(value, tuple) else "",
 )
 def test_an_option_that_cannot_work_is_explained(run, tmp_path, build, cause):
-    sources = [SOURCES / "medley.c", SOURCES / "library.c"]
-    program = compile_in(tmp_path, (*build, "-O1"), sources)
+    program = compile_in(tmp_path, (*build, "-O1"), MEDLEY)
     assert run(program).returncode == 0
     done = run(program, period_ms=3)
     assert (done.returncode, bool(re.search(cause, done.stderr))) == (EXIT_REFUSED, True), done
@@ -216,15 +216,15 @@ def test_an_option_that_cannot_work_is_explained(run, tmp_path, build, cause):
 def test_a_retpoline_still_traps_the_guess(run, tmp_path):
     """Each becomes a call that is followed by pause and lfence, and no indirect jump."""
     trap, counts = bytes.fromhex("e807000000 f390 0faee8 ebf9 892424"), []
-    for number, option in enumerate(["", "-mindirect-branch=thunk", "-mfunction-return=thunk"]):
-        sources = [SOURCES / "medley.c", SOURCES / "library.c"]
-        program = compile_in(tmp_path, ("gcc", "bfd", option), sources)
+    plans, earlier = tmp_path / "plans", set()
+    for option in ["", "-mindirect-branch=thunk", "-mfunction-return=thunk"]:
+        program = compile_in(tmp_path, ("gcc", "bfd", option), MEDLEY)
         command = Shuffling().prefix(program, check=True)
-        command[2] = plans = tmp_path / f"plans{number}"
+        command[2] = plans
         assert run(*command, program).returncode == 0
-        counts.append(
-            sum(plan.read_bytes().count(trap) for plan in plans.rglob("*") if plan.is_file())
-        )
+        new = set(plans.iterdir()) - earlier
+        counts.append(sum(plan.read_bytes().count(trap) for plan in new))
+        earlier |= new
     assert [count > 0 for count in counts] == [False, True, True]
 
 
@@ -236,8 +236,7 @@ def arcs_of(profile):
 
 @pytest.mark.parametrize("option", ["-pg", "-pg -mfentry"])
 def test_a_profile_has_the_native_call_graph(run, tmp_path, option):
-    sources = [SOURCES / "medley.c", SOURCES / "library.c"]
-    program, graphs = compile_in(tmp_path, ("gcc", "bfd", option), sources), []
+    program, graphs = compile_in(tmp_path, ("gcc", "bfd", option), MEDLEY), []
     for how in ({}, {"period_ms": 3}):
         assert run(program, cwd=tmp_path, **how).returncode == 0
         graphs.append(arcs_of((tmp_path / "gmon.out").read_bytes()))

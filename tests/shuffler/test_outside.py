@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from adelie.defences.shuffler.launch import EXIT_REFUSED, Shuffling
+from adelie.defences.shuffler.launch import DEFAULT_PERIOD_MS, EXIT_REFUSED, Shuffling
 from adelie.defences.shuffler.native import command_for
 
 pytestmark = pytest.mark.shuffled
@@ -22,6 +22,14 @@ MARK = re.compile(rb"\x48\xb8([\0-\7])\0\xed\x5e\x1e\xab\xa1\x5c")
 MARKED = 8
 PAGE = 4096
 Mapping = namedtuple("Mapping", "start end rights name")
+
+
+def wait_for(find):
+    deadline = time.monotonic() + 120
+    while not (found := find()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return found
 
 
 class Subject:
@@ -68,8 +76,7 @@ class Subject:
         """Between two shuffles, when there is one copy of the code"""
         for _ in range(1000):
             os.kill(self.pid, signal.SIGSTOP)
-            while not self._is_stopped():
-                time.sleep(0.001)
+            wait_for(self._is_stopped)
             copies = sum(len(MARK.findall(self.read(m))) for m in self.code()) / MARKED
             if copies == 1:
                 break
@@ -84,11 +91,12 @@ class Subject:
             return self.marks(self.code())
 
     def next_layout(self, old):
-        """The old one, if there is no other within two seconds"""
-        deadline = time.monotonic() + 2
-        while (new := self.layout()) == old and time.monotonic() < deadline:
-            time.sleep(0.02)
-        return new
+        return wait_for(lambda: (new := self.layout()) != old and new)
+
+    def is_waiting(self):
+        """Its main thread is in read, and its other one in pause."""
+        calls = [path.read_text() for path in Path(f"/proc/{self.pid}/task").glob("*/syscall")]
+        return {"0", "34"} <= {call.split()[0] for call in calls}
 
 
 @pytest.fixture
@@ -128,15 +136,23 @@ def test_functions_change_place_and_order(start, linking):
 def test_shuffled_once_they_stay(start):
     (subject,) = start("static", period_ms=0).subjects
     layout = subject.layout()
-    assert subject.next_layout(layout) == layout
+    (control,) = start("static", period_ms=DEFAULT_PERIOD_MS).subjects
+    for _ in range(5):
+        control.next_layout(control.layout())
+        assert subject.layout() == layout
 
 
 @both_ways
 def test_no_file_is_executable_and_no_code_is_writable(start, linking):
     (native,), (subject,) = start(linking).subjects, start(linking, period_ms=1).subjects
     assert any(mapping.name for mapping in native.code())
-    seen = {mapping for _ in range(2000) for mapping in subject.mappings() if "x" in mapping.rights}
-    assert len(seen) > 5
+    seen = set()
+
+    def has_seen_many():
+        seen.update(m for _ in range(2000) for m in subject.mappings() if "x" in m.rights)
+        return len(seen) > 5
+
+    wait_for(has_seen_many)
     assert {mapping.name for mapping in seen} <= {"", "[vdso]", "[vsyscall]"}
     assert not any("w" in mapping.rights for mapping in seen)
 
@@ -209,7 +225,7 @@ def addresses_in(code, words):
 )
 def test_stacks_heap_and_data_hold_no_address_of_live_code(start, linking, how, hidden):
     (subject,) = start(linking, **how).subjects
-    time.sleep(0.2)  # Until it waits. Just after a call, one address is plain.
+    wait_for(subject.is_waiting)  # Just after a call, one address is plain.
     with subject.stopped():
         code, mappings = subject.code(), subject.mappings()
         data = [m for m in mappings if any(m.start <= at < m.end for at in subject.data)]

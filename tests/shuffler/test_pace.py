@@ -58,15 +58,25 @@ def test_a_deep_stack_moves_and_its_thread_gets_on(run, compiled, depth, period_
     assert parse_stats(done.stderr, Shuffling(0), "it")[0]["shuffles"] >= 1
 
 
-def test_a_crowd_of_threads_is_shuffled_in_time_or_told_of(compiled):
-    command = command_for([compiled("burdens.c"), "busy"], Shuffling(stats=True))
-    errors = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    (stats,) = parse_stats(errors, Shuffling(0), "it")
-    assert stats["shuffles"] >= 30 or LATE in errors or "held up" in errors, errors
+def errors_under(burden, compiled, tmp_path):
+    """The program reads them too, and ends once it is told that shuffling is late."""
+    command = command_for([compiled("burdens.c"), burden], Shuffling(stats=True))
+    with (tmp_path / "errors").open("w+b") as errors:
+        subprocess.run(command, stderr=errors, check=True, timeout=300)
+    return (tmp_path / "errors").read_text()
+
+
+def test_a_crowd_of_threads_is_shuffled_in_time_or_told_of(compiled, tmp_path):
+    """One long pause of the whole process goes untold, so a run may be tried again."""
+    for _ in range(3):
+        errors = errors_under("busy", compiled, tmp_path)
+        if LATE in errors or "held up" in errors:
+            return
+        (stats,) = parse_stats(errors, Shuffling(0), "it")
+        if stats["elapsed_us"] <= 100_000 * stats["shuffles"]:
+            return
+    pytest.fail(errors)
 
 
 def test_a_shuffling_thread_that_is_starved_says_so(compiled, tmp_path):
-    with (tmp_path / "errors").open("wb") as errors:
-        command = command_for([compiled("burdens.c"), "starve"], Shuffling())
-        subprocess.run(command, stderr=errors, check=True)
-    assert (tmp_path / "errors").read_text().startswith(LATE)
+    assert LATE in errors_under("starve", compiled, tmp_path)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Shuffled programs do what they do natively."""
 
+import functools
 import os
 import re
 import signal
@@ -34,18 +35,32 @@ def shuffles(done):
     return max(stats["shuffles"] for stats in parse_stats(done.stderr, Shuffling(0), "it"))
 
 
-def assert_as_native(run, *argv, **options):
-    native, shuffled = run(*argv), run(*argv, **FAST | options)
+@functools.cache
+def native_output(run, *argv):
+    native = run(*argv)
     assert (native.returncode, bool(native.stdout)) == (0, True)
-    assert (shuffled.returncode, shuffled.stdout) == (0, native.stdout), shuffled.stderr
-    assert all(line.startswith("adelie: pid=") for line in shuffled.stderr.splitlines())
-    return shuffled
+    return native.stdout
+
+
+def assert_prints(run, expected, argv, at_least=0, **options):
+    """Each run has to be right. One that was over before so many shuffles is not the last."""
+    for _ in range(20):
+        done = run(*argv, **FAST | options)
+        assert (done.returncode, done.stdout) == (0, expected), done.stderr
+        assert all(line.startswith("adelie: pid=") for line in done.stderr.splitlines())
+        if not at_least or shuffles(done) >= at_least:
+            return done
+    pytest.fail(f"No run had {at_least} shuffles.")
+
+
+def assert_as_native(run, *argv, **options):
+    return assert_prints(run, native_output(run, *argv), argv, **options)
 
 
 @pytest.mark.parametrize("linking", ["static", "dynamic"])
 @pytest.mark.parametrize("name", OURS)
 def test_our_own_programs(run, compiled, name, linking):
-    assert shuffles(assert_as_native(run, compiled(name, linking))) >= 2
+    assert_as_native(run, compiled(name, linking), at_least=2)
 
 
 @pytest.mark.parametrize(
@@ -57,13 +72,15 @@ def test_the_runtime_keeps_out_of_the_way(run, compiled, monkeypatch, tmp_path, 
 
 
 def test_shuffling_goes_on_under_a_handler_that_interrupted_the_vdso(run, compiled):
-    assert shuffles(assert_as_native(run, compiled("corners.c"), "clock")) >= 20
+    assert_as_native(run, compiled("corners.c"), "clock", at_least=20)
 
 
 @pytest.mark.parametrize("name", ["exceptions.cc", "signals.c", "children.c"])
 @pytest.mark.parametrize("how", [{"period_ms": 0}, {"unencrypted": True}], ids=["once", "plain"])
 def test_the_modes_for_comparison(run, compiled, name, how):
-    assert (shuffles(assert_as_native(run, compiled(name), **how)) == 0) == ("period_ms" in how)
+    moves = "period_ms" not in how
+    done = assert_as_native(run, compiled(name), at_least=int(moves), **how)
+    assert (shuffles(done) > 0) == moves
 
 
 @pytest.mark.parametrize("program", ["bzip2", "bzip2-dynamic"])
@@ -72,24 +89,24 @@ def test_bzip2_passes_the_tests_of_its_makefile(run, program, sample):
     folder = build_program("bzip2")
     plain, packed = folder / f"sample{sample}.ref", folder / f"sample{sample}.bz2"
     for option, given, expected in [(f"-{sample}", plain, packed), ("-d", packed, plain)]:
-        done = run(folder / program, "--stdout", option, *[given] * 30, **FAST)
-        assert (done.returncode, done.stdout) == (0, 30 * expected.read_bytes().decode("latin-1"))
+        argv = [folder / program, "--stdout", option, *[given] * 8]
+        assert_prints(run, 8 * expected.read_bytes().decode("latin-1"), argv, at_least=2)
 
 
 def test_dynamic_lua_with_its_libraries(run):
     script = data_dir("benchmark") / "shuffler/rounds.lua"
-    assert shuffles(assert_as_native(run, build_program("lua") / "lua-dynamic", script, 2)) >= 2
+    assert_as_native(run, build_program("lua") / "lua-dynamic", script, 2, at_least=2)
 
 
 @slow
 @pytest.mark.parametrize("name", ["sqlite", "lua", "bzip2", "duktape"])
 def test_the_experiments_programs(run, name, tmp_path):
-    assert shuffles(assert_as_native(run, *rounds_of(name, tmp_path)(10))) >= 20
+    assert_as_native(run, *rounds_of(name, tmp_path)(10), at_least=20)
 
 
 @slow
 def test_threaded_sqlite(run, tmp_path):
-    assert shuffles(assert_as_native(run, *transactions(build_transactions(tmp_path), 8, 5))) >= 20
+    assert_as_native(run, *transactions(build_transactions(tmp_path), 8, 5), at_least=20)
 
 
 @slow

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The launcher and the runtime in shuffler/."""
 
+import functools
 import shutil
 from pathlib import Path
 
 from adelie.build import files
 from adelie.build.crate import cargo, crate_sources, open_crate
 from adelie.core import cache, process, progress
+from adelie.core.paths import cache_dir
 
 LAUNCHER = "adelie-shuffle"
 
@@ -22,6 +24,12 @@ _RUNTIME_FLAGS = [
 
 def build_shuffler() -> Path:
     """The launcher. It finds the runtime beside itself."""
+    return _build_in(cache_dir())
+
+
+@functools.cache
+def _build_in(_cache: Path) -> Path:
+    """Every shuffled command asks for it, and an entry stays until this process ends."""
 
     def fill(folder: Path) -> None:
         with open_crate("shuffler") as crate, progress.task("Building the shuffler", seconds=30):

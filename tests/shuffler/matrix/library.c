@@ -1,30 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A shared library, unless the program is static */
-#include <unistd.h>
-
+#include "../programs/layouts.h"
 #include "library.h"
 
 static _Thread_local long calls;
 _Thread_local long library_total = 1;
 
-/* Natively this is 0. Shuffled, it changes with the thread's layout. */
-__attribute__((always_inline)) static inline unsigned long layout(void)
-{
-	unsigned long base;
-
-	__asm__ volatile("rdgsbase %0" : "=r"(base));
-	return base;
-}
-
 long nap(long number)
 {
-	unsigned long before = layout();
-
-	for (int naps = 0; before && layout() == before; naps++) {
-		if (naps == 20000)
-			_exit(99);
-		usleep(1000);
-	}
+	await_layouts(1);
 	return number;
 }
 

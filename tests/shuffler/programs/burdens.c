@@ -12,8 +12,9 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "layouts.h"
 
 #define IS(what) (!strcmp(argv[1], what))
 
@@ -45,12 +46,16 @@ static void crowd(int threads, int niceness)
 		pthread_create(&thread, NULL, spin, NULL);
 }
 
-static void wait_for_message(void)
+/* Standard error has to be a file that can be read. */
+static void wait_until_late(int seconds)
 {
-	struct stat errors;
+	char errors[1024] = "";
 
-	for (int i = 0; i < 600 && !fstat(2, &errors) && !errors.st_size; i++)
-		usleep(100000);
+	for (int i = 0; i < 50 * seconds && !strstr(errors, "is late"); i++) {
+		usleep(20000);
+		if (pread(2, errors, sizeof(errors) - 1, 0) < 0)
+			exit(1);
+	}
 }
 
 static long descend(long depth);
@@ -68,6 +73,7 @@ __attribute__((noipa)) static long descend(long depth)
 		return (pass_on(depth) * 3 ^ depth) & 0xffffffff;
 	for (long i = 0; i < 100000000; i++)
 		sum = sum * 31 + i;
+	await_layouts(2);
 	return sum >> 40;
 }
 
@@ -133,9 +139,9 @@ static void watch_layouts(void)
 int main(int argc, char **argv)
 {
 	if (IS("busy"))
-		crowd(32, 0), sleep(3);
+		crowd(32, 0), wait_until_late(2);
 	if (IS("starve"))
-		crowd(4, 19), wait_for_message();
+		crowd(4, 19), wait_until_late(120);
 	if (IS("deep"))
 		on_large_stack(atol(argv[2]));
 	if (IS("filter"))

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "layouts.h"
+
 extern const struct named {
 	const char *name;
 	long (*run)(void);
@@ -17,10 +19,12 @@ int main(int argc, char **argv)
 		if (argc == 1) {
 			puts(each->name);
 		} else if (!strcmp(argv[1], each->name)) {
-			for (clock_t end = clock() + CLOCKS_PER_SEC / 30; result == 42 && clock() < end;) {
+			clock_t end = clock() + CLOCKS_PER_SEC / 30;
+
+			do {
 				for (int i = 0; i < 1000 && result == 42; i++)
 					result = each->run();
-			}
+			} while (result == 42 && layout() && clock() < end);
 			printf("%ld\n", result);
 		}
 	}

@@ -16,6 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "layouts.h"
+
 static volatile int count;
 static sigjmp_buf out;
 static char *self, *many[20000];
@@ -57,9 +59,10 @@ static void respawn(void)
 		usleep(1000);
 }
 
-static void sleep_long(int signal)
+static void stay_long(int signal)
 {
-	count += !usleep(1500000);
+	await_layouts(21);
+	count++;
 }
 
 /* The signal nearly always arrives in the vDSO. */
@@ -67,7 +70,7 @@ static void clock_loop(void)
 {
 	struct timespec now;
 
-	handle(SIGALRM, sleep_long);
+	handle(SIGALRM, stay_long);
 	ualarm(20000, 0);
 	while (!count)
 		clock_gettime(CLOCK_MONOTONIC, &now);

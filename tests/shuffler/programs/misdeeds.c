@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -20,16 +21,21 @@
 
 static char page[4096] __attribute__((aligned(4096)));
 
-static void *wait_long(void *unused)
+static int ends[2];
+
+/* It is more than the pipe holds. */
+static void *write_much(void *unused)
 {
-	return (void *)(long)sleep(20);
+	static char much[2 << 20];
+
+	return (void *)write(ends[1], much, sizeof(much));
 }
 
 /* Stop the process within a shuffle. The main thread has to be free to take the signal. */
 static void *stop_all(void *unused)
 {
 	if (!vfork())
-		_exit(usleep(100000) || kill(getppid(), SIGSTOP) || sleep(2) ||
+		_exit(usleep(100000) || kill(getppid(), SIGSTOP) || usleep(1200000) ||
 		      kill(getppid(), SIGCONT) || usleep(100000));
 	return NULL;
 }
@@ -49,6 +55,24 @@ static void skip(int signal, siginfo_t *info, void *context)
 	((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] += 2;
 }
 
+enum { FILTERED = 1, ALONE };
+
+/* A child tells its parent when that has only one thread left. */
+static volatile int *watch_threads(void)
+{
+	volatile int *state = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t parent = getpid();
+	struct stat tasks;
+
+	if (fork())
+		return state;
+	sprintf(page, "/proc/%d/task", parent);
+	while (getppid() == parent && !(*state == FILTERED && !stat(page, &tasks) && tasks.st_nlink == 3))
+		usleep(1000);
+	*state = ALONE;
+	_exit(0);
+}
+
 /* Only the shuffling thread asks for many random bytes, which the runtime does not foresee. */
 static int kill_on_getrandom(void)
 {
@@ -60,12 +84,13 @@ static int kill_on_getrandom(void)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
+	volatile int *state = watch_threads();
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
 	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 6, filter }))
 		return 1;
 	/* With no further system call but the last */
-	for (volatile int i = 0; i < 100000000; i++)
+	for (*state = FILTERED; *state != ALONE;)
 		;
 	_exit(0);
 }
@@ -92,8 +117,8 @@ int main(int argc, char **argv)
 		return rounds++ ? 0 : setcontext(&context);
 	}
 	if (IS("cancel")) {
-		pthread_create(&thread, NULL, wait_long, NULL);
-		usleep(300000);
+		if (pipe(ends) || pthread_create(&thread, NULL, write_much, NULL) || read(ends[0], page, 1) < 1)
+			return 1;
 		return pthread_cancel(thread) || pthread_join(thread, NULL);
 	}
 	if (IS("skip")) {
@@ -102,9 +127,9 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	if (IS("stall")) {
-		/* The parent cannot move meanwhile. */
+		/* The parent cannot move until the input ends. */
 		if (!vfork())
-			_exit(sleep(2));
+			_exit(read(0, page, 1));
 		return 0;
 	}
 	if (IS("stop"))

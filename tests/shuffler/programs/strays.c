@@ -90,7 +90,7 @@ int main(int argc, char **argv)
 	if (IS("read"))
 		reads_caller(0, 0);
 	if (IS("keep"))
-		for (int i = 0; i < 8; i++)
+		for (int i = 0; i < 600; i++)
 			keeps(number, 0);
 
 	if (IS("load"))
