@@ -72,3 +72,13 @@ fn a_stripped_libgcc_has_its_functions_from_its_unwind_data() {
     let found = whole.names(stripped.elf.functions.keys().copied());
     assert_eq!(found, "_Unwind_RaiseException unnamed __gcc_personality_v0");
 }
+
+#[test]
+fn sections_of_code_that_overlap_are_refused() {
+    let source = format!("{ONE}; .skip 16; .section other, \"ax\"; ret");
+    let file = assemble_with(
+        &source,
+        "-Wl,--no-check-sections,-Ttext=0x1000,--section-start=other=0x1008",
+    );
+    assert_eq!(refusal(&file), "is damaged: its sections overlap");
+}

@@ -181,3 +181,23 @@ fn a_branch_through_memory_keeps_r11_only_where_it_is_live() {
         assert_eq!(subject.live().keeping_r11(subject.index("here")), expected, "{body}");
     }
 }
+
+#[test]
+fn a_call_through_a_pointer_passes_flags_if_a_function_that_it_may_reach_takes_them() {
+    for (pointer, is_live) in [("POINTER p, g", true), ("", false)] {
+        let subject = Subject::new(&format!(
+            "FN f; call *%rax; ret; END f; FN g; setc %al; ret; END g; {pointer}"
+        ));
+        assert_eq!(subject.live().flags(subject.index("f")), is_live, "{pointer}");
+    }
+}
+
+#[test]
+fn a_callee_keeps_r11_for_a_caller_that_counts_on_it() {
+    for (after, expected) in [("mov %r11, %rax", Some(Branch::TailCall)), ("", None)] {
+        let subject = Subject::new(&format!(
+            "FN f; mov %rsi, %r11; mov %r11, %rdx; call g; {after}; ret; END f; FN g; jmp *(%rdi); END g"
+        ));
+        assert_eq!(subject.live().keeping_r11(subject.index("g")), expected, "{after}");
+    }
+}

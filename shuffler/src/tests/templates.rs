@@ -296,3 +296,30 @@ fn a_branch_with_no_long_form_hops_and_one_past_a_lock_still_skips_it() {
     assert!(far.starts_with("jrcxz @3; jmp @4; jmp @44; call"), "{far}");
     assert_eq!(translated("loop 1f + 1; 1: lock incl (%rdi)"), "loop @2+1; inc (%rdi)");
 }
+
+#[test]
+fn a_callee_whose_other_way_needs_the_flags_is_not_copied() {
+    let source = "FN f; call short; ret; END f
+        FN short; cmp %esi, %edi; jne 1f; ret; 1: SAVE %rbx; setc %al; RESTORE %rbx; ret; END short";
+    assert_eq!(listing(source, "f", USUAL), format!("{XOR}; call short+0; {SCRUB}; {XOR}; ret"));
+}
+
+#[test]
+fn a_caller_that_looks_at_the_used_return_address_finds_the_original() {
+    let original = "push %rax; lea back, %rax; xchg %rax, (%rsp); lea 8(%rsp), %rsp";
+    assert_eq!(
+        translated("call g; back: mov -8(%rsp), %rcx"),
+        format!("call g+0; {SCRUB}; {original}; mov -8(%rsp), %rcx")
+    );
+}
+
+#[test]
+fn the_unwinder_runs_pinned_between_revealing_the_stack_and_concealing_it() {
+    let source = "FN _Unwind_Resume; cld; ret; END _Unwind_Resume";
+    let [catch_up, reveal, conceal] = [abi::SLOT_CATCH_UP, abi::SLOT_REVEAL, abi::SLOT_CONCEAL]
+        .map(|slot| format!("{DOWN}; {}; {UP}", hook(slot)));
+    let expected = format!("{XOR}; {catch_up}; {reveal}; cld; {conceal}; {XOR}; ret");
+    assert_eq!(listing(source, "_Unwind_Resume", USUAL), expected);
+    let plan = Subject::new(source).plan();
+    assert_eq!(u32::from(plan.row_at(0, plan.instructions(0)[9].ip32()).flags), abi::ROW_PINNED);
+}
