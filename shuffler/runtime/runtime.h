@@ -111,6 +111,10 @@ struct thread {
 	} known[KNOWN_SITES];
 };
 
+_Static_assert(offsetof(struct thread, state) == THREAD_STATE && offsetof(struct thread, gs) == THREAD_GS &&
+	       offsetof(struct thread, slot) == THREAD_SLOT && offsetof(struct thread, bp) == THREAD_BP &&
+	       offsetof(struct thread, vdso_sp) == THREAD_VDSO_SP, "abi.h has other offsets");
+
 /* What a hook's entry saves. The hook's return address follows. */
 struct registers {
 	u64 arguments[6], rax, rcx, r11, bp, return_address;
