@@ -11,6 +11,7 @@
 #include "walk.h"
 
 #define DEEP_FRAMES	256
+#define SITE_PROBES	8
 #define FRAMES_PRINTED	32
 #define SYSCALL_BYTES	2
 #define VDSO_STACK	1024	/* more than it uses */
@@ -47,6 +48,20 @@ static struct known_site *known_sites(struct thread *thread)
 	return thread->known;
 }
 
+/* Where the value is, or else belongs. Two of one recursion must not keep pushing each other out. */
+static inline struct known_site *site_for(struct known_site *known, u64 value)
+{
+	u64 first = value * 0x9e3779b97f4a7c15 >> 32;
+
+	for (u64 i = 0; i < SITE_PROBES; i++) {
+		struct known_site *site = &known[(first + i) % KNOWN_SITES];
+
+		if (site->value == value || !site->row)
+			return site;
+	}
+	return &known[first % KNOWN_SITES];
+}
+
 /* A deep stack has the same few addresses over and over, and so has each signal's. */
 static inline bool read_slot_again(struct walk *walk)
 {
@@ -56,7 +71,7 @@ static inline bool read_slot_again(struct walk *walk)
 	if (!walk->known || walk->interrupted)
 		return read_slot(walk);
 	value = peek(walk->slot);
-	site = &walk->known[(value * 0x9e3779b97f4a7c15 >> 32) % KNOWN_SITES];
+	site = site_for(walk->known, value);
 	if (site->value == value && site->row) {
 		walk->address = 0;
 		walk->place = site->place;

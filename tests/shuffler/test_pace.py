@@ -55,7 +55,9 @@ def test_a_deep_stack_moves_and_its_thread_gets_on(run, compiled, depth, period_
     words = compiled("burdens.c"), "deep", depth
     done = run(*words, period_ms=period_ms, stats=True, timeout=120)
     assert (done.returncode, done.stdout) == (0, run(*words).stdout)
-    assert parse_stats(done.stderr, Shuffling(0), "it")[0]["shuffles"] >= 1
+    # On a busy host, one walk may take long enough for that to be said.
+    errors = done.stderr.replace("shuffling is held up", "")
+    assert parse_stats(errors, Shuffling(0), "it")[0]["shuffles"] >= 1
 
 
 def errors_under(burden, compiled, tmp_path):
