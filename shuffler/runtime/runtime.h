@@ -111,6 +111,10 @@ struct thread {
 	} known[KNOWN_SITES];
 };
 
+_Static_assert(offsetof(struct thread, state) == THREAD_STATE && offsetof(struct thread, gs) == THREAD_GS &&
+	       offsetof(struct thread, slot) == THREAD_SLOT && offsetof(struct thread, bp) == THREAD_BP &&
+	       offsetof(struct thread, vdso_sp) == THREAD_VDSO_SP, "abi.h has other offsets");
+
 /* What a hook's entry saves. The hook's return address follows. */
 struct registers {
 	u64 arguments[6], rax, rcx, r11, bp, return_address;
@@ -128,7 +132,6 @@ static inline struct thread *this_thread(void)
 #define forget(address) (*(volatile typeof(address) *)&(address) = 0)
 
 /* start.c */
-enum { WORD_LAUNCHER, WORD_MODE, WORD_CACHE, WORD_PERIOD_MS, WORD_FLAGS, WORD_STATE };
 extern struct settings {
 	char **launcher;	/* the command that shuffles another program, up to "--" */
 	struct mapped images[2];	/* the launcher and the runtime */

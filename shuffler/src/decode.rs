@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use iced_x86::{
-    ConstantOffsets, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind,
+    ConstantOffsets, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
 
 use crate::elf::{Area, Elf};
@@ -46,6 +46,16 @@ impl Decoded<'_> {
 
     pub fn is_call(&self) -> bool {
         self.instruction.is_call_near() || self.instruction.is_call_near_indirect()
+    }
+
+    /// The runtime's tables are behind it. To load a selector changes its base too.
+    pub fn uses_gs(&self) -> bool {
+        let instruction = &self.instruction;
+        instruction.segment_prefix() == Register::GS
+            || match instruction.mnemonic() {
+                Mnemonic::Mov | Mnemonic::Pop => instruction.op0_register() == Register::GS,
+                mnemonic => matches!(mnemonic, Mnemonic::Lgs | Mnemonic::Wrgsbase),
+            }
     }
 
     fn may_end_block(&self) -> bool {
@@ -85,6 +95,8 @@ pub struct Code<'a> {
     pub families: Vec<Vec<usize>>,
     /// The addresses of the parts of retpolines that no longer run
     pub traps: BTreeSet<u32>,
+    /// By instruction. To search these is quicker than to search the instructions.
+    starts: Vec<u32>,
     /// By instruction
     family_of: Vec<u32>,
     jump_targets: BTreeSet<u32>,
@@ -132,6 +144,7 @@ impl<'a> Code<'a> {
         for area in &elf.code {
             decode_area(elf, area, &mut code.instructions)?;
         }
+        code.starts = code.instructions.iter().map(Decoded::start).collect();
         idiom::replace(elf, &mut code);
         code.jump_targets = code.instructions.iter().filter_map(Decoded::jump_target).collect();
         code.functions = code.find_functions(elf);
@@ -183,7 +196,7 @@ impl<'a> Code<'a> {
     }
 
     pub fn index_of(&self, address: u32) -> Option<usize> {
-        self.instructions.binary_search_by_key(&address, Decoded::start).ok()
+        self.starts.binary_search(&address).ok()
     }
 
     /// Padding counts, and so does the end of a function.

@@ -4,23 +4,21 @@
 mod indirect;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use iced_x86::Register;
 
+use crate::abi::{self, ENTRY_XOR_BYTES, ROW_AFTER_HOOK, ROW_RETURN_SITE};
 use crate::decode::Decoded;
 use crate::unwind::{Base, Frame};
 pub use indirect::Branch;
 
-/// Row flags, as in runtime/plan.h
-pub const RETURN_SITE: u32 = 1;
-pub const PINNED: u32 = 2;
-/// A return site that the program does not have. One of its own may have the same original address.
-const AFTER_HOOK: u32 = 4;
-
 pub const R11: u8 = 11;
 pub const JMP: u8 = 0xe9;
-const RED_ZONE: i32 = 128;
+const RED_ZONE: i32 = abi::RED_ZONE as i32;
 const GS: u8 = 0x65;
+const PREFIXES: [u8; 11] = [0x26, 0x2e, 0x36, 0x3e, 0x64, GS, 0x66, 0x67, 0xf0, 0xf2, 0xf3];
+const REX: Range<u8> = 0x40..0x50;
 const NOP: u8 = 0x90;
 const LONG_NOPS: [&[u8]; 8] = [
     &[NOP],
@@ -34,31 +32,29 @@ const LONG_NOPS: [&[u8]; 8] = [
 ];
 /// movl %esp, -8(%rsp), since a return leaves the plain address behind. A zero takes twice the bytes.
 const SCRUB: [u8; 4] = [0x89, 0x64, 0x24, 0xf8];
-/// The high byte of the slots' distance from GS
-const SLOTS: u8 = 0x7b;
 const PUSHF: u8 = 0x9c;
 const POPF: u8 = 0x9d;
-/// As in runtime/plan.h
-const ENTRY_XOR_BYTES: usize = 8;
 
-/// Why the program is stopped. As in runtime/abi.h.
+/// Why the program is stopped
 #[derive(Clone, Copy)]
+#[repr(u32)]
 pub enum Stop {
-    Stack = 0,
-    Flags = 0x666c_6167,
+    Stack = abi::REFUSE_STACK,
+    Flags = abi::REFUSE_FLAGS,
 }
 
-/// The runtime's functions, by their place behind GS. As in runtime/abi.h.
+/// The runtime's functions, by their place behind GS
 #[derive(Clone, Copy)]
+#[repr(u32)]
 pub enum Hook {
-    Syscall = 64,
-    AfterClone = 72,
-    Original = 80,
-    Setjmp = 88,
-    Reveal = 96,
-    Conceal = 104,
-    Refuse = 112,
-    CatchUp = 168,
+    Syscall = abi::SLOT_SYSCALL,
+    AfterClone = abi::SLOT_AFTER_CLONE,
+    Original = abi::SLOT_ORIGINAL,
+    Setjmp = abi::SLOT_SETJMP,
+    Reveal = abi::SLOT_REVEAL,
+    Conceal = abi::SLOT_CONCEAL,
+    Refuse = abi::SLOT_REFUSE,
+    CatchUp = abi::SLOT_CATCH_UP,
 }
 
 /// What the runtime writes into four bytes. Addresses are original ones.
@@ -135,7 +131,7 @@ impl Template {
     fn mark_again(&mut self, lower: i32) {
         let Row { mut frame, flags, .. } = self.marked;
         frame.offset = frame.offset.saturating_add(if frame.base == Base::Sp { lower } else { 0 });
-        let flags = flags & !(RETURN_SITE | AFTER_HOOK);
+        let flags = flags & !(ROW_RETURN_SITE | ROW_AFTER_HOOK);
         self.add_row(Row { offset: self.here(), frame, flags, ..self.marked });
     }
 
@@ -176,7 +172,7 @@ impl Template {
         let continues = self.rows.last().is_some_and(|last| {
             let in_step = original.wrapping_sub(last.original) == offset - last.offset;
             let alike = (last.frame, last.flags, last.caller) == (frame, flags, caller);
-            in_step && alike && flags & RETURN_SITE == 0
+            in_step && alike && flags & ROW_RETURN_SITE == 0
         });
         if !continues {
             self.rows.push(row);
@@ -197,26 +193,30 @@ impl Template {
         }
     }
 
-    /// The instruction, with its memory operand moved to `distance` from the stack pointer
+    /// The instruction, with the operand that it reads moved to `distance` from the stack pointer
     fn copy_at_sp(&mut self, decoded: &Decoded, distance: i32) {
-        let (offsets, length) = (decoded.offsets, decoded.bytes.len());
-        let end = length - offsets.immediate_size() - offsets.immediate_size2();
-        let before = end - offsets.displacement_size();
-        let has_sib = decoded.instruction.memory_base().number() & 7 == Register::RSP.number();
-        let modrm = before - 1 - usize::from(has_sib);
-        let mut opcode = decoded.bytes[..modrm].to_vec();
-        // The base register's high bit is in REX, or inverted in VEX or EVEX.
-        let legacy =
-            opcode.iter().take_while(|byte| [0x2e, 0x66, 0xf2, 0xf3].contains(byte)).count();
-        match &mut opcode[legacy..] {
-            [rex @ 0x40..0x50, ..] => *rex &= !1,
-            [0xc4 | 0x62, bits, ..] => *bits |= 0x20,
-            _ => {}
-        }
+        let (bytes, offsets) = (decoded.bytes, decoded.offsets);
+        let end = bytes.len() - offsets.immediate_size() - offsets.immediate_size2();
+        let is_prefix = |byte: &u8| PREFIXES.contains(byte) || REX.contains(byte);
+        let prefixes = bytes.iter().take_while(|byte| is_prefix(byte)).count();
+        let mut opcode = bytes.to_vec();
+        // The high bits of the base and the index are in REX, or inverted in VEX, XOP or EVEX.
+        opcode[..prefixes].iter_mut().filter(|byte| REX.contains(byte)).for_each(|rex| *rex &= !3);
+        let (length, inverted) = match bytes[prefixes..] {
+            [0x62, ..] => (5, 0x60),
+            // As pop, 0x8f would write its operand.
+            [0xc4 | 0x8f, ..] => (4, 0x60),
+            [0xc5, ..] | [0x0f, 0x38 | 0x3a, ..] => (3, 0),
+            [0x0f, ..] => (2, 0),
+            _ => (1, 0),
+        };
+        opcode[prefixes + 1] |= inverted;
+        let modrm = prefixes + length;
+        opcode.truncate(modrm);
         self.put(&opcode);
-        self.put(&[decoded.bytes[modrm] & 0x38 | 0x84, 0x24]);
+        self.put(&[bytes[modrm] & 0x38 | 0x84, 0x24]);
         self.put(&distance.to_le_bytes());
-        self.put(&decoded.bytes[end..]);
+        self.put(&bytes[end..]);
     }
 
     /// xorq $key, (%rsp). It needs no register, and nothing below the address is live.
@@ -232,7 +232,7 @@ impl Template {
 
     /// The runtime expects a unit's entrance to have one length, and a longer one goes elsewhere.
     pub fn pad_entrance(&mut self) {
-        self.bytes.resize(ENTRY_XOR_BYTES, 0xcc);
+        self.bytes.resize(ENTRY_XOR_BYTES as usize, 0xcc);
     }
 
     pub fn side_entrance(&mut self, original: u32, frame: Frame) {
@@ -242,7 +242,7 @@ impl Template {
     }
 
     pub fn after_call(&mut self, original: u32, frame: Frame, flags: u32) {
-        self.mark(original, frame, flags | RETURN_SITE);
+        self.mark(original, frame, flags | ROW_RETURN_SITE);
         // With no instruction here, the next row would take this one's place.
         self.add(if self.encrypts { &SCRUB } else { &[NOP] });
     }
@@ -254,9 +254,9 @@ impl Template {
     }
 
     fn call_gs(&mut self, hook: Hook) {
-        self.put(&[GS, 0xff, 0x14, 0x25, hook as u8, 0, 0, SLOTS]);
+        self.put(&[[GS, 0xff, 0x14, 0x25], (hook as u32).to_le_bytes()].concat());
         let Row { original, frame, flags, .. } = self.marked;
-        self.after_call(original, frame, flags | AFTER_HOOK);
+        self.after_call(original, frame, flags | ROW_AFTER_HOOK);
     }
 
     /// Call the runtime below the red zone.
