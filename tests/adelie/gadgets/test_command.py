@@ -44,7 +44,7 @@ def test_json_has_a_total_and_a_row_for_each_file(adelie, folder):
     assert "cut.ko, which is truncated" in done.stderr
     assert "gone.ko, which cannot be read" in done.stderr
     assert "pipe.ko, which is not a regular file" in done.stderr
-    assert "pop" not in done.stdout
+    assert "pop" not in done.stdout.replace(str(folder), "")
 
 
 def test_a_second_census_counts_nothing_again(folder, monkeypatch):
