@@ -6,6 +6,7 @@ Tasks may nest, and may run in several threads at once.
 
 import threading
 import time
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,7 +16,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 _QUIET_SECONDS = 2.0  # Work that ends sooner is never shown.
 _LINE_SECONDS = 30.0
 _TICK_SECONDS = 0.25
-_TELLING_SHARE = 0.05
+_TELLING_SHARE = 0.1  # The first steps say little of the pace: a kernel's are its slowest.
 
 _console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 _bars = Progress(
@@ -58,11 +59,12 @@ class Task:
         self.done = 0.0
         self.detail = ""
         self._start = time.monotonic()
-        self._advanced_at = 0.0
+        self._marks = [(0.0, 0.0)]
+        """After each advance, the steps done and the time."""
 
     def advance(self, steps: float = 1) -> None:
         self.done += steps
-        self._advanced_at = self.elapsed
+        self._marks.append((self.done, self.elapsed))
 
     def describe(self, detail: str) -> None:
         """Say what the task is doing now."""
@@ -74,13 +76,13 @@ class Task:
 
     def fraction(self) -> float | None:
         """How much is done. None when that is unknown, or the estimate has been overrun."""
-        counted = self.done / self.total if self.total and 0 < self.done <= self.total else None
-        # Steps may be minutes apart, and the first few say little about the pace.
-        paced = self.seconds
-        if counted and (counted >= _TELLING_SHARE or not self.seconds):
-            paced = self._advanced_at / counted
-        elapsed = self.elapsed
-        return elapsed / paced if paced and 0 < elapsed < paced else counted
+        elapsed, (done, now) = self.elapsed, self._marks[-1]
+        if not (self.total and _TELLING_SHARE <= done / self.total <= 1):
+            return elapsed / self.seconds if self.seconds and 0 < elapsed < self.seconds else None
+        # At the pace of the later half of the steps, which leaves a slow start out.
+        before, then = self._marks[bisect(self._marks, done / 2, key=lambda mark: mark[0]) - 1]
+        end = now + (self.total - done) * (now - then) / (done - before)
+        return elapsed / end if elapsed < end else done / self.total
 
     def status(self) -> str:
         parts = [f"{format_duration(self.elapsed)} so far"]

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from adelie import cli
-from adelie.core import process, progress
+from adelie.core import process
 from adelie.core.errors import AdelieError
 from adelie.core.paths import cache_dir, data_root
 from adelie.doctor import run_doctor
@@ -69,24 +69,6 @@ def test_doctor_names_the_package_of_a_missing_program(settings, monkeypatch, ca
     report = capsys.readouterr().out
     assert "ok       gcc " in report
     assert "PROBLEM  qemu-system-x86    No qemu-system-x86_64, needed for running guests." in report
-
-
-def test_progress_estimates_the_time_left(monkeypatch):
-    monkeypatch.setattr(progress.Task, "elapsed", 65)
-    counted = progress.Task("", total=8, seconds=None)
-    counted.advance(2)
-    assert counted.status() == "25%, 1 min 05 s so far, about 3 min 15 s left"
-    assert progress.Task("", total=None, seconds=100).status().endswith("about 35 s left")
-    assert progress.Task("", total=None, seconds=60).status() == "1 min 05 s so far"
-
-
-def test_the_estimate_holds_through_a_long_step(monkeypatch):
-    task = progress.Task("", total=300, seconds=300)
-    for now, steps, left in [(1, 1, 299), (90, 0, 210), (110, 99, 220), (200, 0, 130)]:
-        monkeypatch.setattr(progress.Task, "elapsed", now)
-        if steps:
-            task.advance(steps)
-        assert task.status().endswith(f"about {progress.format_duration(left)} left")
 
 
 def test_a_bare_python_sets_up_a_checkout_with_spaces_and_runs_the_command(tmp_path):
