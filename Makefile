@@ -47,7 +47,7 @@ test: lint
 	$(BIN)/pytest -m 'vm and not slow'
 
 test-all: lint
-	@scripts/setup chromium clang gdb git lld procps tcl8.6-dev $$(sed /^#/d tests/remote/packages.txt)
+	@scripts/setup bubblewrap chromium clang gdb git lld procps tcl8.6-dev $$(sed /^#/d tests/remote/packages.txt)
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug fgkaslr fgkaslr-small
 	$(BIN)/adelie build unsplit split hardened split-small
 	$(BIN)/pytest

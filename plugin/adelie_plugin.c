@@ -21,6 +21,14 @@
  * as C++.
  */
 
+#include "bversion.h"
+
+/* gcc-common.h uses these, and GCC 16 no longer has them. */
+#if BUILDING_GCC_VERSION >= 16000
+#define CONST_CAST(type, x)	const_cast<type>(x)
+#define CONST_CAST_TREE(x)	const_cast<tree>(x)
+#endif
+
 #include "gcc-common.h"
 #include "regs.h"
 #include "function-abi.h"

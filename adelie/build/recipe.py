@@ -8,29 +8,16 @@ from pathlib import Path
 
 from adelie.build import files, hooks, kconfig
 from adelie.build.catalogue import FILE, Flavour, Kernels, read_catalogue
+from adelie.build.compiler import Compiler
 from adelie.build.files import File
 from adelie.build.series import read_overlay, read_patches
 from adelie.build.source import Source, find_source
-from adelie.core import cache, process
+from adelie.core import cache
 from adelie.core.errors import AdelieError
 from adelie.core.paths import data_dir
 from adelie.settings import Settings, closest
 
 KERNELS: Mapping[str, Flavour] = Kernels()
-
-
-@dataclass(frozen=True)
-class Compiler:
-    version: str
-    identity: str
-
-    @classmethod
-    def installed(cls) -> "Compiler":
-        version = process.output("gcc", "--version").partition("\n")[0]
-        # A plugin fits one build of cc1, which two packages of the same version need not share.
-        cc1 = Path(process.output("gcc", "-print-prog-name=cc1"))
-        build = f"{cc1.stat().st_size} {cc1.stat().st_mtime_ns}" if cc1.is_file() else ""
-        return cls(version, cache.digest(version, build, process.output("ld", "--version")))
 
 
 @dataclass(frozen=True)

@@ -89,9 +89,10 @@ class Workspace:
         jobs = len(os.sched_getaffinity(0))
         # A series may start Python for each file. The python3 on PATH may be old, or a shim.
         python = f"PYTHON3={shlex.quote(os.path.realpath(sys.executable))}"
+        tools = [python, *self.recipe.compiler.variables]
         try:
             process.run(
-                ["make", "-C", self.source, f"O={self.objects}", f"-j{jobs}", python, *arguments],
+                ["make", "-C", self.source, f"O={self.objects}", f"-j{jobs}", *tools, *arguments],
                 # Nothing of the user's: CC, KCFLAGS or MAKEFLAGS would change the build unrecorded.
                 env={"ARCH": "x86", "KBUILD_BUILD_USER": "adelie", "KBUILD_BUILD_HOST": "adelie"},
                 on_line=on_line,

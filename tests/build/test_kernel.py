@@ -11,9 +11,10 @@ from types import SimpleNamespace
 import pytest
 
 from adelie.build import build_all
+from adelie.build.compiler import Compiler
 from adelie.build.kernel import build_kernel, build_modules_alone
 from adelie.build.module import ModuleSource
-from adelie.build.recipe import Compiler, read_recipe
+from adelie.build.recipe import read_recipe
 from adelie.build.workspace import CompileError
 from adelie.core.errors import AdelieError
 from adelie.settings import Settings

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The Debian packages, on a stock Debian 12."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ DEST_MODULE_LOCATION[0]=/updates
 
 
 def test_debian_boots_the_packages_and_builds_a_module_that_moves(adelie, tmp_path):
-    done = adelie("package", "--out", tmp_path / "dist")
+    done = adelie("package", "--out", tmp_path / "dist", env=os.environ | {"CC": "gcc-12"})
     assert done.returncode == 0, done.stderr
     examples = data_dir("kernel-src") / "examples"
 
@@ -38,6 +39,8 @@ def test_debian_boots_the_packages_and_builds_a_module_that_moves(adelie, tmp_pa
         server.reboot()
 
         assert server.sh("uname -r").endswith("-KASLR\n")
+        assert "(gcc-12 (Debian" in server.sh("cat /proc/version")
+        assert ", gcc-12, cpp-12 (= 12." in server.sh("dpkg --field /root/*headers*.deb Depends")
         assert server.sh("systemctl is-system-running || systemctl --failed") == "running\n"
         assert {"apparmor", "yama"} <= set(server.sh("cat /sys/kernel/security/lsm").split(","))
         server.sh("modprobe --all nf_tables nft_ct nft_compat xt_conntrack")
@@ -55,4 +58,6 @@ def test_debian_boots_the_packages_and_builds_a_module_that_moves(adelie, tmp_pa
             DKMS_CONF,
         )
         eventually(lambda: moves("null_ioctl") > 10)
+        by_hand = "make -C /lib/modules/$(uname -r)/build M=/usr/src/null_ioctl-1 V=1"
+        assert "  gcc-12 -Wp,-MMD" in server.sh(by_hand)
         assert "WARNING:" not in server.sh("dmesg")

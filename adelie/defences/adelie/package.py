@@ -5,11 +5,14 @@ The kernel's own builddeb lays their files out. `make bindeb-pkg` would name the
 release, and Debian allows no capitals there, so the control files are ours.
 """
 
+import os
+import re
 import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from adelie.build.compiler import Compiler
 from adelie.build.kernel import build_kernel
 from adelie.build.recipe import KERNELS, Recipe, check_kernel_name, flavoured_recipe
 from adelie.build.workspace import Workspace, open_workspace
@@ -29,6 +32,8 @@ def package_recipe(settings: Settings, config: Path | None) -> Recipe:
     recipe = flavoured_recipe(
         "package", kaslr.model_copy(update={"fragments": fragments}), settings
     )
+    if cc := os.environ.get("CC", "").strip():
+        recipe = replace(recipe, compiler=Compiler.named(cc))
     if config is None:
         return recipe
     defaults = choose.read_config(config)
@@ -39,12 +44,24 @@ def package_recipe(settings: Settings, config: Path | None) -> Recipe:
     return replace(recipe, defaults=defaults)
 
 
-def _compiler_dependency() -> str:
+def _owner(file: str, shown_as: str) -> str:
+    """The installed package that has this file, in a format of dpkg-query. Empty if none has."""
+    package = process.output("dpkg-query", "--search", file).partition(":")[0]
+    return package and process.output("dpkg-query", "--show", f"-f={shown_as}", package)
+
+
+def _compiler_dependency(compiler: Compiler) -> list[str]:
     """The plugin loads into the one build of GCC that it was compiled for."""
-    cc1 = process.output("gcc", "-print-prog-name=cc1")
-    package = process.output("dpkg-query", "--search", cc1).partition(":")[0]
-    exact = process.output("dpkg-query", "--show", "-f=${Package} (= ${Version})", package or "-")
-    return ", ".join(filter(None, ["gcc", exact]))
+    cc1 = process.output(*compiler.command, "-print-prog-name=cc1")
+    driver = _owner(str(Path("/usr/bin", compiler.program)), "${Package}")
+    return list(filter(None, [driver, _owner(cc1, "${Package} (= ${Version})")]))
+
+
+def _name_compiler(makefile: Path, compiler: Compiler) -> None:
+    """Have modules built with the kernel's compiler, unless make's command line says otherwise."""
+    line = f"CC\t\t= {compiler.program}"
+    text = re.sub(r"(?m)^CC\s*= \$\(CROSS_COMPILE\)gcc$", lambda _: line, makefile.read_text())
+    makefile.write_text(text)
 
 
 def _lay_out(workspace: Workspace, name: str) -> Path:
@@ -99,15 +116,12 @@ def build_packages(settings: Settings, config: Path | None, out: Path) -> list[P
         image = _lay_out(workspace, f"linux-image-{kernel.release}")
         shutil.copytree(examples, image / "usr/share/doc" / image.name.lower() / "examples")
         headers = _lay_out(workspace, f"linux-headers-{kernel.release}")
+        _name_compiler(headers / "usr/src" / headers.name / "Makefile", recipe.compiler)
+        needs = ["libc6-dev", "libelf1", "make", *_compiler_dependency(recipe.compiler)]
         what = f"Linux {kernel.release}, whose drivers can keep moving"
         packages = [
             _pack(image, version, "kmod, initramfs-tools | linux-initramfs-tool", what),
-            _pack(
-                headers,
-                version,
-                f"libc6-dev, libelf1, make, {_compiler_dependency()}",
-                f"Headers and compiler plugin for {what}",
-            ),
+            _pack(headers, version, ", ".join(needs), f"Headers and compiler plugin for {what}"),
         ]
         with output.replacing(out) as drafts:
             for package in packages:

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The series and the plugin under each GCC that Debian carries, which only sid has together."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from adelie.build.patches import named_files
+from adelie.build.workspace import open_workspace
+from adelie.core import cache
+
+from .server import HERE, assert_features_work_while_moving
+
+pytestmark = [pytest.mark.vm, pytest.mark.slow]
+
+VERSIONS = range(12, 17)
+PACKAGES = ["bc", "bison", "flex", "g++", "libc6-dev", "libelf-dev", "libssl-dev", "make", "perl"]
+PACKAGES += [f"gcc-{version}-plugin-dev" for version in VERSIONS]
+
+
+@pytest.fixture(scope="module")
+def sid():
+    def fill(folder):
+        # sid's lists expire in a week, and a mirror that lags has compilers that serve as well.
+        options = ["--aptopt=Acquire::Check-Valid-Until false", f"--include={','.join(PACKAGES)}"]
+        with cache.scratch() as work:
+            archive = work / "root.tar"
+            subprocess.run(["mmdebstrap", "--variant=apt", *options, "sid", archive], check=True)
+            unpack = ["tar", "-xf", archive, "--no-same-owner", "--exclude=./dev/*", "-C", folder]
+            subprocess.run(unpack, check=True)
+
+    return cache.entry("compilers", cache.digest(*PACKAGES), fill, keep=1)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_series_compiles_and_the_plugin_makes_a_module_move(server, sid, tmp_path, version):
+    recipe = server.testbed.built("kaslr").recipe
+    shutil.copytree(HERE / "probe", tmp_path / "probe")
+    (tmp_path / "obj").mkdir()
+    with open_workspace(recipe) as ours:
+        for name in (".config", "Module.symvers"):
+            shutil.copy(ours.objects / name, tmp_path / "obj")
+        touched = set(recipe.overlay).union(
+            *(named_files(p.content) for p in recipe.patches.values())
+        )
+        objects = [f"{name[:-2]}.o" for name in sorted(touched) if name.endswith((".c", ".S"))]
+        objects = [
+            o for o in objects if (ours.objects / o).exists() and not o.startswith("scripts")
+        ]
+        assert "arch/x86/adelie/core.o" in objects
+
+        enter = ["bwrap", "--ro-bind", sid, "/", "--dev", "/dev", "--proc", "/proc"]
+        enter += ["--bind", tmp_path, "/tmp", "--ro-bind", ours.source, "/mnt", "--unshare-net"]
+        make = ["make", "-s", "-j2", "-C", "/mnt", "O=/tmp/obj", f"CC=gcc-{version}"]
+        for targets in (["olddefconfig", "modules_prepare"], objects, ["M=/tmp/probe", "modules"]):
+            done = subprocess.run(
+                [*enter, *make, *targets], env={"PATH": "/usr/bin"}, capture_output=True, text=True
+            )
+            assert done.returncode == 0, done.stderr
+            assert [s for s in done.stderr.splitlines() if "adelie" in s and "warning" in s] == []
+
+    server.sh("rmmod adelie_probe adelie_peer")
+    for module in tmp_path.glob("probe/*.ko"):
+        assert b") %d." % version in module.read_bytes()  # GCC's own note
+        server.guest.put(module)
+    server.sh("insmod adelie_peer.ko && insmod adelie_probe.ko")
+    assert_features_work_while_moving(server)

@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""What CC may name, and that it reaches kbuild."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from adelie.build.compiler import Compiler
+from adelie.build.kernel import build_kernel
+from adelie.build.recipe import read_recipe
+from adelie.core.errors import AdelieError
+from adelie.settings import Settings
+
+
+@pytest.fixture
+def disguised(tmp_path):
+    """The host's GCC, behind a script that edits what it prints."""
+
+    def write(edit):
+        script = tmp_path / "other-cc"
+        script.write_text(f"#!/bin/sh\n{shutil.which('gcc')} \"$@\" | sed '{edit}'\n")
+        script.chmod(0o755)
+        return str(script)
+
+    return write
+
+
+def test_the_compiler_reaches_kbuild_and_another_one_rebuilds(project, disguised):
+    with (project.linux / "Makefile").open("a") as makefile:
+        makefile.write("$(file >$(O)/compilers,$(CC), $(HOSTCC))\n")
+    project.build()
+    everything = project.compiled()
+    assert (project.tree() / "obj/compilers").read_text() == "gcc, gcc\n"
+
+    cc = "env " + disguised("s/^gcc/other-cc/")
+    recipe = read_recipe("kaslr", Settings(kernel_source=project.linux))
+    build_kernel(replace(recipe, compiler=Compiler.named(cc)))
+    assert project.compiled() == everything
+    assert (project.tree() / "obj/compilers").read_text() == f"{cc}, {cc}\n"
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ("s/__GNUC__ .*/__GNUC__ 11/", "is GCC 11, which is too old"),
+        ("s/__GNUC_MINOR__/__clang__/", "is not GCC"),
+        ("d", "is not GCC"),
+        ("s,^/.*/plugin/,plugin/,", "has no headers for plugins"),
+    ],
+)
+def test_a_compiler_that_cannot_load_the_plugin_is_refused(disguised, edit, message):
+    with pytest.raises(AdelieError, match=message):
+        Compiler.named(disguised(edit))
+
+
+@pytest.mark.parametrize(
+    ("cc", "message"),
+    [("gcc-99", "gcc-99 is not installed"), ("'gcc", "No closing quot"), ("gcc -O3", "options")],
+)
+def test_a_value_that_names_no_compiler_is_refused(cc, message):
+    with pytest.raises(AdelieError, match=message) as refusal:
+        Compiler.named(cc)
+    assert "unset it" in refusal.value.next_step
