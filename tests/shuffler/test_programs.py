@@ -89,8 +89,12 @@ def test_bzip2_passes_the_tests_of_its_makefile(run, program, sample):
     folder = build_program("bzip2")
     plain, packed = folder / f"sample{sample}.ref", folder / f"sample{sample}.bz2"
     for option, given, expected in [(f"-{sample}", plain, packed), ("-d", packed, plain)]:
-        argv = [folder / program, "--stdout", option, *[given] * 8]
-        assert_prints(run, 8 * expected.read_bytes().decode("latin-1"), argv, at_least=2)
+        for copies in (8, 32, 128, 512):  # A fast CPU unpacks eight within one period.
+            argv = [folder / program, "--stdout", option, *[given] * copies]
+            done = assert_prints(run, copies * expected.read_bytes().decode("latin-1"), argv)
+            if shuffles(done) >= 2:
+                break
+        assert shuffles(done) >= 2
 
 
 def test_dynamic_lua_with_its_libraries(run):
