@@ -2,7 +2,7 @@
 # Paths are relative throughout, so the checkout's own may contain spaces.
 
 BIN := .venv/bin
-# Not for tests that boot guests, whose CPUs wait for each other when they lack a core each.
+# A file's tests share a guest, so each file stays in one process.
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 LINTERS := lint-types lint-imports lint-kernel lint-python lint-rust lint-shell lint-licence
 SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
@@ -44,7 +44,8 @@ test: lint
 	@scripts/setup chromium clang gdb git lld procps
 	$(BIN)/adelie build vanilla kaslr fgkaslr-small split-small
 	$(PYTEST) -m 'not (vm or slow)'
-	$(BIN)/pytest -m 'vm and not slow'
+	$(PYTEST) -m 'vm and not (alone or slow)'
+	$(BIN)/pytest -m 'alone and not slow'
 
 test-all: lint
 	@scripts/setup bubblewrap chromium clang gdb git lld procps tcl8.6-dev $$(sed /^#/d tests/remote/packages.txt)

@@ -5,7 +5,7 @@ import pytest
 
 from .server import PROBE, Server, eventually
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.alone]
 
 CALLS = 100
 

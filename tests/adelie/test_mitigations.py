@@ -55,8 +55,11 @@ def test_safe_ret_keeps_modules_at_home(adelie):
 
 
 def test_modules_move_once_the_administrator_opts_in(adelie):
-    script = "modprobe randmod module_names=e1000,ext4 rand_period=5; sleep 0.1; rmmod randmod"
-    output = on_milan(adelie, OPT_IN, f"{script}; cat /sys/module/e1000/randmod/moves")
+    script = """modprobe randmod module_names=e1000,ext4 rand_period=5
+    moves=/sys/module/e1000/randmod/moves
+    for i in $(seq 100); do [ "$(cat $moves)" -gt 10 ] || sleep 0.1; done
+    rmmod randmod; cat $moves"""
+    output = on_milan(adelie, OPT_IN, script)
     assert int(output.splitlines()[1]) > 10
     assert "leave the kernel open to SRSO" in output
 

@@ -7,7 +7,7 @@ import pytest
 
 from .server import PROBE, assert_features_work_while_moving, call_a_retired_address, eventually
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.alone]
 
 
 def test_the_release_says_which_kernel_this_is(server):

@@ -12,7 +12,7 @@ from adelie.experiments.ab import run_ab
 from adelie.experiments.meter import Meter, build_meter
 from adelie.testbed.moving import OPT_IN, moving, read_memory, read_stats
 
-pytestmark = pytest.mark.vm
+pytestmark = [pytest.mark.vm, pytest.mark.alone]
 
 NICS = ("e1000e", "e1000")
 PAGE_BYTES = 8192

@@ -10,6 +10,7 @@ from adelie.experiments.httpd import DOCUMENT_ROOT
 
 
 @pytest.mark.vm
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("kernel", "minutes", "flare"),
     [

@@ -20,6 +20,8 @@ from adelie.results import store
 from adelie.testbed import open_testbed
 from adelie.testbed.moving import moving
 
+from ..adelie.server import eventually
+
 pytestmark = pytest.mark.vm
 
 SMALL = """
@@ -112,5 +114,5 @@ def test_modules_move_on_a_cpu_that_wants_safe_ret(settings, monkeypatch):
         assert kaslr.thunks_off
         assert not thunk_mitigations(kaslr.mitigations)
         with moving(testbed.server, ["e1000"], period_ms=1):
-            moves = testbed.server.run("sleep 0.2; cat /sys/module/e1000/randmod/moves")
-        assert int(moves.stdout) > 0
+            moves = "cat /sys/module/e1000/randmod/moves"
+            eventually(lambda: int(testbed.server.run(moves).stdout) > 0)
