@@ -4,7 +4,6 @@
 import difflib
 import re
 import shlex
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,6 +11,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from adelie.core.paths import data_dir, typed_path
+from adelie.core.text import read_toml
 
 MAX_CPUS = 64  # CONFIG_NR_CPUS in kernel-src/configs/base.config
 
@@ -31,7 +31,7 @@ def definition_file(test: str) -> Path:
 
 def _on_request(test: str) -> bool:
     try:
-        return bool(tomllib.loads(definition_file(test).read_text("utf-8-sig")).get("on_request"))
+        return bool(read_toml(definition_file(test)).get("on_request"))
     except (OSError, ValueError):
         return False  # Planning it says what is wrong. Other commands need not fail.
 

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The kernels and the series that exist, as kernel-src/kernels.toml lists them."""
 
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StringConstraints
 
 from adelie.core.errors import AdelieError
 from adelie.core.paths import data_dir
+from adelie.core.text import read_toml
 
 FILE = "kernel-src/kernels.toml"
 
@@ -86,7 +86,7 @@ def _resolved(listed: Catalogue) -> Catalogue:
 @cache
 def _read(path: Path) -> Catalogue:
     try:
-        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        fields = read_toml(path)
         return _resolved(Catalogue.model_validate(fields))
     except ValidationError as error:
         problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]

@@ -5,10 +5,10 @@ A definition is a plan in which variants are given by name, and in which any val
 choice: `{ quick = …, full = …, setting = "…" }`.
 """
 
-import tomllib
 from typing import Any
 
 from adelie.core.errors import AdelieError
+from adelie.core.text import read_toml
 from adelie.experiments.variants import expand, shared_sets
 from adelie.results.schema import Plan, Size
 from adelie.settings import Settings, definition_file
@@ -30,7 +30,7 @@ def _choose(value: Any, settings: Settings, size: Size) -> Any:
 def load_plan(name: str, settings: Settings, size: Size) -> Plan:
     path = definition_file(name)
     try:
-        fields = _choose(tomllib.loads(path.read_text(encoding="utf-8-sig")), settings, size)
+        fields = _choose(read_toml(path), settings, size)
         fields["axes"] = [{"name": key, **axis} for key, axis in fields.get("axes", {}).items()]
         fields.pop("on_request", None)
         sets = _choose(shared_sets(), settings, size) | fields.pop("variants", {})

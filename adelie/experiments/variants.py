@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The set-ups of the server that a definition can ask for by name, from the variants.toml files."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from adelie.core import parts
 from adelie.core.errors import AdelieError
+from adelie.core.text import read_toml
 from adelie.results.schema import Variant
 from adelie.testbed.moving import MAX_PERIOD_MS
 
@@ -20,7 +20,7 @@ _FILE = "variants.toml"
 def shared_sets() -> Sets:
     sets: dict[str, Any] = {}
     for path in (Path(__file__).with_name(_FILE), *parts.files(_FILE)):
-        sets |= tomllib.loads(path.read_text(encoding="utf-8"))
+        sets |= read_toml(path)
     return sets
 
 

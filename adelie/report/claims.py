@@ -2,13 +2,13 @@
 """The papers' claims, as artifact/claims.toml states them."""
 
 import math
-import tomllib
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from adelie.core.errors import AdelieError
 from adelie.core.paths import data_dir
+from adelie.core.text import read_toml
 from adelie.results.schema import Clock, Name, Point
 
 
@@ -64,7 +64,7 @@ class _File(_Strict):
 def _read() -> _File:
     path = data_dir("artifact") / "claims.toml"
     try:
-        return _File.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return _File.model_validate(read_toml(path))
     except (OSError, ValueError) as error:
         raise AdelieError(
             f"The claims in {path} cannot be used.",

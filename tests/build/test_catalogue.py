@@ -152,3 +152,11 @@ def test_a_defence_checks_what_was_linked_for_its_own_kernels(project, monkeypat
     monkeypatch.setattr(Workspace, "make", make)
     build_module(ModuleSource.read(project.write("driver/Kbuild", "").parent), kernel)
     assert [file.name for file in checked] == ["vmlinux", "mine.ko"]
+
+
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_the_file_may_be_saved_by_any_editor(project, encoding, newline):
+    text = f'{project.catalogue.read_text()}\n# Zoë\'s\n[kernels.tiny]\nfragments = ["mine"]\n'
+    project.catalogue.write_text(text, encoding, newline=newline)
+    assert KERNELS["tiny"].fragments == ("mine",)

@@ -2,7 +2,6 @@
 """Sort gadgets into classes, and modules into the rows of Table 2, as gadgets/ defines them."""
 
 import re
-import tomllib
 from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import Self
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from adelie.core.errors import AdelieError
 from adelie.core.paths import data_dir
+from adelie.core.text import read_toml
 
 Gadget = tuple[str, ...]
 """Its instructions, the last of which is a return."""
@@ -44,8 +44,7 @@ class Definitions(BaseModel):
         folder = data_dir("gadgets")
         try:
             classes, criterion = (
-                tomllib.loads((folder / name).read_text(encoding="utf-8-sig"))
-                for name in ("classes.toml", "table2.toml")
+                read_toml(folder / name) for name in ("classes.toml", "table2.toml")
             )
             return cls(classes={**classes, "other": re.compile(".*")}, **criterion)
         except (ValueError, TypeError) as error:
