@@ -23,3 +23,12 @@ SYM_FUNC_START(probe_asm_eighth)
 	movq	16(%rsp), %rax
 	RET
 SYM_FUNC_END(probe_asm_eighth)
+
+/* Drops its frame as generated cryptographic code does. */
+SYM_FUNC_START(probe_asm_second)
+	pushq	%rdi
+	pushq	%rsi
+	movq	(%rsp), %rax
+	leaq	16(%rsp), %rsp
+	RET
+SYM_FUNC_END(probe_asm_second)

@@ -279,7 +279,7 @@ static bool callbacks_from_the_kernel(void)
 
 static bool assembly(void)
 {
-	return probe_asm_square(7) == 49 &&
+	return probe_asm_square(7) == 49 && probe_asm_second(1, 2) == 2 &&
 	       VIA_POINTER(probe_asm_eighth)(1, 2, 3, 4, 5, 6, 7, 8) == 8;
 }
 

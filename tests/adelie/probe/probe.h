@@ -38,6 +38,7 @@ void probe_add_stack_files(struct dentry *dir);
 
 /* assembly.S */
 long probe_asm_square(long n);
+long probe_asm_second(long first, long second);
 long probe_asm_eighth(long a, long b, long c, long d, long e, long f, long g, long h);
 
 /* In features.c, for probe.c to take its address as well */

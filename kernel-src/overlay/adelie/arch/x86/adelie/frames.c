@@ -204,7 +204,10 @@ static int check_c_access(const struct adelie_site *site, const struct operands 
 static int check_assembly_access(const struct adelie_site *site, const struct operands *ops,
 				 long at)
 {
-	if (at < -8)
+	bool sets_stack_pointer = ops->opcode == LEA && ops->reg == RSP;
+
+	/* An epilogue may drop its frame with one LEA, which ends at the slot. */
+	if (at < -8 || (at == -8 && sets_stack_pointer))
 		return 0;
 	if (at < 0)
 		return reject_slot(site);
@@ -212,7 +215,7 @@ static int check_assembly_access(const struct adelie_site *site, const struct op
 	/* That is how a function keeps its stack pointer, before it aligns the stack. */
 	if (ops->opcode == LEA && (ops->reg == R10 || ops->reg == R13) && at == 0)
 		return 0;
-	if (!site->am->load->wraps_assembly || (ops->opcode == LEA && ops->reg == RSP) ||
+	if (!site->am->load->wraps_assembly || sets_stack_pointer ||
 	    (only_reads(&site->insn, ops) && !ops->indexed && at < 8 * ADELIE_GUESSED_WORDS))
 		return 0;
 	return adelie_reject_site(site, "does more than fetch an argument from", "its caller's frame",
