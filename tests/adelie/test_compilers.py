@@ -33,6 +33,13 @@ def sid():
     return cache.entry("compilers", cache.digest(*PACKAGES), fill, keep=1)
 
 
+def objects_of(recipe):
+    """Those whose source the series add or change, but for programs that run on the host."""
+    names = set(recipe.overlay).union(*(named_files(p.content) for p in recipe.patches.values()))
+    sources = [name for name in sorted(names) if name.endswith((".c", ".S"))]
+    return [f"{name[:-2]}.o" for name in sources if not name.startswith(("scripts/", "tools/"))]
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_series_compiles_and_the_plugin_makes_a_module_move(server, sid, tmp_path, version):
     recipe = server.testbed.built("kaslr").recipe
@@ -41,13 +48,7 @@ def test_the_series_compiles_and_the_plugin_makes_a_module_move(server, sid, tmp
     with open_workspace(recipe) as ours:
         for name in (".config", "Module.symvers"):
             shutil.copy(ours.objects / name, tmp_path / "obj")
-        touched = set(recipe.overlay).union(
-            *(named_files(p.content) for p in recipe.patches.values())
-        )
-        objects = [f"{name[:-2]}.o" for name in sorted(touched) if name.endswith((".c", ".S"))]
-        objects = [
-            o for o in objects if (ours.objects / o).exists() and not o.startswith("scripts")
-        ]
+        objects = [name for name in objects_of(recipe) if (ours.objects / name).exists()]
         assert "arch/x86/adelie/core.o" in objects
 
         enter = ["bwrap", "--ro-bind", sid, "/", "--dev", "/dev", "--proc", "/proc"]
