@@ -51,7 +51,10 @@ enum adelie_note_kind {
 /* It can end by jumping to another function. */
 #define ADELIE_TAIL_CALLS	16
 
-/* The words of stack arguments that reach a function with a convention of its own */
-#define ADELIE_GUESSED_WORDS	32
+/*
+ * The words of stack arguments that reach a function with a convention of its
+ * own. i915 passes over 40 to a variadic function, and emu10k1 over 50.
+ */
+#define ADELIE_GUESSED_WORDS	64
 
 #endif /* ADELIE_NOTES_H */

@@ -33,7 +33,7 @@ CANNOT_RUN_FAR = {
     "reads_in_asm": "answer has its address handed on",
     "declares_array": "template has its address used to read or to compute",
     "orders_function": "misfit has its address used to read or to compute",
-    "passes_many": "misfit calls a variadic function through a pointer with more than 32 words",
+    "passes_many": "misfit calls a variadic function through a pointer with more than 64 words",
 }
 CANNOT_MOVE = {
     "leaps": "remember reaches for its return address",

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Calls a variadic function through a pointer, with 50 arguments. */
+/* Calls a variadic function through a pointer, with 70 arguments. */
 #include "misfit.h"
 
 static int total(int count, ...)
@@ -16,10 +16,12 @@ static int total(int count, ...)
 
 noinline unsigned long misfit(void)
 {
-	return VIA_POINTER(total)(50,
+	return VIA_POINTER(total)(70,
 				  1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
 				  1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
 				  1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
 				  1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
-				  1, 2, 3, 4, 5, 6, 7, 8, 9, 10) == 275;
+				  1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+				  1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+				  1, 2, 3, 4, 5, 6, 7, 8, 9, 10) == 385;
 }

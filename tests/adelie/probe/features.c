@@ -216,9 +216,24 @@ static long weighted_sum(int count, ...)
 	return sum;
 }
 
+#define EIGHT_FROM(n) (n), (n) + 1, (n) + 2, (n) + 3, (n) + 4, (n) + 5, (n) + 6, (n) + 7
+
+/* As many as a wrapper passes on: 64 of them are on the stack. */
 static bool variadic_arguments(void)
 {
-	return VIA_POINTER(weighted_sum)(12, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12) == 650;
+	return VIA_POINTER(weighted_sum)(69, 1, 2, 3, 4, 5, EIGHT_FROM(6), EIGHT_FROM(14),
+					 EIGHT_FROM(22), EIGHT_FROM(30), EIGHT_FROM(38),
+					 EIGHT_FROM(46), EIGHT_FROM(54), EIGHT_FROM(62)) == 111895;
+}
+
+/* As GCC does after a call, if a register happens to hold the earlier stack pointer */
+static bool arguments_dropped_by_a_copy(void)
+{
+	long top;
+
+	asm volatile("movq %%rsp, %%rbx; pushq $6; pushq $7; movq (%%rsp), %0; movq %%rbx, %%rsp"
+		     : "=a" (top) : : "rbx");
+	return top == 7;
 }
 
 struct pair {
@@ -227,17 +242,17 @@ struct pair {
 
 /* More than a wrapper would copy without the plugin's record */
 struct big {
-	long word[40];
+	long word[72];
 };
 
 static struct pair ends(struct big big)
 {
-	return (struct pair){ big.word[0], big.word[39] };
+	return (struct pair){ big.word[0], big.word[71] };
 }
 
 static bool structures_by_value(void)
 {
-	struct pair pair = VIA_POINTER(ends)((struct big){ .word = { [0] = 11, [39] = 22 } });
+	struct pair pair = VIA_POINTER(ends)((struct big){ .word = { [0] = 11, [71] = 22 } });
 
 	return pair.low == 11 && pair.high == 22;
 }
@@ -316,6 +331,7 @@ const struct feature features[] = {
 	FEATURE(work_items),
 	FEATURE(nine_arguments),
 	FEATURE(variadic_arguments),
+	FEATURE(arguments_dropped_by_a_copy),
 	FEATURE(structures_by_value),
 	FEATURE(function_pointers_compare),
 	FEATURE(function_pointers_have_names),

@@ -136,6 +136,19 @@ static bool loads_stack_pointer(const struct insn *insn, const struct operands *
 	}
 }
 
+/*
+ * After a call, GCC may drop the arguments that it pushed by copying an earlier
+ * stack pointer back from any register. The unwind data then goes on with a
+ * smaller frame, which it does not if objtool lost track of the value.
+ */
+static bool drops_arguments(const struct adelie_site *site, const struct orc_entry *orc)
+{
+	const struct orc_entry *next = orc_at(site->am->mod, adelie_next_ip(site));
+
+	return site->c && next && orc->sp_reg == ORC_REG_SP && next->sp_reg == ORC_REG_SP &&
+	       next->sp_offset >= 8 && next->sp_offset < orc->sp_offset;
+}
+
 /* Whether @source is one in which this frame keeps a stack pointer of its own */
 static bool is_frame_register(const struct adelie_site *site, const struct orc_entry *orc,
 			      int source)
@@ -145,7 +158,8 @@ static bool is_frame_register(const struct adelie_site *site, const struct orc_e
 	if (!orc)
 		return source == RBP || source == R10 || source == R13;
 
-	return (source == RBP && orc->sp_reg != ORC_REG_SP) ||
+	return (source != NO_REG && drops_arguments(site, orc)) ||
+	       (source == RBP && orc->sp_reg != ORC_REG_SP) ||
 	       (source == R10 && orc->sp_reg == ORC_REG_R10) ||
 	       (source == R13 && orc->sp_reg == ORC_REG_R13);
 }
