@@ -216,14 +216,16 @@ static long weighted_sum(int count, ...)
 	return sum;
 }
 
-#define EIGHT_FROM(n) (n), (n) + 1, (n) + 2, (n) + 3, (n) + 4, (n) + 5, (n) + 6, (n) + 7
-
 /* As many as a wrapper passes on: 64 of them are on the stack. */
 static bool variadic_arguments(void)
 {
-	return VIA_POINTER(weighted_sum)(69, 1, 2, 3, 4, 5, EIGHT_FROM(6), EIGHT_FROM(14),
-					 EIGHT_FROM(22), EIGHT_FROM(30), EIGHT_FROM(38),
-					 EIGHT_FROM(46), EIGHT_FROM(54), EIGHT_FROM(62)) == 111895;
+	return VIA_POINTER(weighted_sum)(69,
+					 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14,
+					 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
+					 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42,
+					 43, 44, 45, 46, 47, 48, 49, 50, 51, 52, 53, 54, 55, 56,
+					 57, 58, 59, 60, 61, 62, 63, 64, 65, 66, 67, 68, 69) ==
+	       111895;
 }
 
 /* As GCC does after a call, if a register happens to hold the earlier stack pointer */
