@@ -10,6 +10,7 @@ from adelie.build import files, hooks, kconfig
 from adelie.build.catalogue import FILE, Flavour, Kernels, read_catalogue
 from adelie.build.compiler import Compiler
 from adelie.build.files import File
+from adelie.build.patches import named_files
 from adelie.build.series import read_overlay, read_patches
 from adelie.build.source import Source, find_source
 from adelie.core import cache
@@ -40,6 +41,11 @@ class Recipe:
     """Have one build find every module that does not compile."""
     only: dict[Path, str] | None = None
     """Build no kernel, and just these modules, each if its option survives."""
+
+    def changed_files(self) -> list[str]:
+        """The paths in the kernel tree that the series add or patch."""
+        patched = (named_files(patch.content) for patch in self.patches.values())
+        return sorted(set(self.overlay).union(*patched))
 
     @cached_property
     def key(self) -> str:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from adelie.build import files, kconfig
-from adelie.build.patches import named_files, sync_tree
+from adelie.build.patches import sync_tree
 from adelie.build.recipe import Recipe
 from adelie.build.series import PLUGIN_FOLDER
 from adelie.core import cache, process, progress
@@ -172,9 +172,7 @@ class Workspace:
 
     def _configure(self) -> None:
         recipe = self.recipe
-        patched = (named_files(patch.content) for patch in recipe.patches.values())
-        ours = set(recipe.overlay).union(*patched)
-        menus = [self.source / name for name in sorted(ours) if "Kconfig" in name]
+        menus = [self.source / name for name in recipe.changed_files() if "Kconfig" in name]
         key = cache.digest(
             kconfig.render(recipe.defaults) + kconfig.render(recipe.options),
             *(menu.read_bytes() for menu in menus if menu.is_file()),

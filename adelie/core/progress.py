@@ -56,15 +56,17 @@ class Task:
         self.title = title
         self.total = total
         self.seconds = seconds
-        self.done = 0.0
         self.detail = ""
         self._start = time.monotonic()
         self._marks = [(0.0, 0.0)]
         """After each advance, the steps done and the time."""
 
     def advance(self, steps: float = 1) -> None:
-        self.done += steps
-        self._marks.append((self.done, self.elapsed))
+        self._marks.append((self.done + steps, self.elapsed))
+
+    @property
+    def done(self) -> float:
+        return self._marks[-1][0]
 
     def describe(self, detail: str) -> None:
         """Say what the task is doing now."""

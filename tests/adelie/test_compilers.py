@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from adelie.build.patches import named_files
 from adelie.build.workspace import open_workspace
 from adelie.core import cache
 
@@ -35,8 +34,7 @@ def sid():
 
 def objects_of(recipe):
     """Those whose source the series add or change, but for programs that run on the host."""
-    names = set(recipe.overlay).union(*(named_files(p.content) for p in recipe.patches.values()))
-    sources = [name for name in sorted(names) if name.endswith((".c", ".S"))]
+    sources = [name for name in recipe.changed_files() if name.endswith((".c", ".S"))]
     return [f"{name[:-2]}.o" for name in sources if not name.startswith(("scripts/", "tools/"))]
 
 
