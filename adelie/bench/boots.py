@@ -7,7 +7,8 @@ from pathlib import Path
 
 from adelie.bench.mitigations import THUNKS_OFF, check_no_weaker, thunk_mitigations, thunks_needed
 from adelie.bench.schedule import Session
-from adelie.core import process, progress
+from adelie.build.compiler import Compiler
+from adelie.core import progress
 from adelie.core.errors import AdelieError
 from adelie.results.schema import Boot
 from adelie.testbed import Testbed
@@ -143,7 +144,7 @@ def describe_host(earlier: Sequence[Boot]) -> Boot:
         kernel_build=system.version,
         source_version=f"{system.release} (the host's)",
         config_hash="",
-        compiler=process.output("gcc", "--version").partition("\n")[0],
+        compiler=Compiler.standard().version,
         clock="host",
         accelerator="native",
         qemu_version="",

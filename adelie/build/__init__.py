@@ -15,13 +15,15 @@ from adelie.build.workspace import OBJECT_TREE_BYTES
 from adelie.core import cache, output, process
 from adelie.core.paths import cache_dir
 from adelie.settings import Settings
+from adelie.tools import tools
 
 
 def build_all(names: Sequence[str], settings: Settings) -> dict[str, Kernel]:
     """Build the kernels and the image side by side: each fills the cores that the others idle."""
     recipes = [read_recipe(name, settings) for name in dict.fromkeys(names)]
     cache.require_space(disk_needed(names, settings), "this build")
-    process.side_by_side([build_image, *(partial(build_kernel, recipe) for recipe in recipes)])
+    kernels = [partial(build_kernel, recipe) for recipe in recipes]
+    process.side_by_side([build_image, partial(tools, "qemu"), *kernels])
     return {recipe.name: build_kernel(recipe) for recipe in recipes}
 
 

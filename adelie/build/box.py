@@ -15,10 +15,11 @@ from adelie.build.image import build_archive, image_key
 from adelie.build.initramfs import build_initramfs
 from adelie.build.keys import installation_keys
 from adelie.build.recipe import read_recipe
-from adelie.core import cache, process, progress
+from adelie.core import cache, progress
 from adelie.core.errors import AdelieError
 from adelie.core.paths import cache_dir, data_dir
 from adelie.settings import Settings
+from adelie.tools import tools
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,9 @@ def _convert(raw: Path, provider: str, folder: Path) -> None:
         ovf = string.Template((data_dir("vms") / "box/box.ovf").read_text())
         (folder / "box.ovf").write_text(ovf.substitute(capacity=size))
     (folder / "metadata.json").write_text(json.dumps(metadata | details))
-    process.run(
+    tools("box").run(
         ["qemu-img", "convert", "-f", "raw", raw, "-O", *output],
         failure=f"Cannot convert the disk for {provider}.",
-        next_step="Fix the error above and run the command again.",
     )
 
 

@@ -1,35 +1,51 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """File systems and bootable disks, written with no mount and no root."""
 
-import os
 import struct
-from pathlib import Path
+import tarfile
+from pathlib import Path, PurePosixPath
 
-from adelie.core import cache, process
-from adelie.core.errors import AdelieError
+from adelie.core import cache
+from adelie.tools import tools
 
 SIZE = "8G"  # As the guest sees it. The file is sparse.
-GRUB_FOLDER = Path("/usr/lib/grub/i386-pc")
-
-# A tar file can hold root's files and device nodes whoever made it. fakeroot carries them over
-# into the image, and mke2fs -d needs no mount.
-TAR_TO_EXT4 = """
-image=$1 size=$2 archive=$3 inside=$4 extra=$5 offset=$6 uuid=$7
-umask 022
-mkdir -p "root/$inside"
-tar -xpf "$archive" --numeric-owner --same-owner -C "root/$inside"
-[ -z "$extra" ] || tar -C "$extra" -c --mode=go-w . |
-    tar -C root -xp --no-same-owner --no-overwrite-dir
-mke2fs -q -F -t ext4 -U "$uuid" -E "offset=$offset,lazy_itable_init=0,lazy_journal_init=1" \
-    -d root "$image" "$size"
-"""
+EXT4_OPTIONS = "lazy_itable_init=0,lazy_journal_init=1"
 
 _SECTOR = 512
 _PARTITION_START = cache.MIB
 _BOOT_CODE_BYTES = 440
 _PARTITION_TABLE = 446
 _GRUB_MODULES = "biosdisk boot configfile ext2 linux loadenv normal part_msdos reboot search test"
-_TRY_AGAIN = "Fix the error above and run the command again."
+
+
+def grub_folder() -> Path:
+    return tools("box").root / "usr/lib/grub/i386-pc"
+
+
+def _as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    member.mode &= 0o755
+    return member
+
+
+def _compose(archive: Path, inside: str, extra: Path, out: Path) -> None:
+    def moved(name: str) -> str:
+        return str(PurePosixPath(inside.lstrip("/"), name))
+
+    with tarfile.open(archive) as source, tarfile.open(out, "w") as target:
+        above = [str(folder) for folder in reversed(PurePosixPath(moved(".")).parents[:-1])]
+        for name in above:
+            target.add(extra / name, name, recursive=False, filter=_as_root)
+        for member in source.getmembers():
+            content = source.extractfile(member) if member.isreg() else None
+            member.name, member.pax_headers = moved(member.name), {}
+            if member.islnk():
+                member.linkname = moved(member.linkname)
+            target.addfile(member, content)
+        present = set(target.getnames())
+        for path in sorted(extra.rglob("*")):
+            if (name := str(path.relative_to(extra))) not in present or not path.is_dir():
+                target.add(path, name, recursive=False, filter=_as_root)
 
 
 def write_file_system(
@@ -42,14 +58,14 @@ def write_file_system(
     uuid: str = "random",
 ) -> None:
     """An ext4 with the tar file's content in its folder `inside`, and `extra`'s at its top."""
-    as_root = [] if os.geteuid() == 0 else ["fakeroot", "--"]
-    arguments = [image, SIZE, archive, inside, extra or "", offset, uuid]
+    options = ["-q", "-F", "-t", "ext4", "-U", uuid, "-E", f"offset={offset},{EXT4_OPTIONS}"]
     with cache.scratch() as work:
-        process.run(
-            [*as_root, "sh", "-ec", TAR_TO_EXT4, "sh", *map(str, arguments)],
-            cwd=work,
+        if extra:
+            _compose(archive, inside, extra, work / "both.tar")
+        # A tar file can hold root's files, whoever made it.
+        tools().run(
+            ["mke2fs", *options, "-d", work / "both.tar" if extra else archive, image, SIZE],
             failure="Cannot make the guests' file system.",
-            next_step=_TRY_AGAIN,
         )
 
 
@@ -59,23 +75,19 @@ def _boot_sector(disk_bytes: int) -> bytes:
     entry = struct.pack(
         "<B3sB3sII", 0x80, no_geometry, 0x83, no_geometry, start, disk_bytes // _SECTOR - start
     )
-    code = (GRUB_FOLDER / "boot.img").read_bytes()[:_BOOT_CODE_BYTES]
+    code = (grub_folder() / "boot.img").read_bytes()[:_BOOT_CODE_BYTES]
     return (code.ljust(_PARTITION_TABLE, b"\0") + entry).ljust(_SECTOR - 2, b"\0") + b"\x55\xaa"
 
 
 def write_disk(disk: Path, archive: Path, inside: str, extra: Path, uuid: str) -> None:
     """A raw disk that a BIOS boots. `extra` must hold boot/grub/grub.cfg, and gets a grubenv."""
-    if not (GRUB_FOLDER / "boot.img").exists():
-        raise AdelieError(
-            f"GRUB's files for a BIOS are not in {GRUB_FOLDER}.", "Install grub-pc-bin."
-        )
     with cache.scratch() as work:
         core = ["-O", "i386-pc", "-p", "(,msdos1)/boot/grub", "-o", str(work / "core.img")]
         for command in (
-            ["grub-mkimage", "-d", str(GRUB_FOLDER), *core, *_GRUB_MODULES.split()],
+            ["grub-mkimage", "-d", str(grub_folder()), *core, *_GRUB_MODULES.split()],
             ["grub-editenv", str(extra / "boot/grub/grubenv"), "create"],
         ):
-            process.run(command, failure="Cannot make the boot loader.", next_step=_TRY_AGAIN)
+            tools("box").run(command, failure="Cannot make the boot loader.")
         write_file_system(
             disk, archive, inside=inside, extra=extra, offset=_PARTITION_START, uuid=uuid
         )

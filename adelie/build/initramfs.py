@@ -7,17 +7,17 @@ from pathlib import Path
 from adelie.build import files
 from adelie.build.files import File
 from adelie.build.kernel import Kernel
-from adelie.core import cache, process
-from adelie.core.errors import AdelieError
+from adelie.core import cache
 from adelie.core.paths import data_dir
+from adelie.tools import tools
 
 # Uncompressed: under emulation, unpacking would cost more than the copying that it saves.
 _ARCHIVE = 'find . -print0 | sort -z | cpio --create --null --quiet -H newc -R 0:0 -O "$1"'
 
 
-def is_static(program: Path) -> bool:
-    headers = process.output("readelf", "--program-headers", program)
-    return "LOAD" in headers and "INTERP" not in headers
+def busybox() -> Path:
+    """A static one."""
+    return Path(tools().program("busybox"))
 
 
 def build_program(name: str) -> Path:
@@ -26,22 +26,22 @@ def build_program(name: str) -> Path:
 
     def fill(folder: Path) -> None:
         source.write(folder / f"{name}.c")
-        process.run(
+        tools().run(
             ["gcc", "-O2", "-Wall", "-static", "-s", "-o", name, f"{name}.c"],
             cwd=folder,
             failure=f"The guests' program vms/{name}.c does not compile.",
-            next_step="`adelie doctor` checks for the static C library that it needs.",
         )
 
-    return cache.entry("agents", cache.digest(source.content), fill, keep=4) / name
+    return (
+        cache.entry("agents", cache.digest(source.content, tools().root.name), fill, keep=4) / name
+    )
 
 
 def pack(root: Path, archive: Path) -> Path:
-    process.run(
+    tools().run(
         ["sh", "-ec", _ARCHIVE, "sh", archive.absolute()],
         cwd=root,
         failure="Cannot pack the initramfs.",
-        next_step="Fix the error above and run the command again.",
     )
     return archive
 
@@ -49,14 +49,8 @@ def pack(root: Path, archive: Path) -> Path:
 def build_initramfs(kernel: Kernel) -> Path:
     agent, init = build_program("agent"), File.read(data_dir("vms") / "init")
     scripts = files.snapshot(data_dir("vms") / "host")
-    busybox = Path(process.which("busybox"))
 
     def fill(folder: Path) -> None:
-        if not is_static(busybox):
-            raise AdelieError(
-                f"{busybox} needs shared libraries, so it cannot run in an initramfs.",
-                "Install busybox-static; `make setup` does.",
-            )
         with cache.scratch() as work:
             root = work / "root"
             shutil.copytree(kernel.folder / "lib", root / "lib")
@@ -64,10 +58,8 @@ def build_initramfs(kernel: Kernel) -> Path:
             File(init.content, executable=True).write(root / "init")
             for name, script in scripts.items():
                 File(script.content, executable=True).write(root / "host" / name)
-            File.read(busybox).write(root / "bin/busybox")
+            File.read(busybox()).write(root / "bin/busybox")
             pack(root, folder / "initramfs.cpio")
 
-    key = cache.digest(
-        kernel.recipe.key, str(agent), init.content, files.digest(scripts), busybox.read_bytes()
-    )
+    key = cache.digest(kernel.recipe.key, str(agent), init.content, files.digest(scripts))
     return cache.entry("initramfs", key, fill, keep=8) / "initramfs.cpio"

@@ -10,9 +10,10 @@ from adelie.build.catalogue import FILE
 from adelie.build.recipe import Recipe
 from adelie.build.source import version_of
 from adelie.build.workspace import open_workspace
-from adelie.core import cache, process
+from adelie.core import cache
 from adelie.core.errors import AdelieError
 from adelie.settings import closest
+from adelie.tools import tools
 
 _LAYOUT = "2"  # Of a finished kernel's folder
 _PRODUCTS = ("arch/x86/boot/bzImage", "vmlinux", "System.map")
@@ -81,10 +82,9 @@ def _install_modules(objects: Path, built: list[Path], root: Path, release: str)
     (target / "modules.order").write_text("".join(f"kernel/{module}\n" for module in built))
     for name in ("modules.builtin", "modules.builtin.modinfo"):
         shutil.copy(objects / name, target)
-    process.run(
+    tools().run(
         ["depmod", "--basedir", root, release],
         failure=f"depmod cannot index the modules of {release}.",
-        next_step="Fix the error above and run the command again.",
     )
 
 

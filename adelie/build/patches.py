@@ -13,8 +13,9 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from adelie.build.files import File, snapshot
-from adelie.core import cache, process
+from adelie.core import cache
 from adelie.core.errors import AdelieError
+from adelie.tools import tools
 
 _FILE_HEADER = re.compile(
     rb"^(?:(?:---|\+\+\+) [^/\s]+/([^\t\r\n]+)"
@@ -48,7 +49,7 @@ def apply_series(pristine: Path, series: Mapping[str, File]) -> dict[str, File |
         for name, patch in series.items():
             patch.write(scratch / "next.patch")
             options = ["--fuzz=0", "--force", "--no-backup-if-mismatch", "--reject-file=-"]
-            process.run(
+            tools().run(
                 ["patch", "-p1", *options, "--input", scratch / "next.patch"],
                 cwd=work,
                 failure=f"The patch kernel-src/patches/{name} does not apply.",
@@ -76,7 +77,7 @@ def sync_tree(
     if not manifest.exists() or not tree.exists():
         manifest.unlink(missing_ok=True)
         cache.remove(tree)
-        process.run(
+        tools().run(
             ["cp", "--archive", "--link", pristine, tree],
             failure="Cannot make a linked copy of the kernel source.",
             next_step="Set ADELIE_CACHE to a folder on a file system that has hard links.",

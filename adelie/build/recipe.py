@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Everything that determines a kernel, read once and held in memory."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from adelie.build import files, hooks, kconfig
 from adelie.build.catalogue import FILE, Flavour, Kernels, read_catalogue
-from adelie.build.compiler import Compiler
+from adelie.build.compiler import Compiler, host_compiler
 from adelie.build.files import File
 from adelie.build.patches import named_files
 from adelie.build.series import read_overlay, read_patches
@@ -87,7 +88,11 @@ def read_recipe(name: str, settings: Settings) -> Recipe:
     return flavoured_recipe(name, KERNELS[name], settings)
 
 
-def flavoured_recipe(name: str, flavour: Flavour, settings: Settings) -> Recipe:
+def flavoured_recipe(
+    name: str, flavour: Flavour, settings: Settings, *, for_host: bool = False
+) -> Recipe:
+    """A kernel `for_host` has the host's compiler. So does a user's own source, if CC is set."""
+    own = for_host or (settings.kernel_source and os.environ.get("CC", "").strip())
     layers = [read_fragment(fragment) for fragment in flavour.fragments]
     requests = hooks.requests(flavour, settings)
     layers += [dict(request.options) for request in requests]
@@ -99,7 +104,7 @@ def flavoured_recipe(name: str, flavour: Flavour, settings: Settings) -> Recipe:
     return Recipe(
         name=name,
         source=find_source(settings.kernel_source),
-        compiler=Compiler.installed(),
+        compiler=host_compiler() if own else Compiler.standard(),
         options=options,
         patched=bool(flavour.series),
         patches=read_patches(flavour.series),

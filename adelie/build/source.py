@@ -3,17 +3,20 @@
 
 import os
 import re
+import tarfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from adelie.core import cache, process, progress
+from adelie.core import cache, progress
 from adelie.core.errors import AdelieError
 from adelie.core.paths import cache_dir
+from adelie.tools import tools
+from adelie.tools.packages import package_set
+from adelie.tools.unpack import unpack
 
 SERIES = "6.12"
-DEBIAN_TARBALL = Path(f"/usr/src/linux-source-{SERIES}.tar.xz")
 UNPACKED_BYTES = 2 * cache.GIB
 
 _NAME_ANOTHER = f"Set KERNEL_SOURCE in config.py to a Linux {SERIES}.y tree or tarball."
@@ -21,7 +24,7 @@ _NAME_ANOTHER = f"Set KERNEL_SOURCE in config.py to a Linux {SERIES}.y tree or t
 
 def source_home(chosen: Path | None) -> Path:
     """Holds the pristine tree and all that is built from it. A new release empties it."""
-    return cache_dir() / "trees" / cache.digest(os.path.realpath(chosen or DEBIAN_TARBALL))
+    return cache_dir() / "trees" / (cache.digest(os.path.realpath(chosen)) if chosen else "debian")
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,7 @@ class Source:
     origin: Path
     """A tarball or a tree. It is only ever read."""
     fingerprint: str
-
-    @property
-    def home(self) -> Path:
-        return source_home(self.origin)
+    home: Path
 
     @contextmanager
     def unpacked(self) -> Iterator[Path]:
@@ -64,26 +64,29 @@ class Source:
         else:
             command = ["tar", "-xf", self.origin, "-C", tree, "--strip-components=1"]
             command += ["--no-same-owner", "--force-local"]
+        unpacker = tools()
         with progress.task("Unpacking the kernel source", seconds=25):
-            process.run(
+            unpacker.run(
                 command,
                 env={"XZ_OPT": "-T0"},
                 failure=f"Cannot unpack {self.origin}.",
                 next_step=f"Fetch it again if it is damaged. {_NAME_ANOTHER}",
             )
-        _check_series(tree, self.origin)
+        _check_series(version_of(tree), self.origin)
 
 
 def version_of(tree: Path) -> str | None:
     """Such as '6.12.57'. None if this is not a kernel tree."""
     makefile = tree / "Makefile"
-    text = makefile.read_text(errors="replace") if makefile.is_file() else ""
+    return _version_in(makefile.read_text(errors="replace") if makefile.is_file() else "")
+
+
+def _version_in(text: str) -> str | None:
     found = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)\nSUBLEVEL = (\d+)", text, re.MULTILINE)
     return ".".join(found.groups()) if found else None
 
 
-def _check_series(tree: Path, origin: Path) -> None:
-    version = version_of(tree)
+def _check_series(version: str | None, origin: Path) -> None:
     if version is None:
         raise AdelieError(f"{origin} is not the source of a Linux kernel.", _NAME_ANOTHER)
     if not version.startswith(f"{SERIES}."):
@@ -103,22 +106,40 @@ def _tree_fingerprint(tree: Path) -> str:
     return cache.digest(*identities)
 
 
+def _check_tarball(origin: Path) -> None:
+    """The Makefile comes early. What tarfile cannot read is judged when tar has unpacked it."""
+    with suppress(tarfile.TarError), tarfile.open(origin, "r|*") as archive:
+        for member in archive:
+            if member.name.split("/")[1:] == ["Makefile"] and (file := archive.extractfile(member)):
+                _check_series(_version_in(file.read().decode(errors="replace")), origin)
+                return
+
+
+def debian_files() -> Path:
+    """What Debian's packages of the source and of its configurations put in /usr/src."""
+    packages = package_set("linux")
+    root = cache.entry("linux", packages.key, lambda to: unpack(packages.files(), to), keep=1)
+    return root / "usr/src"
+
+
 def find_source(chosen: Path | None) -> Source:
     """The source that KERNEL_SOURCE names, or else Debian's."""
-    origin = Path(os.path.realpath(chosen or DEBIAN_TARBALL))
+    home = source_home(chosen)
+    if not chosen:
+        tarball = debian_files() / f"linux-source-{SERIES}.tar.xz"
+        return Source(tarball, package_set("linux").key, home)
+    origin = Path(os.path.realpath(chosen))
     if origin.is_file():
-        return Source(origin, cache.digest(_identity(origin)))
+        fingerprint = cache.digest(_identity(origin))
+        if cache.read_stamp(home / "fingerprint") != fingerprint:
+            _check_tarball(origin)
+        return Source(origin, fingerprint, home)
     if not origin.is_dir():
-        if chosen:
-            raise AdelieError(f"KERNEL_SOURCE names {origin}, which does not exist.", _NAME_ANOTHER)
-        raise AdelieError(
-            f"There is no kernel source at {origin}.",
-            f"Run `make setup` to install Debian's linux-source-{SERIES}, or set KERNEL_SOURCE.",
-        )
-    _check_series(origin, origin)
+        raise AdelieError(f"KERNEL_SOURCE names {origin}, which does not exist.", _NAME_ANOTHER)
+    _check_series(version_of(origin), origin)
     if (origin / ".config").exists() or (origin / "include/config").exists():
         raise AdelieError(
             f"{origin} has been configured or built in place, so kbuild will not build from it.",
             "Save its .config and run `make mrproper` there, or name a clean tree.",
         )
-    return Source(origin, _tree_fingerprint(origin))
+    return Source(origin, _tree_fingerprint(origin), home)

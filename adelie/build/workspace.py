@@ -15,6 +15,7 @@ from adelie.build.recipe import Recipe
 from adelie.build.series import PLUGIN_FOLDER
 from adelie.core import cache, process, progress
 from adelie.core.errors import AdelieError
+from adelie.tools import tools
 
 OBJECT_TREE_BYTES = cache.GIB // 2
 
@@ -86,15 +87,20 @@ class Workspace:
                 causes[unknown[1]] = "this configuration does not build it"
             return None if _MAKE_CHATTER.match(line) else line
 
-        jobs = len(os.sched_getaffinity(0))
         # A series may start Python for each file. The python3 on PATH may be old, or a shim.
         python = f"PYTHON3={shlex.quote(os.path.realpath(sys.executable))}"
-        tools = [python, *self.recipe.compiler.variables]
+        options = [f"O={self.objects}", f"-j{process.cores()}", *self.recipe.compiler.variables]
+        # A user's Makefile may run any program of the host's. The kernel's gets none, or Kconfig
+        # would record what it found there.
+        path = os.pathsep.join(
+            [self.recipe.compiler.path, *(os.get_exec_path() if shown_as else [])]
+        )
+        identity = {"KBUILD_BUILD_USER": "adelie", "KBUILD_BUILD_HOST": "adelie"}
         try:
-            process.run(
-                ["make", "-C", self.source, f"O={self.objects}", f"-j{jobs}", *tools, *arguments],
+            tools().run(
+                ["make", "-C", self.source, *options, python, *arguments],
                 # Nothing of the user's: CC, KCFLAGS or MAKEFLAGS would change the build unrecorded.
-                env={"ARCH": "x86", "KBUILD_BUILD_USER": "adelie", "KBUILD_BUILD_HOST": "adelie"},
+                env={"ARCH": "x86", "PATH": path, **identity},
                 on_line=on_line,
                 failure=failure,
                 next_step="Fix the error above and run the command again. "

@@ -21,6 +21,11 @@ def data_dir(name: str) -> Path:
     return data_root() / name
 
 
+def archived(origin: str) -> Path:
+    """Where `make archive PACKAGES=yes` puts Debian's, Python's or Rust's packages."""
+    return data_root() / "packages" / origin
+
+
 def typed_path(text: str) -> Path:
     """A path as a user wrote it. Raises ValueError, with the reason, if it cannot be one."""
     if not text.strip():

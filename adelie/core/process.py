@@ -7,17 +7,20 @@ import signal
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeVar
 
 from adelie.core.errors import AdelieError
 
 Arguments = Sequence[str | Path]
 
 _EXCERPT_LINES = 40
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 class CancelledError(Exception):
@@ -28,27 +31,27 @@ _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default
 _bequeathed: ContextVar[tuple[int, ...]] = ContextVar("bequeathed", default=())
 
 
-def search_path() -> str:
-    """PATH, plus the folders where Debian keeps mke2fs and depmod."""
-    return os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 def which(program: str) -> str:
-    if found := shutil.which(program, path=search_path()):
+    """One of the host's own. adelie.tools has those that build and boot."""
+    if found := shutil.which(program):
         return found
     raise AdelieError(
         f"The program {program} is not installed.",
-        "Run `make setup`, or `adelie doctor` for the list of what to install.",
+        "Install it. `adelie doctor` names the packages that this host needs.",
     )
 
 
-def output(program: str, *arguments: str | Path) -> str:
+def output(program: str, *arguments: str | Path, env: Mapping[str, str] | None = None) -> str:
     """What a quick, harmless query prints. Empty if it fails."""
     done = subprocess.run(
         [which(program), *arguments],
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        env={**os.environ, "LC_ALL": "C"},
+        env={**(os.environ if env is None else env), "LC_ALL": "C"},
         errors="replace",
         check=False,
     )
@@ -100,7 +103,7 @@ def run(
     child = subprocess.Popen(
         tied_to_thread(command, "TERM"),
         cwd=cwd,
-        env={**(os.environ if env is None else env), "PATH": search_path(), "LC_ALL": "C"},
+        env={**(os.environ if env is None else env), "LC_ALL": "C"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -145,3 +148,16 @@ def side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
                 job.result()
         finally:
             cancelled.set()
+
+
+def in_threads(
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
+) -> Iterator[_Result]:
+    """The results in order. After a failure or an interrupt, no more items are begun."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for result in pool.map(work, items):
+            pause(0)
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)

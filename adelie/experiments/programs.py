@@ -2,14 +2,13 @@
 """Programs in the guests: compiling our own, running one as a load, and reading their output."""
 
 import re
-import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from adelie.core.errors import AdelieError
 from adelie.experiments.base import SampleError, Started
 from adelie.results.schema import Clock
 from adelie.testbed import Guest
+from adelie.tools import tools
 
 _COUNTER = re.compile(r"^(\S+) (\d+)\n", re.MULTILINE | re.ASCII)
 
@@ -18,14 +17,7 @@ def compile_static(source: Path, folder: Path) -> Path:
     """Compile one C file into `folder`. The result needs none of the guest's libraries."""
     program = folder / source.stem
     command = ["gcc", "-O2", "-Wall", "-static", "-s", "-o", str(program), str(source)]
-    try:
-        subprocess.run(command, check=True, capture_output=True, text=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        raise AdelieError(
-            f"Cannot compile {source}.",
-            "Install gcc and the static C library (libc6-dev, or glibc-static).",
-            excerpt=getattr(error, "stderr", str(error)),
-        ) from error
+    tools().run(command, failure=f"Cannot compile {source}.")
     return program
 
 

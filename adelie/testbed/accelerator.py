@@ -11,13 +11,13 @@ from adelie.core.errors import AdelieError, GuestError
 from adelie.core.paths import cache_dir
 from adelie.testbed.agent_guest import BOOT_SECONDS
 from adelie.testbed.guest import QemuGuest
-from adelie.testbed.machine import QEMU, Machine
+from adelie.testbed.machine import Machine, qemu
 
 _TRIAL_SECONDS = 15
 
 
 def qemu_version() -> str:
-    return process.output(QEMU, "--version").partition("\n")[0]
+    return process.output(qemu(), "--version").partition("\n")[0]
 
 
 def cpu_model(cpuinfo: str) -> str:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from adelie.testbed.debugger import Debugger
-
-QEMU = "qemu-system-x86_64"
+from adelie.tools import tools
 
 # Every message reaches the console, and a panic ends QEMU at once. A guest that hangs is sent
 # an NMI, which becomes a panic with a backtrace of where it was stuck.
@@ -19,6 +18,10 @@ _COMMAND_LINE = (
 # pass for the 30 seconds after which the driver resets the controller.
 _PATIENT_NVME = "nvme_core.io_timeout=1000000 nvme_core.admin_timeout=1000000"
 MAX_COMMAND_LINE = 2047  # COMMAND_LINE_SIZE on x86. The kernel drops the rest silently.
+
+
+def qemu() -> str:
+    return tools("qemu").program("qemu-system-x86_64")
 
 
 def _channel(name: str, descriptor: int | None) -> str:
@@ -96,4 +99,4 @@ class Machine:
         words = ["-S"] if self.debugger else []
         words += [str(word) for option in options for word in option]
         # The user's come last, because QEMU takes the last -cpu, -m or -smp.
-        return [QEMU, "-nodefaults", "-no-user-config", "-no-reboot", *words, *self.extra]
+        return [qemu(), "-nodefaults", "-no-user-config", "-no-reboot", *words, *self.extra]

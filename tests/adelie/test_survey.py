@@ -114,7 +114,7 @@ def test_failures_are_listed_with_their_causes():
 
 @pytest.mark.vm
 def test_cutting_keeps_a_module_that_is_needed_by_way_of_a_built_in_option(settings):
-    options = choose.read_config(choose.DEBIAN_CONFIG)
+    options = choose.read_config(choose.debian_config())
     with find_source(settings.kernel_source).unpacked() as source:
         cut = choose.cut_down(source, options, ["bnep"])
     kept = {name: cut[f"CONFIG_{name}"].value for name in ("BT_BNEP", "BT_BREDR", "BT", "XFS_FS")}

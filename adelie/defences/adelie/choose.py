@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from adelie.build import kconfig
-from adelie.core import cache, process
+from adelie.build.source import SERIES, debian_files
+from adelie.core import cache
 from adelie.core.errors import AdelieError
 from adelie.core.text import decode
+from adelie.tools import tools
 
-DEBIAN_CONFIG = Path("/usr/src/linux-config-6.12/config.amd64_none_amd64.xz")
 MAX_CONFIG_BYTES = 4 << 20
 
 _ASSEMBLY_FOLDER = Path("arch/x86/crypto")
@@ -40,6 +41,10 @@ def _unpacked(path: Path) -> bytes:
         if file.peek().startswith(b"\xfd7zXZ"):
             return lzma.LZMAFile(file).read(MAX_CONFIG_BYTES + 1)
         return file.read(MAX_CONFIG_BYTES + 1)
+
+
+def debian_config() -> Path:
+    return debian_files() / f"linux-config-{SERIES}/config.amd64_none_amd64.xz"
 
 
 def read_config(path: Path) -> Options:
@@ -104,7 +109,7 @@ def cut_down(source: Path, options: Options, names: Collection[str]) -> Options:
     with cache.scratch() as work:
         (work / ".config").write_text(kconfig.render(disguised), encoding="utf-8")
         (work / "modules").write_text("".join(f"{name}\n" for name in names))
-        process.run(
+        tools().run(
             ["sh", "-c", 'perl "$1" --localmodconfig "$2" Kconfig >cut', "sh", script, source],
             cwd=work,
             # What it keeps depends on the order of Perl's hashes.

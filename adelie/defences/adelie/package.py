@@ -5,7 +5,6 @@ The kernel's own builddeb lays their files out. `make bindeb-pkg` would name the
 release, and Debian allows no capitals there, so the control files are ours.
 """
 
-import os
 import re
 import shutil
 from dataclasses import replace
@@ -29,11 +28,8 @@ def package_recipe(settings: Settings, config: Path | None) -> Recipe:
     check_kernel_name("kaslr")
     kaslr = KERNELS["kaslr"]
     fragments = (*kaslr.fragments, "package") if config is None else ("package-own",)
-    recipe = flavoured_recipe(
-        "package", kaslr.model_copy(update={"fragments": fragments}), settings
-    )
-    if cc := os.environ.get("CC", "").strip():
-        recipe = replace(recipe, compiler=Compiler.named(cc))
+    flavour = kaslr.model_copy(update={"fragments": fragments})
+    recipe = flavoured_recipe("package", flavour, settings, for_host=True)
     if config is None:
         return recipe
     defaults = choose.read_config(config)

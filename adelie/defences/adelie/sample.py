@@ -98,7 +98,7 @@ def _recipe(like: Recipe, name: str, options: choose.Options, modules: int) -> R
 
 def build_sample(like: Recipe, config: Path | None, size: int | None, seed: int) -> SampleKernel:
     """With the source and the patches of `like`. With no `size`, every module is built."""
-    options = choose.read_config(config or choose.DEBIAN_CONFIG)
+    options = choose.read_config(config or choose.debian_config())
     with like.source.unpacked() as source, progress.task("Choosing modules"):
         modules = choose.find_modules(source, options)
         drawn = sorted(modules) if size is None else choose.draw(modules, size, seed)
@@ -111,7 +111,7 @@ def build_sample(like: Recipe, config: Path | None, size: int | None, seed: int)
 
 def build_census_sample(like: Recipe, size: int, seed: int) -> SampleModules:
     """The survey's random draw from Debian's modules, without the kernel or what they depend on."""
-    options = choose.read_config(choose.DEBIAN_CONFIG)
+    options = choose.read_config(choose.debian_config())
     with like.source.unpacked() as source:
         modules = choose.find_modules(source, options)
     drawn = choose.at_random(modules, size, seed)

@@ -4,8 +4,7 @@
 import shutil
 from pathlib import Path
 
-from adelie.build import files
-from adelie.build.crate import cargo, crate_sources, open_crate
+from adelie.build.crate import PRODUCTS, cargo, crate_key, open_crate
 from adelie.build.kernel import Kernel
 from adelie.core import cache, process, progress
 
@@ -16,10 +15,9 @@ def build_monitor() -> Path:
     def fill(folder: Path) -> None:
         with open_crate("monitor") as crate, progress.task("Building the monitor", seconds=60):
             cargo(crate, "build", failure="The loader in monitor/ does not compile.")
-            shutil.copy(crate / "target/release" / PROGRAM, folder)
+            shutil.copy(crate / PRODUCTS / PROGRAM, folder)
 
-    key = files.digest(crate_sources("monitor"))
-    return cache.entry("monitors", key, fill, keep=2) / PROGRAM
+    return cache.entry("monitors", crate_key("monitor"), fill, keep=2) / PROGRAM
 
 
 def build_shuffle_table(kernel: Kernel) -> Path:

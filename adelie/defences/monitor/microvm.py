@@ -12,7 +12,7 @@ from adelie.core import cache, process
 from adelie.core.errors import GuestError
 from adelie.defences.monitor.loader import Layout, Loader
 from adelie.testbed import console
-from adelie.testbed.machine import QEMU
+from adelie.testbed.machine import qemu
 
 MEMORY_MIB = 256
 
@@ -48,7 +48,7 @@ def _arguments(
         "-debugcon": "file:/dev/stdout",
     }
     words = [str(word) for option in options.items() for word in option]
-    return [QEMU, "-nodefaults", "-no-user-config", "-no-reboot", *words]
+    return [qemu(), "-nodefaults", "-no-user-config", "-no-reboot", *words]
 
 
 def _listen(descriptor: int, start: float) -> dict[str, float] | None:
@@ -67,6 +67,7 @@ def run_microvm(
     loader: Loader, initramfs: Path, accelerator: str, memory_mib: int = MEMORY_MIB
 ) -> MicroBoot:
     """Boot once. The caller judges the console, since only it knows what init should print."""
+    qemu()  # Fetching it is no part of a boot.
     with cache.scratch() as folder:
         log, complaints = folder / "console", folder / "qemu.log"
         log.touch()
@@ -78,14 +79,14 @@ def run_microvm(
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-            ) as qemu:
-                assert qemu.stdout
+            ) as child:
+                assert child.stdout
                 try:
-                    marks = _listen(qemu.stdout.fileno(), start)
+                    marks = _listen(child.stdout.fileno(), start)
                 finally:
-                    qemu.kill()
+                    child.kill()
         lines = console.clean_lines(log.read_bytes())
-        if marks is None or qemu.returncode > 0:
+        if marks is None or child.returncode > 0:
             raise GuestError(
                 "QEMU could not run a microVM." if marks is not None else "A microVM hung.",
                 "Run `adelie doctor`, and see docs/troubleshooting.md.",

@@ -5,10 +5,10 @@ import functools
 import shutil
 from pathlib import Path
 
-from adelie.build import files
-from adelie.build.crate import cargo, crate_sources, open_crate
-from adelie.core import cache, process, progress
+from adelie.build.crate import PRODUCTS, cargo, crate_key, open_crate
+from adelie.core import cache, progress
 from adelie.core.paths import cache_dir
+from adelie.tools import tools
 
 LAUNCHER = "adelie-shuffle"
 
@@ -34,13 +34,12 @@ def _build_in(_cache: Path) -> Path:
     def fill(folder: Path) -> None:
         with open_crate("shuffler") as crate, progress.task("Building the shuffler", seconds=30):
             cargo(crate, "build", failure="The launcher in shuffler/ does not compile.")
-            shutil.copy(crate / "target/release" / LAUNCHER, folder)
+            shutil.copy(crate / PRODUCTS / LAUNCHER, folder)
             sources = sorted((crate / "runtime").glob("*.[cS]"))
-            process.run(
+            tools().run(
                 ["gcc", *_RUNTIME_FLAGS, "-o", folder / f"{LAUNCHER}-runtime", *sources],
                 failure="The runtime in shuffler/ does not compile.",
-                next_step="Fix the error above. It needs the headers of Linux 5.13 or later.",
             )
 
-    key = cache.digest(files.digest(crate_sources("shuffler")), *_RUNTIME_FLAGS)
+    key = cache.digest(crate_key("shuffler"), *_RUNTIME_FLAGS)
     return cache.entry("shufflers", key, fill, keep=4) / LAUNCHER

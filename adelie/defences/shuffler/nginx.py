@@ -19,6 +19,7 @@ from adelie.defences.shuffler.launch import Shuffling
 from adelie.defences.shuffler.native import Stats, command_for, parse_stats, peak_mib
 from adelie.experiments.base import SampleError
 from adelie.experiments.programs import parse_counters, parse_rate
+from adelie.tools import tools
 
 _PAGE = b"0123456789" * 10  # The paper's size
 _PATIENCE_SECONDS = 30
@@ -87,7 +88,7 @@ def _load(port: int, load: Load) -> str:
     threads = min(len(load.client_cpus), load.connections)
     options = [f"-t{threads}", f"-c{load.connections}", f"-d{load.seconds}s", "--timeout=10s"]
     script = data_dir("benchmark") / "shuffler/load.lua"
-    wrk = [process.which("wrk"), *options, f"-s{script}", f"http://127.0.0.1:{port}/page"]
+    wrk = [tools("checks").program("wrk"), *options, f"-s{script}", f"http://127.0.0.1:{port}/page"]
     return subprocess.run(_on(load.client_cpus, wrk), capture_output=True, text=True).stdout
 
 

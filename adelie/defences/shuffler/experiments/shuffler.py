@@ -20,6 +20,7 @@ from adelie.defences.shuffler.userland import build_program
 from adelie.defences.shuffler.wholes import MEMORY, SHUFFLE_PHASES
 from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.results.schema import Breakdown, Clock, Point, Variant
+from adelie.tools import tools
 
 PROGRAMS = ("sqlite", "lua", "bzip2", "duktape")
 Rounds = Callable[[int], list[str | Path]]
@@ -49,10 +50,9 @@ def rounds_of(name: str, scratch: Path) -> Rounds:
 def build_transactions(scratch: Path) -> Path:
     sqlite, program = build_program("sqlite"), scratch / "transactions"
     sources = [data_dir("benchmark") / "shuffler/transactions.c", sqlite / "sqlite3.o"]
-    process.run(
+    tools().run(
         ["gcc", "-O2", "-Wall", "-static-pie", "-I", sqlite, "-o", program, *sources, "-lm"],
         failure=f"Cannot compile {sources[0]}.",
-        next_step="Fix the error above.",
     )
     return program
 
@@ -126,7 +126,7 @@ def _share(outcomes: Sequence[Outcome], name: str) -> float:
 class Shuffler(Experiment):
     def build(self, kernels: Sequence[str]) -> None:
         build_shuffler()
-        process.which("wrk")
+        tools("checks")
         process.side_by_side([partial(build_program, name) for name in (*PROGRAMS, "nginx")])
         self._cpus = sorted(os.sched_getaffinity(0))
         self._transactions = build_transactions(self.scratch)
