@@ -5,35 +5,41 @@ BIN := .venv/bin
 # A file's tests share a guest, so each file stays in one process.
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 LINTERS := lint-types lint-imports lint-kernel lint-python lint-rust lint-shell lint-licence
+# The host's own, which the tests treat as a user's
+TEST_PACKAGES := cpio g++ gcc git kmod lz4
+LONGER_TEST_PACKAGES := chromium clang gdb libc6-dbg lld procps
 SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
 
-.PHONY: help setup run archive reference check unit-tests lint test test-all $(LINTERS)
+.PHONY: help setup setup-tests run archive reference check unit-tests lint test test-all $(LINTERS)
 MAKEFLAGS += --no-print-directory
 
 help:
-	@echo 'make run       build, run two quick experiments, and draw their figures'
+	@echo 'make run       build, count what a call and a move cost, and draw the figures'
 	@echo 'make test      the linters and the tests, those that boot guests included'
 	@echo 'make check     the linters and the tests that need no guest'
 	@echo 'make test-all  make test, plus the slow tests and the other kernels'
-	@echo 'make archive   a checksummed archive of the last commit, for deposit'
+	@echo 'make archive   a checksummed archive of the last commit, for deposit; PACKAGES=yes adds all that it fetches'
 	@echo 'make reference the figures and the numbers in the docs, from artifact/reference/'
 	@echo 'make setup     install what is missing; the others do this first'
 
 setup:
 	@scripts/setup
 
+setup-tests:
+	@scripts/setup --tests $(TEST_PACKAGES)
+
 run: setup
-	$(BIN)/adelie build vanilla kaslr
-	$(BIN)/adelie bench --quick IOCTL APACHE
+	$(BIN)/adelie bench --quick --counted IOCTL MOVE
 	$(BIN)/adelie plot
 
 reference: setup
 	$(BIN)/python scripts/reference.py
 
-archive:
-	@scripts/archive
+archive: setup
+	$(if $(filter-out yes no,$(PACKAGES)),$(error PACKAGES is yes or no, not $(PACKAGES)))
+	@$(BIN)/python scripts/archive.py $(if $(filter yes,$(PACKAGES)),--packages)
 
-check: setup
+check: setup-tests
 	@$(SIDE_BY_SIDE) $(LINTERS) unit-tests
 
 unit-tests:
@@ -41,19 +47,19 @@ unit-tests:
 
 # Building first shows progress, which pytest would swallow.
 test: lint
-	@scripts/setup chromium clang gdb git lld procps
+	@scripts/setup --tests $(LONGER_TEST_PACKAGES)
 	$(BIN)/adelie build vanilla kaslr fgkaslr-small split-small
 	$(PYTEST) -m 'not (vm or slow)'
 	$(PYTEST) -m 'vm and not (alone or slow)'
 	$(BIN)/pytest -m 'alone and not slow'
 
 test-all: lint
-	@scripts/setup bubblewrap chromium clang gdb git lld procps tcl8.6-dev $$(sed /^#/d tests/remote/packages.txt)
+	@scripts/setup --tests $(LONGER_TEST_PACKAGES) $$(sed /^#/d tests/remote/packages.txt)
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug fgkaslr fgkaslr-small
 	$(BIN)/adelie build unsplit split hardened split-small
 	$(BIN)/pytest
 
-lint: setup
+lint: setup-tests
 	@$(SIDE_BY_SIDE) $(LINTERS)
 
 lint-python:

@@ -33,6 +33,7 @@ from adelie.testbed.loader import BZIMAGE, boot_method, boot_methods
 from adelie.testbed.qemu import BootRequest
 from adelie.testbed.remote.vagrant import describe_pair
 from adelie.testbed.session import Session, run_command, run_shell
+from adelie.tools import packages, tools
 
 app = typer.Typer(
     help="Build, boot and measure Linux kernels whose drivers keep moving.",
@@ -73,8 +74,21 @@ def options(
 
 @app.command()
 def doctor(context: typer.Context) -> None:
-    """Say what this host has and lacks, each with its remedy."""
+    """Try the compiler, QEMU and the rest, and give the remedy for what fails."""
     raise typer.Exit(0 if run_doctor(settings_of(context)) else EXIT_ERROR)
+
+
+@app.command("tools")
+def tools_(
+    update: Annotated[
+        bool, typer.Option("--update", help="Take Debian's current packages, and list the changes.")
+    ] = False,
+) -> None:
+    """Make the tools tree, and print the PATH that runs its compiler, QEMU and Rust."""
+    if update:
+        print("\n".join(packages.update()) or "All packages are current.")
+    else:
+        print(os.pathsep.join([tools("rust").path, tools().path, tools("qemu").path]))
 
 
 @app.command()
@@ -171,6 +185,9 @@ def bench(
         bool | None,
         typer.Option("--full/--quick", help="The paper's sizes, or small ones; instead of FULL."),
     ] = None,
+    counted: Annotated[
+        bool, typer.Option("--counted", help="Count instructions, and leave the timings out.")
+    ] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the latest run.")] = False,
     remark: Annotated[
         str | None, typer.Option("--note", metavar="TEXT", help="Store this with the results.")
@@ -179,7 +196,7 @@ def bench(
     """Run experiments (by default TESTS_TO_RUN), and store their results."""
     from adelie.bench import run_bench  # pandas and SciPy take a second to import.
 
-    run_bench(settings_of(context), tests or [], full, resume, remark)
+    run_bench(settings_of(context), tests or [], full, resume, remark, counted)
 
 
 @app.command()

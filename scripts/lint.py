@@ -8,15 +8,16 @@ import sys
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from adelie.build.crate import cargo, open_crate
+from adelie.build.crate import CRATES, cargo, open_crate, run_cargo
 from adelie.build.source import find_source
 from adelie.configfile import load_settings
-from adelie.core import cache, process
+from adelie.core import cache
 from adelie.core.errors import AdelieError
+from adelie.tools import tools
 
 LICENCE = "SPDX-License-Identifier: GPL-2.0-only"
 
-_NOT_OURS = {".git", ".venv", "__pycache__", "dist", "results"}
+_NOT_OURS = {".git", ".venv", "__pycache__", "dist", "packages", "results"}
 _PRODUCTS = {"__pycache__", "target"}
 _SOURCE_SUFFIXES = {".S", ".c", ".cc", ".config", ".h", ".lds", ".py", ".rs", ".sh", ".toml"}
 _SOURCE_NAMES = ("Kbuild", "Kconfig", "Makefile")
@@ -49,17 +50,21 @@ def lint_shell() -> bool:
         for path in project_files()
         if path.suffix == ".sh" or re.match(r"#!.*[/ ](ba|da)?sh\b", _head(path))
     ]
-    return subprocess.call([process.which("shellcheck"), "--external-sources", *scripts]) == 0
+    return (
+        subprocess.call([tools("checks").program("shellcheck"), "--external-sources", *scripts])
+        == 0
+    )
 
 
 def _lint_crate(name: str) -> bool:
     with open_crate(name) as crate:
         cargo(crate, "clippy", "--all-targets", "--", "--deny=warnings", failure="clippy objects.")
-    return subprocess.call([process.which("cargo"), "fmt", "--check"], cwd=name) == 0
+        run_cargo(crate, "fmt", "--check", failure=f"rustfmt would change {name}/.")
+    return True
 
 
 def lint_rust() -> bool:
-    return _lint_crate("monitor") and _lint_crate("shuffler")
+    return all(map(_lint_crate, CRATES))
 
 
 def lint_licence() -> bool:
@@ -82,7 +87,7 @@ def _checkpatch() -> Path:
     def fill(folder: Path) -> None:
         options = ["--strip-components=2", "--wildcards", "--no-wildcards-match-slash"]
         members = [f"*/scripts/{name}" for name in _CHECKPATCH_FILES]
-        process.run(
+        tools().run(
             ["tar", "-xf", source.origin, "-C", folder, *options, *members],
             env={"XZ_OPT": "-T0"},
             failure=f"Cannot take checkpatch.pl from {source.origin}.",
@@ -141,7 +146,7 @@ def lint_kernel() -> bool:
     patches = [path for path in everything if path.suffix == ".patch"]
 
     options = ["--no-tree", "--terse", "--no-summary", "--show-types"]
-    command = [process.which("perl"), str(_checkpatch()), *options, f"--ignore={_IGNORED_TYPES}"]
+    command = [tools().program("perl"), str(_checkpatch()), *options, f"--ignore={_IGNORED_TYPES}"]
     # checkpatch takes any file that git tracks for source, even a patch. Hide the repository.
     environment = {**os.environ, "GIT_DIR": "/nonexistent"}
     runs = [(["--file"], sources), (["--patch", f"--ignore={_IGNORED_IN_PATCHES}"], patches)]

@@ -12,6 +12,7 @@ import pytest
 from adelie.configfile import load_settings
 from adelie.settings import Settings
 from adelie.testbed import open_testbed
+from adelie.tools import tools
 
 from .simulated import bed, latest, no_drawing, run_bench  # noqa: F401 (fixtures)
 
@@ -24,11 +25,18 @@ hypothesis.settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _tools_from_the_users_cache():
+    tools("build")
+    tools("qemu")
+
+
 @pytest.fixture(autouse=True)
 def private_cache(request, monkeypatch, tmp_path_factory):
     """Only tests that need our builds share the user's cache. The others get an empty one."""
     if not any(map(request.node.get_closest_marker, ["vm", "shuffled"])):
         monkeypatch.setenv("ADELIE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        monkeypatch.setenv("ADELIE_MIRROR", "none, or each test would fetch its own tools")
 
 
 @pytest.fixture(scope="session")

@@ -184,8 +184,8 @@ def latest():
 def run_bench(bed, latest):
     """Run `adelie bench` at small sizes, and return the stored run."""
 
-    def run(*tests, full=None, resume=False, note=None, **settings):
-        bench.run_bench(Settings(**SMALL | settings), list(tests), full, resume, note)
+    def run(*tests, full=None, resume=False, note=None, counted=False, **settings):
+        bench.run_bench(Settings(**SMALL | settings), list(tests), full, resume, note, counted)
         return latest()
 
     return run

@@ -42,14 +42,29 @@ def _plans(settings: Settings, tests: Sequence[str], size: Size) -> list[Plan]:
     return plans
 
 
-def new_run(settings: Settings, tests: Sequence[str], full: bool | None) -> Run:
+def _counted(plans: list[Plan], named: bool) -> list[Plan]:
+    """Of TESTS_TO_RUN, those that count nothing are left out. One that was `named` is a mistake."""
+    for plan in plans:
+        plan.series = [series for series in plan.series if series.clock == "icount"]
+    timed = [plan.name for plan in plans if not plan.series]
+    if timed and (named or len(timed) == len(plans)):
+        raise AdelieError(
+            f"{timed[0]} counts no instructions.", "Leave out --counted, or name another test."
+        )
+    return [plan for plan in plans if plan.series]
+
+
+def new_run(
+    settings: Settings, tests: Sequence[str], full: bool | None, counted: bool = False
+) -> Run:
     size: Size = "full" if (settings.full if full is None else full) else "quick"
+    plans = _plans(settings, tests or settings.tests_to_run, size)
     return Run(
         format=FORMAT,
         tool_version=version("adelie-lts"),
         started=datetime.now(UTC),
         size=size,
-        plans=_plans(settings, tests or settings.tests_to_run, size),
+        plans=_counted(plans, bool(tests)) if counted else plans,
     )
 
 
@@ -75,12 +90,15 @@ def _outline(run: Run) -> list[str]:
     return lines
 
 
-def _as_asked_now(run: Run, settings: Settings, tests: Sequence[str], full: bool | None) -> Run:
+def _as_asked_now(
+    run: Run, settings: Settings, tests: Sequence[str], full: bool | None, counted: bool
+) -> Run:
     """What the command line leaves out is taken from the run, so that `--resume` is enough."""
     return new_run(
         settings,
         tests or [plan.name for plan in run.plans],
         run.size == "full" if full is None else full,
+        counted or all(series.clock == "icount" for plan in run.plans for series in plan.series),
     )
 
 
@@ -112,15 +130,20 @@ def _check_complete(folder: Path, run: Run) -> None:
 
 
 def run_bench(
-    settings: Settings, tests: list[str], full: bool | None, resume: bool, note: str | None = None
+    settings: Settings,
+    tests: list[str],
+    full: bool | None,
+    resume: bool,
+    note: str | None = None,
+    counted: bool = False,
 ) -> None:
     with ExitStack() as stack:
         folder = None
         if resume:
             folder, run = stack.enter_context(store.reopen(store.RESULTS_DIR))
-            wanted = _as_asked_now(run, settings, tests, full)
+            wanted = _as_asked_now(run, settings, tests, full, counted)
         else:
-            run = wanted = new_run(settings, tests, full)
+            run = wanted = new_run(settings, tests, full, counted)
         testbed = stack.enter_context(open_testbed(settings))
         _use_driver(wanted, testbed.nic_driver())
         if folder:

@@ -12,7 +12,7 @@ from pathlib import Path
 from adelie.bench.boots import PLAIN_KERNEL, boot_for, describe_host
 from adelie.bench.schedule import Batch, Session, schedule
 from adelie.build.recipe import KERNELS
-from adelie.core import cache, progress
+from adelie.core import cache, inputs, progress
 from adelie.core.errors import CommandError, GuestError
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
@@ -78,6 +78,7 @@ class Runner:
             experiment.build(self.kernels)
 
     def measure(self, folder: Path) -> None:
+        inputs.rest_on(inputs.python_packages())
         seconds = self._seconds()
         with progress.task("Measuring", seconds, seconds=seconds) as task:
             for session in self._sessions:
@@ -165,6 +166,8 @@ class Runner:
                 error=error,
             )
             self._run.samples.append(sample)
+            if not (used := inputs.used()) <= set(self._run.inputs):
+                self._run.inputs = sorted(used.union(self._run.inputs))
             store.save(folder, self._run)
             if error:
                 progress.note(f"Failed: {sample.key}: {error}")

@@ -15,7 +15,9 @@ from adelie.build.workspace import OBJECT_TREE_BYTES
 from adelie.core import cache, output, process
 from adelie.core.paths import cache_dir
 from adelie.settings import Settings
-from adelie.tools import tools
+from adelie.tools import PART_BYTES, tools
+
+_LINUX_BYTES = cache.GIB // 2
 
 
 def build_all(names: Sequence[str], settings: Settings) -> dict[str, Kernel]:
@@ -50,4 +52,5 @@ def disk_needed(names: Sequence[str], settings: Settings) -> int:
     home = source_home(settings.kernel_source)
     parts = {home / name: OBJECT_TREE_BYTES for name in names}
     parts |= {home / "fingerprint": UNPACKED_BYTES, cache_dir() / "images": IMAGE_BYTES}
+    parts |= {cache_dir() / "tools/build": PART_BYTES, cache_dir() / "linux": _LINUX_BYTES}
     return sum(size for path, size in parts.items() if not path.exists())

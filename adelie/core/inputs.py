@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The packages that this process has used, directly or in something that was built from them."""
 
+import functools
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -45,7 +46,8 @@ def _required_by(package: metadata.Distribution) -> Iterator[metadata.Distributi
             yield metadata.distribution(need.name)
 
 
-def python_packages() -> set[Input]:
+@functools.cache
+def python_packages() -> frozenset[Input]:
     """All that this program requires, as they are installed."""
     found: dict[str, Input] = {}
     waiting = list(_required_by(metadata.distribution("adelie-lts")))
@@ -54,4 +56,4 @@ def python_packages() -> set[Input]:
         if (name := package.name) not in found:
             found[name] = Input("python", name, package.version, _installed_files(package))
             waiting += _required_by(package)
-    return set(found.values())
+    return frozenset(found.values())

@@ -71,7 +71,8 @@ def combine(runs: Sequence[Run]) -> Run:
     numbers = {identity: number for number, identity in enumerate(boots)}
     samples = [sample.model_copy(update={"boot": numbers[id(boot)]}) for boot, sample in kept]
     parts = {"plans": list(plans.values()), "boots": list(boots.values()), "samples": samples}
-    return runs[0].model_copy(update={**parts, "note": _note(runs, sources)})
+    inputs = sorted({each for run in sources.values() for each in run.inputs})
+    return runs[0].model_copy(update={**parts, "inputs": inputs, "note": _note(runs, sources)})
 
 
 def run_combine(places: Sequence[Path], out: Path) -> None:

@@ -12,6 +12,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
+from adelie.core.inputs import Input
+
 FORMAT = 1
 SATURATED_BELOW = 0.8
 """The share of the nominal moves under which the randomizer counts as not keeping up."""
@@ -213,6 +215,8 @@ class Run(Record):
     plans: list[Plan]
     boots: list[Boot] = []
     samples: list[Sample] = []
+    inputs: list[Input] = []
+    """Every package that the run rested on."""
 
     @model_validator(mode="after")
     def _samples_follow_the_plans(self) -> Self:

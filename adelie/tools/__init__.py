@@ -72,9 +72,13 @@ def check_processor() -> None:
         )
 
 
-@functools.cache
 def tools(part: Part = "build") -> Tools:
     """The part, made first if need be. A process keeps the one that it got first."""
+    return _make(part)
+
+
+@functools.cache
+def _make(part: Part) -> Tools:
     check_processor()
     packages, shelf = package_set(part), cache_dir() / "tools" / part
     key = cache.digest(_LAYOUT, packages.key, str(shelf), repr(packages.wanted.commands))

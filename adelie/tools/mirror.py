@@ -47,6 +47,8 @@ def address(archive: str, path: str) -> str:
     """It may hold a password, so it is neither stored nor put on a command line."""
     variable, label, default = _ARCHIVES[archive]
     base = os.environ.get(variable, "").strip() or _host_mirrors().get(label, default)
+    if not base.startswith(("http://", "https://")):
+        raise AdelieError(f"{variable} is not a web address.", f"Set it to one such as {default}.")
     return f"{base.rstrip('/')}/{path}"
 
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from adelie.build.workspace import open_workspace
-from adelie.core import cache
 
+from .. import roots
 from .server import HERE, assert_features_work_while_moving
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
@@ -20,16 +20,7 @@ PACKAGES += [f"gcc-{version}-plugin-dev" for version in VERSIONS]
 
 @pytest.fixture(scope="module")
 def sid():
-    def fill(folder):
-        # sid's lists expire in a week, and a mirror that lags has compilers that serve as well.
-        options = ["--aptopt=Acquire::Check-Valid-Until false", f"--include={','.join(PACKAGES)}"]
-        with cache.scratch() as work:
-            archive = work / "root.tar"
-            subprocess.run(["mmdebstrap", "--variant=apt", *options, "sid", archive], check=True)
-            unpack = ["tar", "-xf", archive, "--no-same-owner", "--exclude=./dev/*", "-C", folder]
-            subprocess.run(unpack, check=True)
-
-    return cache.entry("compilers", cache.digest(*PACKAGES), fill, keep=1)
+    return roots.debian_root("compilers", "sid", PACKAGES)
 
 
 def objects_of(recipe):

@@ -7,7 +7,7 @@ import pytest
 
 from adelie.build.recipe import read_recipe
 from adelie.build.workspace import open_workspace
-from adelie.core import process
+from adelie.tools import tools
 
 pytestmark = pytest.mark.vm
 
@@ -17,6 +17,7 @@ def test_sparse_finds_nothing_in_our_code(settings, kernel):
     lines = []
     with open_workspace(read_recipe(kernel, settings)) as workspace:
         make = ["make", "-C", workspace.objects, "-j2", "C=2", "arch/x86/adelie/"]
-        process.run(make, env={}, on_line=lines.append, failure="sparse failed.", next_step="")
+        make.append(f"CHECK={tools('checks').program('sparse')}")
+        tools().run(make, on_line=lines.append, failure="sparse failed.")
     assert any("CHECK" in line and "adelie/core.c" in line for line in lines)
     assert [line for line in lines if re.search(r"/adelie[\w/]*\.[ch]:\d+", line)] == []

@@ -2,7 +2,6 @@
 """The paper's sizes. A whole run takes days under emulation, so each gets its hardest sample."""
 
 import os
-import shutil
 import subprocess
 
 import pytest
@@ -11,6 +10,7 @@ from adelie.bench import new_run
 from adelie.bench.runner import Runner
 from adelie.defences.adelie.replay import pack_build
 from adelie.settings import known_tests
+from adelie.tools import tools
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
@@ -38,7 +38,7 @@ def test_the_whole_compile_has_every_file_that_it_reads(testbed, tmp_path):
     count = pack_build(testbed.built("vanilla").recipe, 0, "build", tmp_path / "build.tar")
     subprocess.run(["tar", "-xf", "build.tar"], cwd=tmp_path, check=True)
     preprocessor = tmp_path / "gcc"
-    preprocessor.write_text(f'#!/bin/sh\nexec {shutil.which("gcc")} "$@" -M\n')
+    preprocessor.write_text(f'#!/bin/sh\nexec {tools().program("gcc")} "$@" -M\n')
     preprocessor.chmod(0o755)
     subprocess.run(
         ["make", "--silent", f"--jobs={os.cpu_count()}", "--file=../Makefile"],

@@ -4,6 +4,7 @@
 import itertools
 import re
 from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -250,3 +251,19 @@ def test_the_driver_that_serves_the_client_is_the_one_that_moves(bed, run_bench)
     bed.nic_driver = lambda: "igb"
     moved = {name for sample in run_bench("APACHE").samples for name in sample.moves}
     assert ("igb" in moved, "e1000e" in moved) == (True, False)
+
+
+def test_a_counted_run_times_nothing_and_resumes_as_it_began(run_bench, bed):
+    run = run_bench(counted=True, tests_to_run=["IOCTL", "NVME"])
+    assert {(sample.experiment, sample.clock) for sample in run.samples} == {("IOCTL", "icount")}
+    assert run_bench(resume=True).samples == run.samples
+    with pytest.raises(AdelieError, match="NVME counts no instructions"):
+        run_bench("IOCTL", "NVME", counted=True)
+
+
+def test_a_run_records_the_packages_that_it_rested_on(run_bench):
+    recorded = {(each.origin, each.name): each for each in run_bench("IOCTL").inputs}
+    assert recorded["debian", "gcc-14"].version.startswith("14.")
+    assert len(recorded["debian", "gcc-14"].sha256) == 64
+    assert recorded["python", "numpy"].version == version("numpy")
+    assert ("python", "pytest") not in recorded

@@ -59,4 +59,5 @@ class Project:
 def project(tmp_path, monkeypatch):
     root = tmp_path / "a checkout with spaces"
     monkeypatch.setattr(paths, "data_root", lambda: root)
+    monkeypatch.delenv("CC", raising=False)
     return Project(root)

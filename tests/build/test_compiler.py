@@ -1,32 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What CC may name, and that it reaches kbuild."""
 
-import shutil
-from dataclasses import replace
+import os
 
 import pytest
 
 from adelie.build.compiler import Compiler
-from adelie.build.kernel import build_kernel
-from adelie.build.recipe import read_recipe
 from adelie.core.errors import AdelieError
-from adelie.settings import Settings
+from adelie.tools import tools
 
 
 @pytest.fixture
 def disguised(tmp_path):
-    """The host's GCC, behind a script that edits what it prints."""
+    """The tree's GCC, behind a script that edits what it prints."""
 
     def write(edit):
         script = tmp_path / "other-cc"
-        script.write_text(f"#!/bin/sh\n{shutil.which('gcc')} \"$@\" | sed '{edit}'\n")
+        script.write_text(f"#!/bin/sh\n{tools().program('gcc')} \"$@\" | sed '{edit}'\n")
         script.chmod(0o755)
         return str(script)
 
     return write
 
 
-def test_the_compiler_reaches_kbuild_and_another_one_rebuilds(project, disguised):
+def test_the_compiler_reaches_kbuild_and_another_one_rebuilds(project, disguised, monkeypatch):
     with (project.linux / "Makefile").open("a") as makefile:
         makefile.write("$(file >$(O)/compilers,$(CC), $(HOSTCC))\n")
     project.build()
@@ -34,8 +31,9 @@ def test_the_compiler_reaches_kbuild_and_another_one_rebuilds(project, disguised
     assert (project.tree() / "obj/compilers").read_text() == "gcc, gcc\n"
 
     cc = "env " + disguised("s/^gcc/other-cc/")
-    recipe = read_recipe("kaslr", Settings(kernel_source=project.linux))
-    build_kernel(replace(recipe, compiler=Compiler.named(cc)))
+    monkeypatch.setenv("CC", cc)
+    monkeypatch.setenv("PATH", f"{tools().path}:{os.environ['PATH']}")
+    project.build()
     assert project.compiled() == everything
     assert (project.tree() / "obj/compilers").read_text() == f"{cc}, {cc}\n"
 

@@ -17,6 +17,7 @@ from adelie.build.module import ModuleSource
 from adelie.build.recipe import read_recipe
 from adelie.build.workspace import CompileError
 from adelie.core.errors import AdelieError
+from adelie.core.paths import cache_dir
 from adelie.settings import Settings
 
 EVERYTHING = ["drivers/nic.c", "init/main.c", "init/version.c"]
@@ -108,7 +109,8 @@ def test_a_changed_plugin_recompiles_what_it_was_applied_to(project):
 def test_a_changed_compiler_recompiles_everything(project, monkeypatch):
     project.build()
     project.compiled()
-    monkeypatch.setattr(Compiler, "installed", lambda: Compiler("gcc 99", "another"))
+    another = Compiler("gcc 99", "another", Compiler.standard().path)
+    monkeypatch.setattr(Compiler, "standard", lambda: another)
     project.build()
     assert project.compiled() == EVERYTHING
 
@@ -213,6 +215,16 @@ def test_simultaneous_builds_compile_each_file_once(project):
         kernels = list(pool.map(project.build, ["kaslr", "vanilla"] * 2))
     assert kernels[:2] == kernels[2:]
     assert project.compiled("kaslr") == project.compiled("vanilla") == EVERYTHING
+
+
+def test_a_tarball_of_another_series_is_refused_before_anything_is_made(project):
+    makefile = project.linux / "Makefile"
+    makefile.write_text(makefile.read_text().replace("PATCHLEVEL = 12", "PATCHLEVEL = 18"))
+    with tarfile.open(project.root / "linux.tar.xz", "w:xz") as tar:
+        tar.add(project.linux, "linux")
+    with pytest.raises(AdelieError, match=r"is Linux 6\.18\.\d+, not 6\.12\.y"):
+        build_all(["vanilla"], Settings(kernel_source=project.root / "linux.tar.xz"))
+    assert list(cache_dir().iterdir()) == []
 
 
 def test_the_source_can_be_a_tarball(project):

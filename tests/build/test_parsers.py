@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adelie.build import kconfig
-from adelie.build.image import debian_sources
 from adelie.build.patches import named_files
 from adelie.core.errors import AdelieError
 from adelie.defences.adelie.replay import Compilation, parse_record
@@ -51,21 +50,6 @@ def test_a_patch_never_names_a_file_outside_the_tree(pieces):
     for name in named_files(b"".join(pieces)):
         assert not name.startswith("/")
         assert ".." not in name.split("/")
-
-
-def test_only_debians_own_archives_supply_the_guests():
-    targets = (
-        "Debian|bookworm|main|http://mirror.example/debian/\n"
-        "Debian|bookworm|main|http://mirror.example/debian/\n"
-        "Debian|bookworm|non-free|http://mirror.example/debian/\n"
-        "Debian|sid|main|http://mirror.example/debian/\n"
-        "Vendor|bookworm|main|http://vendor.example/apt/\n"
-        "Debian|bookworm-security|main|http://mirror.example/security/\n"
-    )
-    assert debian_sources(targets) == [
-        "deb http://mirror.example/debian/ bookworm main",
-        "deb http://mirror.example/security/ bookworm-security main",
-    ]
 
 
 @given(st.lists(st.from_regex(r"/?[a-z][a-z/._-]*\.h", fullmatch=True), max_size=5))

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from adelie.build.initramfs import pack
-from adelie.core import process
+from adelie.build.initramfs import busybox, pack
 from adelie.defences.monitor.loader import Loader
 from adelie.defences.monitor.microvm import run_microvm
 
@@ -50,7 +49,7 @@ def initramfs(witness, tmp_path_factory):
     def make(kernel, script):
         root = tmp_path_factory.mktemp("microvm") / "root"
         (root / "proc").mkdir(parents=True)
-        shutil.copy(process.which("busybox"), root)
+        shutil.copy(busybox(), root)
         shutil.copy(witness(kernel), root)
         (root / "init").write_text(INIT.format(script=script))
         (root / "init").chmod(0o755)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Stock Debian 12 machines, with systemd, GRUB and Debian's kernel, to stand in for real hosts."""
 
+import shlex
 import shutil
 import socket
 import subprocess
@@ -9,11 +10,11 @@ from pathlib import Path
 
 from adelie.build import disk
 from adelie.build.files import File
-from adelie.build.image import bootstrap
 from adelie.core import cache, process
-from adelie.testbed.machine import QEMU
+from adelie.testbed.machine import qemu as qemu_program
 from adelie.testbed.remote.ssh import Login
 
+from .. import roots
 from ..adelie.server import eventually
 
 PACKAGES = """dkms gcc grub-pc initramfs-tools iproute2 libc6-dev libelf1 linux-image-amd64 make
@@ -24,19 +25,20 @@ BOOT_SECONDS = 600
 
 
 def build_disk():
-    customize = File.read(Path(__file__).with_name("customize-stock"))
+    customize = Path(__file__).with_name("customize-stock")
+    hook = f'--customize-hook=sh {shlex.quote(str(customize))} "$1"'
 
     def fill(folder):
         subprocess.run(["ssh-keygen", "-qN", "", "-ted25519", "-f", folder / "key"], check=True)
         with cache.scratch() as work:
-            bootstrap(PACKAGES.split(), customize, work / "root.tar")
+            roots.install("bookworm", PACKAGES.split(), work / "root.tar", hook)
             top = work / "top"
-            shutil.copytree(disk.GRUB_FOLDER, top / "boot/grub/i386-pc")
+            shutil.copytree(disk.grub_folder(), top / "boot/grub/i386-pc")
             (top / "boot/grub/grub.cfg").write_text(FIRST_MENU)
             File.read(folder / "key.pub").write(top / "etc/ssh/tester.pub")
             disk.write_disk(folder / "disk", work / "root.tar", ".", top, UUID)
 
-    key = cache.digest(PACKAGES, FIRST_MENU, customize.content, disk.TAR_TO_EXT4)
+    key = cache.digest(PACKAGES, FIRST_MENU, customize.read_bytes(), disk.EXT4_OPTIONS)
     return cache.entry("stock", key, fill, keep=1)
 
 
@@ -50,7 +52,18 @@ def qemu(folder, name, *arguments, pass_fds=()):
     """Yields the loopback port that leads to port 22 of the machine's netdev `control`."""
     port = free_port()
     command = [
-        *[QEMU, "-nodefaults", "-display", "none", "-machine", "q35", "-cpu", "max", "-smp", "2"],
+        *[
+            qemu_program(),
+            "-nodefaults",
+            "-display",
+            "none",
+            "-machine",
+            "q35",
+            "-cpu",
+            "max",
+            "-smp",
+            "2",
+        ],
         *["-m", "1536", "-serial", f"file:{folder / name}.console"],
         *["-netdev", f"user,id=control,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22", *arguments],
     ]

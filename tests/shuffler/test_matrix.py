@@ -12,11 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from adelie.core.paths import cache_dir, data_dir
+from adelie.core.paths import data_dir
 from adelie.defences.shuffler.experiments.shuffler import transactions
 from adelie.defences.shuffler.launch import EXIT_REFUSED, Shuffling
 from adelie.defences.shuffler.native import parse_stats
-from adelie.defences.shuffler.userland import PACKAGES, build_program
+from adelie.defences.shuffler.userland import PACKAGES, build_program, source_package
+from adelie.tools import tools
 
 pytestmark = pytest.mark.shuffled
 
@@ -262,10 +263,9 @@ def test_the_runtimes_own_tests(run, tmp_path, build):
 def unpacked(tmp_path_factory):
     @functools.cache
     def unpack(name):
-        build_program(name)
-        (package,) = (cache_dir() / "source-packages" / PACKAGES[name]).glob("*.dsc")
+        package = source_package(PACKAGES[name])
         folder = tmp_path_factory.mktemp(name) / "source"
-        subprocess.run(["dpkg-source", "--no-check", "--extract", package, folder], check=True)
+        tools().run(["dpkg-source", "--no-check", "--extract", package, folder], failure=name)
         return folder
 
     return unpack

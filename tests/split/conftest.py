@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from adelie.build.initramfs import pack
-from adelie.core import process
+from adelie.build.initramfs import busybox, pack
 from adelie.defences.monitor.loader import Loader, Method
 from adelie.defences.monitor.microvm import run_microvm
 from adelie.experiments.programs import compile_static
@@ -55,7 +54,7 @@ def play(builder, tmp_path_factory):
     def boot(kernel):
         root = tmp_path_factory.mktemp("split") / "root"
         root.mkdir()
-        shutil.copy(process.which("busybox"), root)
+        shutil.copy(busybox(), root)
         shutil.copy(builder.build_module(HERE / "probe", kernel)[0], root)
         compile_static(HERE / "actor.c", root)
         flags = ["-m32", "-nostdlib", "-static", "-o", root / "read32"]

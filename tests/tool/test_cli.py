@@ -9,10 +9,8 @@ import sys
 import pytest
 
 from adelie import cli
-from adelie.core import process
 from adelie.core.errors import AdelieError
 from adelie.core.paths import cache_dir, data_root
-from adelie.doctor import run_doctor
 from adelie.testbed.session import as_command
 
 
@@ -59,16 +57,6 @@ def test_only_a_lone_word_with_shell_syntax_goes_to_the_shell():
     assert as_command(["dmesg | tail"]) == "dmesg | tail"
     assert as_command(["./test.sh"]) == ["./test.sh"]
     assert as_command(["echo", "$HOME; *"]) == ["echo", "$HOME; *"]
-
-
-def test_doctor_names_the_package_of_a_missing_program(settings, monkeypatch, capsys, tmp_path):
-    for name in ("gcc", "readelf"):
-        (tmp_path / name).symlink_to(process.which(name))
-    monkeypatch.setattr(process, "search_path", lambda: str(tmp_path))
-    assert not run_doctor(settings)
-    report = capsys.readouterr().out
-    assert "ok       gcc " in report
-    assert "PROBLEM  qemu-system-x86    No qemu-system-x86_64, needed for running guests." in report
 
 
 def test_a_bare_python_sets_up_a_checkout_with_spaces_and_runs_the_command(tmp_path):

@@ -65,7 +65,7 @@ def clone(tmp_path):
     """A repository of the files as they are now, committed or not."""
 
     def litter(folder, names):
-        output = ["dist", "results"] if Path(folder) == data_root() else []
+        output = ["dist", "packages", "results"] if Path(folder) == data_root() else []
         return shutil.ignore_patterns(".*", "__pycache__", *output)(folder, names)
 
     shutil.copytree(data_root(), tmp_path / "a clone", ignore=litter)
@@ -75,7 +75,8 @@ def clone(tmp_path):
 
 def test_the_archive_is_checksummed_repeatable_and_never_partial(clone):
     def archive():
-        return subprocess.run([clone / "scripts/archive"], capture_output=True, text=True)
+        command = [sys.executable, clone / "scripts/archive.py"]
+        return subprocess.run(command, capture_output=True, text=True)
 
     packed, checksum = (clone / line for line in archive().stdout.splitlines())
     first = checksum.read_text()
@@ -106,7 +107,7 @@ def test_an_installed_copy_measures_and_plots(source, clone, adelie_command, tmp
     shutil.rmtree(clone)
 
     (tmp_path / "config.py").write_text(Path(adelie_command[2]).read_text() + "REPEATS = 2\n")
-    for arguments in (["bench", "IOCTL", "--quick"], ["plot"]):
+    for arguments in (["bench", "IOCTL", "--quick", "--counted"], ["plot"]):
         command = [tmp_path / "venv/bin/adelie", *arguments]
         subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": ""}, check=True)
     assert {"fig9.pdf", "report.html"} <= {path.name for path in (tmp_path / "plots").iterdir()}
