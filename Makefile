@@ -54,7 +54,7 @@ test: lint
 	$(BIN)/pytest -m 'alone and not slow'
 
 test-all: lint
-	@scripts/setup --tests $(LONGER_TEST_PACKAGES) $$(sed /^#/d tests/remote/packages.txt)
+	@scripts/setup --tests $(LONGER_TEST_PACKAGES) bubblewrap iproute2 mmdebstrap openssh-client
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug fgkaslr fgkaslr-small
 	$(BIN)/adelie build unsplit split hardened split-small
 	$(BIN)/pytest
