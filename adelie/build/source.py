@@ -29,10 +29,17 @@ def source_home(chosen: Path | None) -> Path:
 
 @dataclass(frozen=True)
 class Source:
-    origin: Path
-    """A tarball or a tree. It is only ever read."""
+    chosen: Path | None
     fingerprint: str
-    home: Path
+
+    @property
+    def origin(self) -> Path:
+        """A tarball or a tree, fetched first if it is Debian's. It is only ever read."""
+        return self.chosen or debian_files() / f"linux-source-{SERIES}.tar.xz"
+
+    @property
+    def home(self) -> Path:
+        return source_home(self.chosen)
 
     @contextmanager
     def unpacked(self) -> Iterator[Path]:
@@ -53,26 +60,26 @@ class Source:
                         cache.write_atomically(stamp, self.fingerprint.encode())
 
     def _unpack(self) -> None:
+        origin, unpacker = self.origin, tools()
         cache.remove(self.home)
         cache.require_space(UNPACKED_BYTES, "the kernel source")
         tree = self.home / "pristine"
         tree.mkdir(parents=True)
         command: list[str | Path]
-        if self.origin.is_dir():
-            parts = [path for path in self.origin.iterdir() if path.name != ".git"]
+        if origin.is_dir():
+            parts = [path for path in origin.iterdir() if path.name != ".git"]
             command = ["cp", "-R", "--preserve=timestamps", "--reflink=auto", *parts, tree]
         else:
-            command = ["tar", "-xf", self.origin, "-C", tree, "--strip-components=1"]
+            command = ["tar", "-xf", origin, "-C", tree, "--strip-components=1"]
             command += ["--no-same-owner", "--force-local"]
-        unpacker = tools()
         with progress.task("Unpacking the kernel source", seconds=25):
             unpacker.run(
                 command,
                 env={"XZ_OPT": "-T0"},
-                failure=f"Cannot unpack {self.origin}.",
+                failure=f"Cannot unpack {origin}.",
                 next_step=f"Fetch it again if it is damaged. {_NAME_ANOTHER}",
             )
-        _check_series(version_of(tree), self.origin)
+        _check_series(version_of(tree), origin)
 
 
 def version_of(tree: Path) -> str | None:
@@ -124,16 +131,14 @@ def debian_files() -> Path:
 
 def find_source(chosen: Path | None) -> Source:
     """The source that KERNEL_SOURCE names, or else Debian's."""
-    home = source_home(chosen)
     if not chosen:
-        tarball = debian_files() / f"linux-source-{SERIES}.tar.xz"
-        return Source(tarball, package_set("linux").key, home)
+        return Source(None, package_set("linux").key)
     origin = Path(os.path.realpath(chosen))
     if origin.is_file():
         fingerprint = cache.digest(_identity(origin))
-        if cache.read_stamp(home / "fingerprint") != fingerprint:
+        if cache.read_stamp(source_home(origin) / "fingerprint") != fingerprint:
             _check_tarball(origin)
-        return Source(origin, fingerprint, home)
+        return Source(origin, fingerprint)
     if not origin.is_dir():
         raise AdelieError(f"KERNEL_SOURCE names {origin}, which does not exist.", _NAME_ANOTHER)
     _check_series(version_of(origin), origin)
@@ -142,4 +147,4 @@ def find_source(chosen: Path | None) -> Source:
             f"{origin} has been configured or built in place, so kbuild will not build from it.",
             "Save its .config and run `make mrproper` there, or name a clean tree.",
         )
-    return Source(origin, _tree_fingerprint(origin), home)
+    return Source(origin, _tree_fingerprint(origin))

@@ -16,6 +16,7 @@ from adelie.bench.mitigations import THUNKS_OFF, thunk_mitigations
 from adelie.bench.schedule import schedule
 from adelie.core.errors import AdelieError, GuestError
 from adelie.experiments.definition import load_plan
+from adelie.results import store
 from adelie.settings import Settings
 
 DATA = Path(__file__).parent / "data"
@@ -253,10 +254,12 @@ def test_the_driver_that_serves_the_client_is_the_one_that_moves(bed, run_bench)
     assert ("igb" in moved, "e1000e" in moved) == (True, False)
 
 
-def test_a_counted_run_times_nothing_and_resumes_as_it_began(run_bench, bed):
+def test_a_counted_run_times_nothing_and_resumes_as_it_began(run_bench):
     run = run_bench(counted=True, tests_to_run=["IOCTL", "NVME"])
     assert {(sample.experiment, sample.clock) for sample in run.samples} == {("IOCTL", "icount")}
-    assert run_bench(resume=True).samples == run.samples
+    (folder,) = store.RESULTS_DIR.iterdir()
+    store.save(folder, run.model_copy(update={"samples": run.samples[:-1]}))
+    assert run_bench(resume=True).measured().keys() == run.measured().keys()
     with pytest.raises(AdelieError, match="NVME counts no instructions"):
         run_bench("IOCTL", "NVME", counted=True)
 

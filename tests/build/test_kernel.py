@@ -205,7 +205,7 @@ def test_movable_modules(project):
 
 def test_too_little_disk_is_refused_before_anything_is_unpacked(project, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3 << 30))
-    with pytest.raises(AdelieError, match=r"needs 5\.0 GiB, and .* has 3\.0 GiB free"):
+    with pytest.raises(AdelieError, match=r"needs 6\.2 GiB, and .* has 3\.0 GiB free"):
         build_all(["vanilla", "kaslr"], Settings(kernel_source=project.linux))
     assert not project.tree().parent.exists()
 

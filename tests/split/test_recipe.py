@@ -1,11 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What goes into Split Kernel's kernels, and what may not."""
 
+from pathlib import Path
+
 import pytest
 
 from adelie.build.recipe import read_recipe
 from adelie.build.series import read_overlay, read_patches
 from adelie.core.errors import AdelieError
+from adelie.settings import Settings
+
+
+@pytest.fixture
+def settings():
+    return Settings(kernel_source=Path(__file__).parents[1] / "build/fake-linux")
 
 
 @pytest.mark.parametrize(

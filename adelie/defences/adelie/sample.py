@@ -96,9 +96,10 @@ def _recipe(like: Recipe, name: str, options: choose.Options, modules: int) -> R
     )
 
 
-def build_sample(like: Recipe, config: Path | None, size: int | None, seed: int) -> SampleKernel:
+def build_sample(
+    like: Recipe, options: choose.Options, size: int | None, seed: int
+) -> SampleKernel:
     """With the source and the patches of `like`. With no `size`, every module is built."""
-    options = choose.read_config(config or choose.debian_config())
     with like.source.unpacked() as source, progress.task("Choosing modules"):
         modules = choose.find_modules(source, options)
         drawn = sorted(modules) if size is None else choose.draw(modules, size, seed)

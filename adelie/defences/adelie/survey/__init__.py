@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from adelie.build.recipe import read_recipe
+from adelie.defences.adelie import choose
 from adelie.defences.adelie.sample import build_sample
 from adelie.defences.adelie.survey.trial import Outcome, Trials, Verdict
 from adelie.settings import Settings
@@ -33,7 +34,8 @@ def report(verdicts: Mapping[str, Verdict], drawn: list[str]) -> list[str]:
 
 def run_survey(settings: Settings, config: Path | None, sample: int | None, seed: int) -> bool:
     """Print each failure and the totals. Returns whether no module crashed."""
-    built = build_sample(read_recipe("kaslr", settings), config, sample, seed)
+    options = choose.read_config(config or choose.debian_config())
+    built = build_sample(read_recipe("kaslr", settings), options, sample, seed)
     verdicts = {name: Verdict(Outcome.NOT_BUILT, cause) for name, cause in built.unbuilt.items()}
     with QemuTestbed(settings) as testbed:
         verdicts |= Trials(testbed, built.kernel).run()
