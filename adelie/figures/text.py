@@ -39,6 +39,17 @@ def _remarks(summary: Summary) -> Iterator[str]:
                     )
 
 
+def _moves(run: Run) -> Iterator[str]:
+    """Of the modules that the plans name, which leaves out the fillers."""
+    named = {name for plan in run.plans for name in plan.modules}
+    named |= {value for plan in run.plans for axis in plan.axes for value in map(str, axis.values)}
+    moves = {name: sum(sample.moves.get(name, 0) for sample in run.samples) for name in named}
+    if counts := [
+        f"{printable(name)} {moves[name]:,} times" for name in sorted(named) if moves[name]
+    ]:
+        yield f"Moved while measured: {', '.join(counts)}."
+
+
 def describe_series(run: Run, summary: Summary) -> Iterator[str]:
     yield f"{summary.plan.title}: {wording.conditions(run, summary.series)}"
     yield from layout_of(summary.plan).table(summary)
@@ -55,6 +66,7 @@ def describe(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
         yield from describe_series(run, summary)
 
     yield ""
+    yield from _moves(run)
     for plan in run.plans:
         if shortfall := wording.shortfall(run, plan):
             yield f"{plan.name}: {shortfall}. `adelie bench --resume` takes the rest."

@@ -18,7 +18,7 @@ $mariadbd --bootstrap --skip-innodb --default-storage-engine=Aria --log-warnings
 CREATE DATABASE sbtest;
 CREATE DATABASE mysql;
 USE mysql;
-$(cat /usr/share/mysql/mysql_system_tables.sql)
+$(cat /usr/share/mariadb/mariadb_system_tables.sql)
 FLUSH PRIVILEGES;
 GRANT ALL ON *.* TO root@localhost IDENTIFIED VIA unix_socket;
 GRANT SELECT ON sbtest.* TO sbtest IDENTIFIED BY '$password';

@@ -16,19 +16,9 @@ from adelie.build.files import File, snapshot
 from adelie.build.patches import apply_series, named_files
 from adelie.build.recipe import read_recipe
 from adelie.core.errors import AdelieError
-from adelie.core.paths import data_root
 from adelie.defences.adelie.series import export_series, new_files_patch
 
-
-def git(folder, *arguments, **options):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@invalid"]
-    return subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, **options)
-
-
-def commit_all(folder):
-    git(folder, "init", "-q")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "All of it")
+from ..checkout import commit_all, copy_checkout, git
 
 
 @given(st.lists(st.sampled_from([b"a", b"\n", b"From ", b"--- ", b"\xe9", b"\\"])), st.booleans())
@@ -62,14 +52,7 @@ def test_an_export_replaces_an_export_and_nothing_else(tmp_path):
 
 @pytest.fixture
 def clone(tmp_path):
-    """A repository of the files as they are now, committed or not."""
-
-    def litter(folder, names):
-        output = ["dist", "packages", "results"] if Path(folder) == data_root() else []
-        return shutil.ignore_patterns(".*", "__pycache__", *output)(folder, names)
-
-    shutil.copytree(data_root(), tmp_path / "a clone", ignore=litter)
-    commit_all(tmp_path / "a clone")
+    commit_all(copy_checkout(tmp_path / "a clone"))
     return tmp_path / "a clone"
 
 
