@@ -41,12 +41,9 @@ def _remarks(summary: Summary) -> Iterator[str]:
 
 def _moves(run: Run) -> Iterator[str]:
     """Of the modules that the plans name, which leaves out the fillers."""
-    named = {name for plan in run.plans for name in plan.modules}
-    named |= {value for plan in run.plans for axis in plan.axes for value in map(str, axis.values)}
+    named = sorted({name for plan in run.plans for name in plan.modules})
     moves = {name: sum(sample.moves.get(name, 0) for sample in run.samples) for name in named}
-    if counts := [
-        f"{printable(name)} {moves[name]:,} times" for name in sorted(named) if moves[name]
-    ]:
+    if counts := [f"{printable(name)} {count:,} times" for name, count in moves.items() if count]:
         yield f"Moved while measured: {', '.join(counts)}."
 
 

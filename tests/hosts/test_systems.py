@@ -55,7 +55,7 @@ def make_run(host, folder, place_project, online):
         start = time.monotonic()
         said = system.run(*host.enter, "sh", "-c", "umask 077 && make run", online=online)
         print(f"{said}\nmake run took {time.monotonic() - start:.0f} s")
-        assert "Moved while measured: e1000 " in said
+        assert "Moved while measured: null_ioctl " in said
         assert system.path("plots/fig9.pdf").exists()
         if not online:  # This needs the archive's crates.
             system.run(*host.enter, ".venv/bin/adelie", "shuffle", "--help")
