@@ -226,9 +226,9 @@ def box(
 
 
 @app.command(hidden=True)
-def describe_machines(context: typer.Context, starting: bool = False) -> None:
+def describe_machines(context: typer.Context, try_kvm: bool = False) -> None:
     """What the Vagrantfile needs of config.py, as JSON."""
-    print(json.dumps(describe_pair(settings_of(context), starting)))
+    print(json.dumps(describe_pair(settings_of(context), try_kvm)))
 
 
 for part in parts.modules("commands"):

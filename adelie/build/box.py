@@ -38,6 +38,7 @@ STORE = grub.Place("ade11e00-0000-4000-8000-000000000001", "/store")
 GRUBENV = grub.Place(STORE.uuid, "/boot/grub/grubenv")
 
 _BOX_BYTES = 3 * cache.GIB
+_SCRATCH_BYTES = 8 * cache.GIB
 _MENU = """\
 set timeout=0
 load_env
@@ -90,6 +91,16 @@ def _write_disk(path: Path, top: Path, settings: Settings) -> None:
     disk.write_disk(path, build_archive(), f"{STORE.path}/root", top, STORE.uuid)
 
 
+def _write_blank_vmdk(path: Path) -> None:
+    process.run(
+        ["qemu-img", "create", "-fvmdk", "-osubformat=streamOptimized", path, str(_SCRATCH_BYTES)],
+        failure="Cannot make the blank disk for virtualbox.",
+        next_step="Fix the error above and run the command again.",
+    )
+    with path.open("ab") as file:
+        file.write(bytes(512))  # The end-of-stream marker, without which VirtualBox refuses it
+
+
 def _convert(raw: Path, provider: str, folder: Path) -> None:
     size, metadata = raw.stat().st_size, {"provider": provider}
     if provider == "libvirt":
@@ -99,7 +110,8 @@ def _convert(raw: Path, provider: str, folder: Path) -> None:
         output = ["vmdk", "-o", "subformat=streamOptimized", str(folder / "disk.vmdk")]
         details = {}
         ovf = string.Template((data_dir("vms") / "box/box.ovf").read_text())
-        (folder / "box.ovf").write_text(ovf.substitute(capacity=size))
+        (folder / "box.ovf").write_text(ovf.substitute(capacity=size, scratch=_SCRATCH_BYTES))
+        _write_blank_vmdk(folder / "scratch.vmdk")
     (folder / "metadata.json").write_text(json.dumps(metadata | details))
     process.run(
         ["qemu-img", "convert", "-f", "raw", raw, "-O", *output],

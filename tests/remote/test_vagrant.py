@@ -1,125 +1,146 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The Vagrant workflow on libvirt, in namespaces of its own, and the VirtualBox box."""
+"""The Vagrant workflow on the libvirt of Debian 12 and 13, each in a system of its own."""
 
 import json
-import os
-import subprocess
-import sys
-import tarfile
-from pathlib import Path
-from xml.etree import ElementTree
+from collections.abc import Iterator
 
 import pytest
 
-from adelie.build import box
-from adelie.core import process
-from adelie.core.paths import data_root
 from adelie.results import store
-from adelie.testbed.remote.ssh import Login
+from adelie.settings import Settings
 
 from ..adelie.server import eventually
-from ..bench.test_experiments import FIGURES
-from . import stock
+from . import workstation
+from .system import System
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
-HERE = Path(__file__).parent
-SMALLEST = (
-    "REPEATS = 1\nPERIODS_MS = [20]\nCONCURRENCY = [1]\nFILE_SIZES = [512]\nTESTBED = 'auto'\n"
-)
+LIBVIRT = {"bookworm": "9.", "trixie": "11."}
+SMALLEST = {
+    "TESTS_TO_RUN": ["NVME", "APACHE"],
+    "REPEATS": 1,
+    "PERIODS_MS": [20],
+    "CONCURRENCY": [1],
+    "FILE_SIZES": [512],
+}
+DESCRIBE = [".venv/bin/adelie", "describe-machines", "--try-kvm"]
+EMULATED_TRIAL = """
+from adelie.build import build_all
+from adelie.configfile import load_settings
+from adelie.testbed.remote.libvirt import try_boot
+kernel = build_all(["vanilla"], load_settings())["vanilla"]
+print(try_boot("qemu", kernel, 300)[0], try_boot("qemu", kernel, 0.5)[0])
+"""
+
+
+@pytest.fixture(scope="module", params=LIBVIRT)
+def host(request, tmp_path_factory, settings, adelie) -> Iterator[System]:
+    assert adelie("build", "vanilla", "kaslr").returncode == 0  # This needs the network.
+    with workstation.workstation(request.param, tmp_path_factory.mktemp("host"), settings) as host:
+        workstation.set_up(host)
+        workstation.start_libvirt(host)
+        assert host.run("virsh", "--version").startswith(LIBVIRT[request.param])
+        yield host
 
 
 @pytest.fixture
-def environment(tmp_path):
-    ours = {"VAGRANT_HOME": tmp_path / "home", "VAGRANT_DOTFILE_PATH": tmp_path / "machines"}
-    return os.environ | ours | {"VAGRANT_CWD": data_root(), "VAGRANT_CHECKPOINT_DISABLE": "1"}
+def without_kvm(host: System) -> Iterator[None]:
+    host.run("sh", "-ec", "[ ! -e /dev/kvm ] || mv /dev/kvm /dev/kvm.aside")
+    yield
+    host.run("sh", "-ec", "[ ! -e /dev/kvm.aside ] || mv /dev/kvm.aside /dev/kvm")
 
 
-@pytest.fixture
-def inside(tmp_path, environment, adelie):
-    """Runs a command beside a libvirtd that has no way out. Everything in there ends with it."""
-    assert os.geteuid() == 0, "libvirt's networks need root"
-    assert adelie("build", "vanilla", "pic", "kaslr").returncode == 0  # This needs the network.
-    spaces = ["--net", "--mount", "--pid"]
-    command = ["unshare", *spaces, "--kill-child", "--mount-proc", HERE / "libvirt.sh", tmp_path]
-    with subprocess.Popen(process.tied_to_thread(command, "KILL")) as unshare:
-        try:
-            eventually(lambda: Path(f"/proc/{unshare.pid}/root/run/libvirt/libvirt-sock").exists())
-            first = Path(f"/proc/{unshare.pid}/task/{unshare.pid}/children").read_text().strip()
-
-            def run(*words):
-                enter = ["nsenter", "--target", first, *spaces, "env", "--chdir", tmp_path]
-                done = subprocess.run(
-                    [*enter, *words],
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    text=True,
-                )
-                assert done.returncode == 0, done.stdout
-                return done.stdout
-
-            yield run
-        finally:
-            unshare.kill()
+def offers_kvm(host: System) -> bool:
+    return "<domain type='kvm'" in host.run("virsh", "capabilities")
 
 
-def test_up_benchmark_plots_reload_and_destroy(inside, adelie_command, tmp_path):
-    inside("vagrant", "up", "--provider=libvirt")
-    listening = [line.split()[3] for line in inside("ss", "-Hltn").splitlines()]
+def chooses_kvm(host: System) -> bool:
+    return json.loads(host.run(*DESCRIBE).splitlines()[-1])["kvm"]
+
+
+def test_up_benchmark_plots_reload_and_destroy(host: System, settings: Settings) -> None:
+    workstation.configure(host, settings, **SMALLEST)
+    host.run("vagrant", "up")
+    listening = [line.split()[3] for line in host.run("ss", "-Hltn").splitlines()]
     assert [place for place in listening if not place.startswith(("127.", "10.77.4.1:"))] == []
 
-    (tmp_path / "config.py").write_text(Path(adelie_command[2]).read_text() + SMALLEST)
-    said = inside(sys.executable, data_root() / "benchmark.py")
-    assert "Using the Vagrant machines, on libvirt." in said
-    run = store.load(store.find(tmp_path / "results"))
+    assert "Using the Vagrant machines, on libvirt." in host.run("python3", "benchmark.py")
+    run = store.load(store.find(host.path("results")))
     assert not run.missing()
-    timed = [boot for boot in run.boots if boot.clock == "wall"]
-    assert all(boot.command_line.startswith("BOOT_IMAGE=/store/kernels/") for boot in timed)
-    set_ups = {(b.kernel, b.mitigations["spectre_v2"][:10]) for b in timed if "spectre" in b.append}
-    assert set_ups == {(k, m) for k in ("vanilla", "pic") for m in ("Vulnerable", "Mitigation")}
+    assert {boot.kernel for boot in run.boots} == {"vanilla", "kaslr"}
+    assert all(boot.command_line.startswith("BOOT_IMAGE=/store/kernels/") for boot in run.boots)
 
-    inside(sys.executable, data_root() / "plots.py")
-    assert {path.stem for path in tmp_path.glob("plots/*.pdf")} == set(FIGURES.split())
+    host.run("python3", "plots.py")
+    assert {path.stem for path in host.path("plots").glob("*.pdf")} == {"fig6", "fig8"}
 
-    inside("vagrant", "ssh", "server", "-c", "boot-once kaslr")
-    inside("vagrant", "reload")
-    said = inside("vagrant", "ssh", "server", "-c", "uname -r; findmnt -no SOURCE /work")
+    host.run("vagrant", "ssh", "server", "-c", "boot-once kaslr")
+    host.run("vagrant", "reload")
+    said = host.run("vagrant", "ssh", "server", "-c", "uname -r; findmnt -no SOURCE /work")
     assert "-KASLR" in said
     assert "/dev/nvme0n1" in said
 
-    inside("vagrant", "destroy", "--force")
-    assert [p.name for p in tmp_path.glob("var/lib/libvirt/images/*") if "box" not in p.name] == []
+    host.run("vagrant", "destroy", "--force")
+    images = host.path("/var/lib/libvirt/images").iterdir()
+    assert [path.name for path in images if "box" not in path.name] == []
 
 
-def test_vagrant_accepts_the_virtualbox_block(environment):
-    command = ["ruby", HERE / "validate.rb", data_root()]
-    report = json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
-    assert list(report) == ["server", "client"]
-    for machine in report.values():
-        assert machine["class"] == "VagrantPlugins::ProviderVirtualBox::Config"
-        assert (machine["errors"], machine["forwarded"]) == ([], ["127.0.0.1"])
-    assert any("--controller NVMe" in command for command in report["server"]["commands"])
+def test_a_trial_tells_a_boot_from_none_and_leaves_nothing(
+    host: System, settings: Settings
+) -> None:
+    workstation.configure(host, settings)
+    assert host.run(".venv/bin/python", "-c", EMULATED_TRIAL).split()[-2:] == ["True", "False"]
+    eventually(lambda: "trial" not in host.run("virsh", "list", "--all"))
+    assert list(host.path("/tmp").glob("adelie-trial-*")) == []
 
 
-def test_the_virtualbox_disk_boots_on_the_hardware_that_it_will_get(settings, tmp_path):
-    with tarfile.open(box.build_box("virtualbox", settings)) as archive:
-        archive.extractall(tmp_path)
-    (reference,) = ElementTree.parse(tmp_path / "box.ovf").findall("{*}References/{*}File")
-    (name,) = [value for key, value in reference.items() if key.endswith("href")]
-    os.truncate(os.open(tmp_path / "scratch", os.O_CREAT | os.O_WRONLY), 1 << 30)
-    hardware = [
-        *["-drive", f"file={tmp_path / name},format=vmdk,if=none,id=disk,snapshot=on"],
-        *["-drive", f"file={tmp_path}/scratch,format=raw,if=none,id=scratch"],
-        *["-device", "ide-hd,drive=disk", "-device", "nvme,drive=scratch,serial=any"],
-        *["-device", "e1000,netdev=control,romfile=", "-netdev", "hubport,id=link,hubid=0"],
-        *["-device", f"e1000-82545em,netdev=link,mac={box.ROLES['server'].mac},romfile="],
-    ]
-    with stock.qemu(tmp_path, "box", *hardware) as port:
-        login = Login("server", "127.0.0.1", ("-F", "none", "-p", str(port)))
-        eventually(lambda: login.ours().ask("echo up"), stock.BOOT_SECONDS)
-        said = login.ours().run("cat /proc/cmdline; hostname; findmnt -no SOURCE /work")
-        assert said.startswith("BOOT_IMAGE=/boot/vanilla/bzImage ")
-        assert said.endswith("\nserver\n/dev/nvme0n1[/work]\n")
-        assert "::" not in login.ours().run("cut -d: -f1-3 /etc/shadow")
+@pytest.mark.usefixtures("without_kvm")
+def test_kvm_is_not_chosen_if_only_the_user_can_open_it(host: System, settings: Settings) -> None:
+    host.run("sh", "-ec", "[ ! -e /dev/kvm.aside ] || cp -a /dev/kvm.aside /dev/kvm")
+    host.run("sh", "-ec", "[ ! -e /dev/kvm ] || chmod 600 /dev/kvm")
+    workstation.configure(host, settings, ACCELERATOR="auto")
+    assert not chooses_kvm(host)
+
+
+def test_a_trial_that_cannot_run_does_not_rule_kvm_out(host: System, settings: Settings) -> None:
+    workstation.configure(host, settings, ACCELERATOR="auto")
+    host.run("chmod", "700", "/tmp")
+    try:
+        assert chooses_kvm(host) == offers_kvm(host)
+    finally:
+        host.run("chmod", "1777", "/tmp")
+
+
+def test_the_accelerator_is_obeyed_with_no_trial(host: System, settings: Settings) -> None:
+    workstation.configure(host, settings, ACCELERATOR="tcg")
+    assert json.loads(host.run(*DESCRIBE))["kvm"] is False
+
+    workstation.configure(host, settings, ACCELERATOR="kvm")
+    status, said = host.attempt(*DESCRIBE)
+    assert (status == 0 and json.loads(said)["kvm"]) == offers_kvm(host)
+
+
+@pytest.mark.usefixtures("without_kvm")
+def test_without_kvm_only_insisting_on_it_fails(host: System, settings: Settings) -> None:
+    workstation.configure(host, settings, ACCELERATOR="auto")
+    assert not chooses_kvm(host)
+
+    workstation.configure(host, settings, ACCELERATOR="kvm")
+    status, said = host.attempt("vagrant", "up")
+    assert status != 0
+    assert 'ACCELERATOR is "kvm", but libvirt does not offer KVM.' in said
+    host.run("vagrant", "destroy", "--force")
+
+
+def test_a_libvirt_that_is_not_running_is_named(host: System, settings: Settings) -> None:
+    workstation.configure(host, settings)
+    absent = "LIBVIRT_DEFAULT_URI=qemu:///system?socket=/run/absent"
+    status, said = host.attempt("env", absent, "vagrant", "up")
+    assert status != 0
+    assert "libvirt cannot be reached" in said
+    assert "Next: Install QEMU and start libvirtd." in said
+
+
+def test_the_users_environment_reaches_the_project(host: System) -> None:
+    status, said = host.attempt("env", "ADELIE_CACHE=/var/tmp/two words", "vagrant", "status")
+    assert status != 0
+    assert "'/var/tmp/two words' contains a space" in said

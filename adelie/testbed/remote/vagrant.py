@@ -14,8 +14,8 @@ from adelie.core import process, progress
 from adelie.core.errors import AdelieError
 from adelie.core.paths import data_root
 from adelie.settings import Settings
-from adelie.testbed import accelerator
-from adelie.testbed.qemu import CLIENT_MEMORY_MIB, QemuTestbed
+from adelie.testbed.qemu import CLIENT_MEMORY_MIB
+from adelie.testbed.remote import libvirt
 from adelie.testbed.remote.guest import SshGuest
 from adelie.testbed.remote.server import Server
 from adelie.testbed.remote.site import Interface, Site
@@ -26,13 +26,10 @@ _NIC_DRIVERS = {"libvirt": "e1000e", "virtualbox": "e1000"}  # VirtualBox has no
 _SSH_CONFIG = re.compile(r"^Host (\S+)\n +HostName (\S+)\n(?: .*\n)*? +Port (\d+)$", re.MULTILINE)
 
 
-def describe_pair(settings: Settings, starting: bool) -> dict[str, object]:
-    """Only when the machines are `starting` is it worth a build to find out whether KVM works."""
+def describe_pair(settings: Settings, try_kvm: bool) -> dict[str, object]:
+    """KVM is worth a trial only if libvirt may make a machine, which then keeps the answer."""
+    kvm = try_kvm and libvirt.uses_kvm(settings)
     key = box.box_key(settings)
-    if starting:
-        chosen: str | None = QemuTestbed(settings).accelerator()
-    else:
-        chosen = accelerator.forced(settings.accelerator) or accelerator.remembered()
     sizes = {
         "server": {"cpus": settings.server_cpus, "memory": settings.memory_mib()},
         "client": {"cpus": 1, "memory": CLIENT_MEMORY_MIB},
@@ -41,7 +38,7 @@ def describe_pair(settings: Settings, starting: bool) -> dict[str, object]:
         "box": f"adelie-lts-{key}",
         "box_paths": {provider: str(box.box_path(provider, key)) for provider in box.PROVIDERS},
         "login_key": str(installation_keys().login),
-        "kvm": chosen == "kvm",
+        "kvm": kvm,
         "boot_timeout": settings.reboot_timeout_s,
         "machines": {name: {**asdict(role), **sizes[name]} for name, role in box.ROLES.items()},
     }
