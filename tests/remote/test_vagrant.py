@@ -2,7 +2,8 @@
 """The Vagrant workflow on the libvirt of Debian 12 and 13, each in a system of its own."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from subprocess import CompletedProcess
 
 import pytest
 
@@ -34,7 +35,12 @@ print(try_boot("qemu", kernel, 300)[0], try_boot("qemu", kernel, 0.5)[0])
 
 
 @pytest.fixture(scope="module", params=LIBVIRT)
-def host(request, tmp_path_factory, settings, adelie) -> Iterator[System]:
+def host(
+    request: pytest.FixtureRequest,
+    tmp_path_factory: pytest.TempPathFactory,
+    settings: Settings,
+    adelie: Callable[..., CompletedProcess[str]],
+) -> Iterator[System]:
     assert adelie("build", "vanilla", "kaslr").returncode == 0  # This needs the network.
     with workstation.workstation(request.param, tmp_path_factory.mktemp("host"), settings) as host:
         workstation.set_up(host)

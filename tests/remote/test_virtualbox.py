@@ -37,7 +37,7 @@ WITHOUT_DRIVER = """--vm-execution-engine recompiler --nic2 generic --nicgeneric
 
 
 @pytest.fixture(scope="module")
-def virtualbox(tmp_path_factory) -> Iterator[System]:
+def virtualbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[System]:
     packages = ["virtualbox-qt", "xauth", "xvfb"]
     root = roots.debian_root("virtualbox", "sid", packages, "--components=main,contrib")
     with running(root, tmp_path_factory.mktemp("virtualbox"), cache_dir()) as system:
