@@ -62,7 +62,7 @@ made = Dir.glob("machines/{server,client}/*/id", base: records).map { |id| id.sp
 provider = adelie_provider(made.first) if ARGV.include?("up")
 adelie_check_virtualbox if provider == "virtualbox"
 
-$stderr.print adelie_run("scripts/setup", *(provider ? %w[grub-common grub-pc-bin qemu-utils] : []))
+$stderr.print adelie_run("scripts/setup")
 pair = JSON.parse(adelie_run(".venv/bin/adelie", "describe-machines", *(provider == "libvirt" ? ["--try-kvm"] : [])))
 
 Vagrant.configure("2") do |config|
