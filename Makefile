@@ -8,6 +8,8 @@ LINTERS := lint-types lint-imports lint-kernel lint-python lint-rust lint-shell 
 # The host's own, which the tests treat as a user's
 TEST_PACKAGES := cpio g++ gcc git kmod lz4
 LONGER_TEST_PACKAGES := chromium clang gdb libc6-dbg lld procps
+LONGEST_TEST_PACKAGES := bc bison bubblewrap flex gcc-12 gcc-12-plugin-dev iproute2 libelf-dev \
+	libssl-dev mmdebstrap openssh-client
 SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
 
 .PHONY: help setup setup-tests run archive reference check unit-tests lint test test-all $(LINTERS)
@@ -54,7 +56,7 @@ test: lint
 	$(BIN)/pytest -m 'alone and not slow'
 
 test-all: lint
-	@scripts/setup --tests $(LONGER_TEST_PACKAGES) bubblewrap iproute2 mmdebstrap openssh-client
+	@scripts/setup --tests $(LONGER_TEST_PACKAGES) $(LONGEST_TEST_PACKAGES)
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug fgkaslr fgkaslr-small
 	$(BIN)/adelie build unsplit split hardened split-small
 	$(BIN)/pytest

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from adelie.bench.mitigations import THUNKS_OFF, check_no_weaker, thunk_mitigations, thunks_needed
 from adelie.bench.schedule import Session
-from adelie.build.compiler import Compiler
-from adelie.core import progress
+from adelie.core import inputs, progress
 from adelie.core.errors import AdelieError
 from adelie.results.schema import Boot
 from adelie.testbed import Testbed
@@ -144,7 +143,9 @@ def describe_host(earlier: Sequence[Boot]) -> Boot:
         kernel_build=system.version,
         source_version=f"{system.release} (the host's)",
         config_hash="",
-        compiler=Compiler.standard().version,
+        compiler=next(
+            (f"gcc {each.version}" for each in inputs.used() if each.name == "gcc-14"), ""
+        ),
         clock="host",
         accelerator="native",
         qemu_version="",

@@ -93,10 +93,9 @@ def _write_disk(path: Path, top: Path, settings: Settings) -> None:
 
 
 def _write_blank_vmdk(path: Path) -> None:
-    process.run(
+    tools("box").run(
         ["qemu-img", "create", "-fvmdk", "-osubformat=streamOptimized", path, str(_SCRATCH_BYTES)],
         failure="Cannot make the blank disk for virtualbox.",
-        next_step="Fix the error above and run the command again.",
     )
     with path.open("ab") as file:
         file.write(bytes(512))  # The end-of-stream marker, without which VirtualBox refuses it

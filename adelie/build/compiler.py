@@ -12,6 +12,7 @@ from adelie.core.errors import AdelieError
 from adelie.tools import tools
 
 _OLDEST_GCC = 12  # The first with -mno-direct-extern-access
+_DEBIAN_PACKAGES = "bc, bison, flex, g++, libelf-dev, libssl-dev, lz4 and perl"
 _TRIAL_PLUGIN = """\
 #include <gcc-plugin.h>
 #include <tree.h>
@@ -24,6 +25,7 @@ _TRIAL_PROGRAM = """\
 int main(void) { return !elf_version(EV_CURRENT) || !OpenSSL_version_num(); }
 """
 _TRIAL = """
+for helper in bc bison flex lz4 perl; do "$helper" --version; done >/dev/null
 g++ -shared -fPIC -fno-rtti -I"$("$@" -print-file-name=plugin)/include" -o trial.so plugin.cc
 "$@" -fplugin=./trial.so -o trial program.c -lelf -lcrypto
 ./trial
@@ -71,8 +73,7 @@ class Compiler:
         cc1 = Path(process.output(*command, "-print-prog-name=cc1"))
         build = f"{cc1.stat().st_size} {cc1.stat().st_mtime_ns}" if cc1.is_file() else ""
         identity = cache.digest(version, build, process.output("ld", "--version"))
-        # The tree supplies what the host lacks, such as bison.
-        return cls(version, identity, os.pathsep.join([*os.get_exec_path(), tools().path]), command)
+        return cls(version, identity, os.pathsep.join(os.get_exec_path()), command)
 
     def prove(self, next_step: str) -> None:
         """Build and load a plugin, and run a program that links what the kernel's helpers do."""
@@ -101,5 +102,5 @@ class Compiler:
 def host_compiler() -> Compiler:
     """The one that CC names, or else the host's gcc."""
     compiler = Compiler.named(os.environ.get("CC", "").strip() or "gcc")
-    compiler.prove("Install what it lacks. Debian's packages are g++, libelf-dev and libssl-dev.")
+    compiler.prove(f"Install what the host lacks. Debian's packages are {_DEBIAN_PACKAGES}.")
     return compiler

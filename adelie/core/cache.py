@@ -25,6 +25,8 @@ GIB = 1 << 30
 _IN_USE = ".in-use"
 _pinned: set[Path] = set()
 _pinned_lock = threading.Lock()
+_held: list[Path] = []
+"""The locks that our own threads have. Waiting for those is no news."""
 
 
 def digest(*parts: str | bytes) -> str:
@@ -86,11 +88,15 @@ def lock(name: str, doing: str, *, shared: bool = False) -> Iterator[None]:
         attempts = 0
         while not _try_lock(file.fileno(), kind):
             attempts += 1
-            if attempts == 5:
+            if attempts == 5 and folder / name not in _held:
                 note(f"Waiting for another run that is {doing} ...")
             process.pause(0.1)
-        with process.bequeath(file.fileno()):
-            yield
+        _held.append(folder / name)
+        try:
+            with process.bequeath(file.fileno()):
+                yield
+        finally:
+            _held.remove(folder / name)
 
 
 def _pin(folder: Path) -> None:

@@ -27,6 +27,8 @@ class BusyLoop:
 
     def set_up(self) -> None:
         self._guest_program = self._testbed.server.put(self._program)
+        # Or the journal's commit, a million instructions, would fall into some loop.
+        self._testbed.server.run("sync", check=True)
 
     def at_rest(self) -> int:
         """The timer's ticks, and whatever else the idle system does. The least is the truest."""

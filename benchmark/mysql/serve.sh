@@ -11,7 +11,7 @@ ROOT=/tmp/adelie-mysql
 SOCKET=$ROOT/socket
 install -d -m 700 -o mysql "$ROOT" "$ROOT/data"
 mariadbd="setpriv --reuid=mysql --regid=mysql --clear-groups --no-new-privs
-	/usr/sbin/mariadbd --no-defaults --skip-name-resolve --datadir=$ROOT/data"
+	/usr/sbin/mariadbd --no-defaults --skip-name-resolve --skip-ssl --datadir=$ROOT/data"
 
 # mariadb-install-db would add megabytes of help texts, which take an emulator long.
 $mariadbd --bootstrap --skip-innodb --default-storage-engine=Aria --log-warnings=0 <<END

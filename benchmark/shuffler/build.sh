@@ -11,10 +11,9 @@ cd source
 
 case $name in
 bzip2)
-	make CFLAGS=-O2 bzip2.o libbz2.a libbz2.so
+	make CFLAGS=-O2 bzip2.o libbz2.a
 	gcc -static-pie -Wl,-q -o "$out/bzip2" bzip2.o libbz2.a
-	gcc -Wl,-rpath,\$ORIGIN -o "$out/bzip2-dynamic" bzip2.o libbz2.so
-	cp libbz2.so.1.0 sample?.* "$out"
+	cp sample?.* "$out"
 	;;
 duktape)
 	make -f Makefile.cmdline CCOPTS="-O2 -Isrc -Iexamples/cmdline -Iextras/print-alert \
@@ -27,7 +26,6 @@ lua)
 	rm src/luac.c
 	(cd src && gcc -O2 -DLUA_USE_POSIX -c ./*.c)
 	gcc -static-pie -Wl,-q -o "$out/lua" src/*.o -lm
-	gcc -o "$out/lua-dynamic" src/*.o -lm
 	;;
 nginx)
 	./configure --with-cc-opt=-O2 --with-ld-opt="$link" \

@@ -10,7 +10,8 @@ from .server import HERE, PROBE, mapping_at
 pytestmark = pytest.mark.vm
 
 NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
-ADDRESS = re.compile(r"\b(?:0x)?ff[0-9a-f]{14}\b")
+# All ones is -1, as an argument of a system call.
+ADDRESS = re.compile(r"\b(?:0x)?(?!f{16})ff[0-9a-f]{14}\b")
 MODULE_WINDOW = 0xFFFFFFFFC0000000
 
 

@@ -49,7 +49,9 @@ def test_mariadb(settings, testbed, pair, tmp_path):
     assert rights(server, "mariadbd") == ({"mysql"}, {0})
 
     def ask(query, *account):
-        done = client.run(["mariadb", "-Nh", testbed.server_address(), *account, "-e", query])
+        done = client.run(
+            ["mariadb", "--skip-ssl", "-Nh", testbed.server_address(), *account, "-e", query]
+        )
         return done.stdout + done.stderr
 
     reader = ["-usbtest", f"-p{experiment.password}"]

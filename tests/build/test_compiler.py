@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from adelie.build.compiler import Compiler
+from adelie.build.compiler import Compiler, host_compiler
+from adelie.core import process
 from adelie.core.errors import AdelieError
 from adelie.tools import tools
 
@@ -60,3 +61,13 @@ def test_a_value_that_names_no_compiler_is_refused(cc, message):
     with pytest.raises(AdelieError, match=message) as refusal:
         Compiler.named(cc)
     assert "unset it" in refusal.value.next_step
+
+
+def test_a_host_that_lacks_a_helper_is_told_before_the_build(monkeypatch, tmp_path):
+    for name in ("gcc", "g++", "as", "ld"):
+        (tmp_path / name).symlink_to(tools().program(name))
+    (tmp_path / "setpriv").symlink_to(process.which("setpriv"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CC", raising=False)
+    with pytest.raises(AdelieError, match=r"(?s)bc: not found.*Debian's packages are bc, "):
+        host_compiler()

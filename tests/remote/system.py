@@ -2,6 +2,7 @@
 """A Debian system that runs in namespaces of its own, so the host needs none of its programs."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,11 @@ from pathlib import Path
 from adelie.core import cache, process
 
 _ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin", "HOME": "/root", "LANG": "C.UTF-8"}
+# How this host reaches its package indexes
+_NETWORK_FILES = "/etc/hosts /etc/pip.conf /etc/resolv.conf /etc/ssl/certs/ca-certificates.crt"
+_NETWORK_VARIABLES = re.compile(
+    r"(?i).*_proxy|(PIP|UV)_.*INDEX.*|PIP_CERT|SSL_CERT_FILE|ADELIE_.*MIRROR"
+)
 
 
 @dataclass
@@ -24,13 +30,20 @@ class System:
         """One of its files, as the host reaches it."""
         return Path(f"/proc/{self.first_process}/root{Path(self.folder, name)}")
 
+    def _lend_network(self) -> dict[str, str]:
+        for name in filter(os.path.exists, _NETWORK_FILES.split()):
+            self.path(name).unlink(missing_ok=True)
+            self.path(name).write_bytes(Path(name).read_bytes())
+        return {k: v for k, v in os.environ.items() if _NETWORK_VARIABLES.fullmatch(k)}
+
     def attempt(self, *words: str | Path, online: bool = False) -> tuple[int, str]:
         """A command's status and output. Unless it is `online`, its network has no way out."""
+        passed = self._lend_network() if online else {}
         spaces = ["--mount", "--pid", *([] if online else ["--net"])]
         enter = [process.which("nsenter"), f"--target={self.first_process}", *spaces]
         done = subprocess.run(
             [*enter, "env", f"--chdir={self.folder}", *words],
-            env=self.environment,
+            env=self.environment | passed,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -9,6 +9,7 @@ import pytest
 
 from adelie.results import store
 from adelie.settings import Settings
+from adelie.tools import tools
 
 from ..adelie.server import eventually
 from . import workstation
@@ -41,9 +42,10 @@ def host(
     settings: Settings,
     adelie: Callable[..., CompletedProcess[str]],
 ) -> Iterator[System]:
-    assert adelie("build", "vanilla", "kaslr").returncode == 0  # This needs the network.
+    assert adelie("build", "vanilla", "kaslr").returncode == 0  # These two need the network.
+    tools("box")
     with workstation.workstation(request.param, tmp_path_factory.mktemp("host"), settings) as host:
-        workstation.set_up(host)
+        host.run("make", "setup", online=True)
         workstation.start_libvirt(host)
         assert host.run("virsh", "--version").startswith(LIBVIRT[request.param])
         yield host

@@ -106,7 +106,7 @@ def test_versions_are_checked_however_virtualbox_is_chosen(host: System) -> None
 def machines(host: System, virtualbox: System, settings: Settings) -> dict[str, Any]:
     """What Vagrant makes of the Vagrantfile at `up`. One CPU is the fastest to emulate."""
     box.build_box("virtualbox", settings)  # This needs the network.
-    workstation.set_up(host)
+    host.run("make", "setup", online=True)
     workstation.configure(host, settings, SERVER_CPUS=1)
     pose(host, "2.4.9", virtualbox.run("VBoxManage", "--version"))
     said = host.run("ruby", "tests/remote/validate.rb", ".", "up", "--provider=virtualbox")

@@ -1,27 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """A Vagrant user's computer: Debian, the packages of docs/vagrant.md, and a copy of the project."""
 
-import os
-import re
-import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from adelie.core.paths import cache_dir, data_root
+from adelie.core.paths import cache_dir
 from adelie.settings import Settings
 
 from .. import roots
 from ..adelie.server import eventually
+from ..checkout import copy_checkout
 from .system import System, running
 
 PACKAGES = """ca-certificates dnsmasq-base iproute2 iptables libvirt-daemon-system make
     openssh-client python3-venv qemu-system-x86 qemu-utils vagrant vagrant-libvirt"""
 
-# How this host reaches its package index
-_NETWORK_FILES = "/etc/hosts /etc/pip.conf /etc/resolv.conf /etc/ssl/certs/ca-certificates.crt"
-_NETWORK_VARIABLES = re.compile(r"(?i).*_proxy|(PIP|UV)_.*INDEX.*|PIP_CERT|SSL_CERT_FILE")
 # There is no systemd in there, and so no polkit, no cgroups and no udev.
 _QEMU_CONF = """\
 security_driver = "none"
@@ -39,21 +33,8 @@ def workstation(suite: str, folder: Path, settings: Settings) -> Iterator[System
     with running(root, folder, cache_dir(), *source) as system:
         system.folder = "/srv/adelie-lts"
         system.environment |= {"ADELIE_CACHE": str(cache_dir()), "VAGRANT_CHECKPOINT_DISABLE": "1"}
-        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-        for name in subprocess.check_output(listing, cwd=data_root(), text=True).split("\0"):
-            if (data_root() / name).is_file():
-                system.path(name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(data_root() / name, system.path(name))
+        copy_checkout(system.path(system.folder))
         yield system
-
-
-def set_up(system: System) -> None:
-    """The one step that has the network."""
-    for name in filter(os.path.exists, _NETWORK_FILES.split()):
-        system.path(name).unlink(missing_ok=True)
-        shutil.copy(name, system.path(name))
-    passed = [f"{k}={v}" for k, v in os.environ.items() if _NETWORK_VARIABLES.fullmatch(k)]
-    system.run("env", *passed, "make", "setup", online=True)
 
 
 def configure(system: System, settings: Settings, **more: object) -> None:

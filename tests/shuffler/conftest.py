@@ -8,6 +8,8 @@ import pytest
 
 from adelie.defences.shuffler.launch import Shuffling
 from adelie.defences.shuffler.native import command_for
+from adelie.defences.shuffler.userland import PACKAGES, source_package
+from adelie.tools import tools
 
 PROGRAMS = Path(__file__).with_name("programs")
 LINKING = {"static": ["-static-pie", "-Wl,-q"], "dynamic": ["-static-libstdc++"]}
@@ -64,3 +66,15 @@ def run():
         return done
 
     return start
+
+
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    @functools.cache
+    def unpack(name):
+        package = source_package(PACKAGES[name])
+        folder = tmp_path_factory.mktemp(name) / "source"
+        tools().run(["dpkg-source", "--no-check", "--extract", package, folder], failure=name)
+        return folder
+
+    return unpack

@@ -16,8 +16,7 @@ from adelie.core.paths import data_dir
 from adelie.defences.shuffler.experiments.shuffler import transactions
 from adelie.defences.shuffler.launch import EXIT_REFUSED, Shuffling
 from adelie.defences.shuffler.native import parse_stats
-from adelie.defences.shuffler.userland import PACKAGES, build_program, source_package
-from adelie.tools import tools
+from adelie.defences.shuffler.userland import build_program
 
 pytestmark = pytest.mark.shuffled
 
@@ -257,18 +256,6 @@ def test_each_pair_of_options(run, tmp_path, part):
 def test_the_runtimes_own_tests(run, tmp_path, build):
     names = ["children.c", "exceptions.cc", "exits.cc", "signals.c", "threads.c", "waits.c"]
     check(run, tmp_path, build, [PROGRAMS / name for name in names])
-
-
-@pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
-    @functools.cache
-    def unpack(name):
-        package = source_package(PACKAGES[name])
-        folder = tmp_path_factory.mktemp(name) / "source"
-        tools().run(["dpkg-source", "--no-check", "--extract", package, folder], failure=name)
-        return folder
-
-    return unpack
 
 
 @pytest.mark.slow

@@ -83,23 +83,35 @@ def test_the_modes_for_comparison(run, compiled, name, how):
     assert (shuffles(done) > 0) == moves
 
 
-@pytest.mark.parametrize("program", ["bzip2", "bzip2-dynamic"])
+@pytest.fixture(scope="module")
+def dynamic_bzip2(unpacked):
+    """Built by the host, for the host's own C library."""
+    script = "make CFLAGS=-O2 bzip2.o libbz2.so && gcc -Wl,-rpath,$PWD -o bzip2 bzip2.o libbz2.so"
+    subprocess.run(["sh", "-c", script], cwd=unpacked("bzip2"), check=True)
+    return unpacked("bzip2")
+
+
+@pytest.mark.parametrize("linking", ["static", "dynamic"])
 @pytest.mark.parametrize("sample", [1, 2, 3])
-def test_bzip2_passes_the_tests_of_its_makefile(run, program, sample):
-    folder = build_program("bzip2")
+def test_bzip2_passes_the_tests_of_its_makefile(run, dynamic_bzip2, linking, sample):
+    folder = build_program("bzip2") if linking == "static" else dynamic_bzip2
     plain, packed = folder / f"sample{sample}.ref", folder / f"sample{sample}.bz2"
     for option, given, expected in [(f"-{sample}", plain, packed), ("-d", packed, plain)]:
         for copies in (8, 32, 128, 512):  # A fast CPU unpacks eight within one period.
-            argv = [folder / program, "--stdout", option, *[given] * copies]
+            argv = [folder / "bzip2", "--stdout", option, *[given] * copies]
             done = assert_prints(run, copies * expected.read_bytes().decode("latin-1"), argv)
             if shuffles(done) >= 2:
                 break
         assert shuffles(done) >= 2
 
 
-def test_dynamic_lua_with_its_libraries(run):
+def test_dynamic_lua_with_its_libraries(run, unpacked, tmp_path):
+    (tmp_path / "lua5.4-deb-multiarch.h").write_text('#define DEB_HOST_MULTIARCH ""\n')
+    sources = sorted(path for path in unpacked("lua").glob("src/*.c") if path.stem != "luac")
+    command = ["gcc", "-O2", "-I.", "-DLUA_USE_POSIX", "-o", "lua", *sources, "-lm"]
+    subprocess.run(command, cwd=tmp_path, check=True)
     script = data_dir("benchmark") / "shuffler/rounds.lua"
-    assert_as_native(run, build_program("lua") / "lua-dynamic", script, 2, at_least=2)
+    assert_as_native(run, tmp_path / "lua", script, 2, at_least=2)
 
 
 @slow
