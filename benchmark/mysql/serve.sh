@@ -42,5 +42,5 @@ sysbench oltp_read_only --mysql-socket="$SOCKET" --mysql-user=root --tables="$3"
 	--table-size="$4" --threads="$(nproc)" --rand-seed=1 prepare
 
 # Write everything now, and not during the first samples.
-mariadb --no-defaults --socket="$SOCKET" --user=root \
+mariadb --no-defaults --skip-ssl --socket="$SOCKET" --user=root \
 	--execute="FLUSH TABLES $(seq -s , -f 'sbtest%g' "$3") FOR EXPORT" sbtest
