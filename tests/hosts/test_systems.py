@@ -46,10 +46,10 @@ def make_run(host, folder, place_project, online):
         system.environment["HOME"] = HOME
         system.path(HOME).mkdir()
         system.folder = f"{HOME}/{place_project(system.path(HOME))}"
-        system.run("useradd", "--uid=1000", "evaluator")
+        system.run("sh", "-c", f"echo evaluator:x:1000:1000::{HOME}:/bin/sh >>/etc/passwd")
         system.run("sh", "-ec", host.change)
         if host.enter == AS_A_USER:
-            system.run("chown", "-R", "evaluator:", HOME)
+            system.run("chown", "-R", "1000:1000", HOME)
         assert system.attempt("sh", "-c", "command -v gcc || command -v qemu-system-x86_64")[0]
 
         start = time.monotonic()
