@@ -19,9 +19,11 @@ TESTS_TO_RUN = [
     "FLARE",  # Figures 8 and 9 of the FLARE paper, and its costs
     "BOOT",  # Figures 3 to 6 and 9 of the in-monitor KASLR paper
     "SYSCALLS",  # Its Figure 10
+    "SPLIT",  # Table 2 and Figures 3 and 4 of the Split Kernel paper; builds three more kernels
+    "SHUFFLER",  # Figures 5 to 11 of the Shuffler paper; needs an idle host
     "CONTROL",  # Whether this machine's timings can show a slowdown
-    # "SPLIT",  # Table 2 and Figures 3 and 4 of the Split Kernel paper; builds three more kernels
-    # "SHUFFLER",  # Figures 5 to 11 of the Shuffler paper; needs an idle host
+    "PRICES",  # What the model's events cost on this CPU; runs with any test that is modelled
+    "VALIDATE",  # Whether the model tells the cost of a native workload
 ]
 
 # False: small sizes, for a first look. True: the paper's sizes.

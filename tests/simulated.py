@@ -3,6 +3,7 @@
 
 import random
 import re
+from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -10,10 +11,12 @@ import pytest
 
 from adelie import bench, testbed
 from adelie.defences.adelie import fillers
-from adelie.defences.adelie.experiments import ioctl
+from adelie.defences.adelie.experiments import ioctl, prices, validate
 from adelie.experiments import busy, meter
+from adelie.experiments.definition import load_plan
 from adelie.results import store
 from adelie.settings import Settings
+from adelie.testbed.counter import Counts
 
 DATA = Path(__file__).parent / "bench/data"
 SMALL = {
@@ -29,6 +32,46 @@ CALL_COSTS = {
     "kaslr-UNENCRYPTED=y": 315,
     "kaslr": 325,
 }
+# In picoseconds
+PRICES = {
+    f"{event}_{level}": 1000 * price
+    for event, both in {
+        "instruction": (0.2, 0.5),
+        "wrapped": (5, 10),
+        "switched": (10, 20),
+        "stub": (5, 10),
+        "ioctl": (200, 300),
+        "block": (0, 4),
+        "refill": (5, 10),
+        "send": (1000, 2000),
+        "receive": (500, 1000),
+    }.items()
+    for level, price in zip(("low", "high"), both, strict=True)
+} | {"wrapped_instructions": 20, "switched_instructions": 30, "stub_instructions": 3}
+
+
+class SimulatedCounter:
+    """A request takes 200,000 instructions, and starting a run 70,000."""
+
+    def __init__(self, bed):
+        self.bed, self.server, self.mover, self.sent = bed, Counter(), Counter(), 0
+
+    def serve(self, requests):
+        bed, far = self.bed, self.bed.kernel == "kaslr"
+        rounds, calls = (requests // 10 if bed.period_ms else 0), requests * bed.wrapped_calls * far
+        switches = calls * bool(bed.period_ms)
+        self.server.update(user=50_000 * requests + 70_000, kernel=150_000 * requests)
+        self.server.update(kernel=20 * calls + 10 * switches, wrapped=calls, switches=switches)
+        self.server.update(ticks=3, in_ticks=9000, flushes=rounds, epochs=8, pages=1600)
+        self.mover.update(kernel=40_000 * rounds, rounds=rounds)
+        self.sent += 1100 * requests
+
+    def read(self):
+        cpus = self.server, Counter(), self.mover
+        return [Counts(*(cpu[name] for name in Counts._fields)) for cpu in cpus]
+
+    def set_mode(self, mode):
+        pass
 
 
 class SimulatedGuest(testbed.Guest):
@@ -71,6 +114,8 @@ class SimulatedTestbed(testbed.Testbed):
         self.trouble = None
         self.accelerator_name = "tcg"
         self.noise = random.Random(2)
+        self.wrapped_calls = 10
+        self.native_cost = 1.0
 
     def prepare(self, kernels):
         self.prepared = kernels
@@ -82,6 +127,21 @@ class SimulatedTestbed(testbed.Testbed):
         self.kernel, self.icount, self.append = kernel, icount, append
         self.boots.append((kernel, icount, append))
         self.seconds, self.moves, self.moving, self.period_ms = 1.0, 0, 0, None
+
+    def boot_counting(self, kernel, *, append, client):
+        self.boot(kernel, icount=True, append=append)
+        self.counts = SimulatedCounter(self)
+
+    def counter(self):
+        return self.counts
+
+    def run_natively(self, program, arguments, names):
+        """The prices, or a workload that costs `native_cost` times the middle of their range."""
+        if not arguments:
+            return PRICES
+        calls, stubs, pages, period_us, _ = arguments
+        added = calls * (15 + 7.5 * stubs) + (750 + 7.5 * pages) / period_us
+        return {"plain": 1e6, "added": 1000 * added * self.native_cost, "moves": 1e6 / period_us}
 
     def server_address(self, nic="e1000e"):
         return "192.0.2.1"
@@ -140,12 +200,18 @@ class SimulatedTestbed(testbed.Testbed):
                 rounds = 10 if self.period_ms else 0
                 extra = 777 + rounds * (9000 + 1000 * self.moving)
                 return f"extra {extra}\nmoves {rounds * self.moving}\nflushes {rounds}\n"
-            case ["ab", *_, url]:
+            case ["sleep", *_]:
+                return f"0 {self.counts.sent}\n"
+            case ["ab", *_, count, url]:
+                requests = 200
+                if self.icount:
+                    self.counts.serve(requests := int(count))
                 size, rate = int(url.rpartition("/")[2]), 400 * self.work_for_a_second()
                 report = (DATA / "ab-counted.txt").read_text().partition("(be patient)...")[2]
                 for label, value in [
                     ("Document Length", size),
-                    ("HTML transferred", 200 * size),
+                    ("Complete requests", requests),
+                    ("HTML transferred", requests * size),
                     ("Requests per second", rate),
                 ]:
                     report = re.sub(rf"({label}: +)\S+", rf"\g<1>{value}", report)
@@ -155,6 +221,8 @@ class SimulatedTestbed(testbed.Testbed):
                 assert self.kernel == "kaslr"
                 assert self.period_ms is None
                 self.period_ms = int(period.removeprefix("rand_period="))
+            case ["sh", "-ec", script, "sh", period] if "rand_period" in script:
+                self.period_ms = int(period)
             case ["rmmod", "randmod"]:
                 self.period_ms = None
             case ["cat", "/sys/kernel/notes", *_]:
@@ -170,6 +238,10 @@ def bed(monkeypatch, tmp_path):
     monkeypatch.setattr(bench, "open_testbed", lambda settings: nullcontext(simulated))
     for module in (meter, ioctl, busy, fillers):
         monkeypatch.setattr(module, "compile_static", lambda source, to: to / source.stem)
+    for module in (prices, validate):
+        monkeypatch.setattr(module, "build_with_rig", lambda source, to: to / source.stem)
+        monkeypatch.setattr(module, "run_with_rig", simulated.run_natively)
+    monkeypatch.setattr("adelie.core.process.cores", lambda: 2)
     monkeypatch.setattr(bench, "disk_needed", lambda kernels, settings: 0)
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     return simulated
@@ -180,11 +252,18 @@ def latest():
     return lambda: store.load(store.newest_first(store.RESULTS_DIR)[0])
 
 
+def without_model(*arguments):
+    plan = load_plan(*arguments)
+    plan.model, plan.series = None, [series for series in plan.series if series.clock != "events"]
+    return plan
+
+
 @pytest.fixture
-def run_bench(bed, latest):
+def run_bench(bed, latest, monkeypatch):
     """Run `adelie bench` at small sizes, and return the stored run."""
 
-    def run(*tests, full=None, resume=False, note=None, counted=False, **settings):
+    def run(*tests, full=None, resume=False, note=None, counted=False, model=False, **settings):
+        monkeypatch.setattr(bench, "load_plan", load_plan if model else without_model)
         bench.run_bench(Settings(**SMALL | settings), list(tests), full, resume, note, counted)
         return latest()
 

@@ -11,16 +11,18 @@ from pathlib import Path
 
 from adelie.bench.runner import Runner
 from adelie.build import disk_needed
-from adelie.core import cache, progress
+from adelie.core import cache, process, progress
 from adelie.core.errors import AdelieError
 from adelie.experiments.definition import load_plan
 from adelie.figures.layouts import layout_of
+from adelie.model import prices, workload
 from adelie.results import store
-from adelie.results.schema import FORMAT, Plan, Run, Size
+from adelie.results.schema import COUNTING, FORMAT, Plan, Run, Size
 from adelie.settings import Settings, closest, known_tests
 from adelie.testbed import open_testbed
 
 _FAILURES_SHOWN = 10
+_OF_THE_MODEL = (prices.EXPERIMENT, workload.EXPERIMENT)
 
 
 def _test_names(tests: Sequence[str]) -> list[str]:
@@ -35,23 +37,26 @@ def _test_names(tests: Sequence[str]) -> list[str]:
     return [test.upper() for test in tests]
 
 
-def _plans(settings: Settings, tests: Sequence[str], size: Size) -> list[Plan]:
-    plans = [load_plan(name, settings, size) for name in sorted(set(_test_names(tests)))]
-    for plan in plans:
-        layout_of(plan)  # A misspelt one is better found before the run than after it.
-    return plans
-
-
 def _counted(plans: list[Plan], named: bool) -> list[Plan]:
     """Of TESTS_TO_RUN, those that count nothing are left out. One that was `named` is a mistake."""
-    for plan in plans:
-        plan.series = [series for series in plan.series if series.clock == "icount"]
+    for plan in (plan for plan in plans if plan.name not in _OF_THE_MODEL):
+        plan.series = [series for series in plan.series if series.clock in COUNTING]
     timed = [plan.name for plan in plans if not plan.series]
     if timed and (named or len(timed) == len(plans)):
         raise AdelieError(
             f"{timed[0]} counts no instructions.", "Leave out --counted, or name another test."
         )
     return [plan for plan in plans if plan.series]
+
+
+def _plans(settings: Settings, tests: Sequence[str], size: Size) -> list[Plan]:
+    plans = {name: load_plan(name, settings, size) for name in _test_names(tests)}
+    modelled = any(plan.model or plan.name == workload.EXPERIMENT for plan in plans.values())
+    if modelled and process.cores() > 1:  # A shootdown takes two.
+        plans[prices.EXPERIMENT] = load_plan(prices.EXPERIMENT, settings, size)
+    for plan in plans.values():
+        layout_of(plan)  # A misspelt one is better found before the run than after it.
+    return [plans[name] for name in sorted(plans)]
 
 
 def new_run(
@@ -94,11 +99,12 @@ def _as_asked_now(
     run: Run, settings: Settings, tests: Sequence[str], full: bool | None, counted: bool
 ) -> Run:
     """What the command line leaves out is taken from the run, so that `--resume` is enough."""
+    clocks = {s.clock for plan in run.plans if plan.name not in _OF_THE_MODEL for s in plan.series}
     return new_run(
         settings,
         tests or [plan.name for plan in run.plans],
         run.size == "full" if full is None else full,
-        counted or all(series.clock == "icount" for plan in run.plans for series in plan.series),
+        counted or clocks <= set(COUNTING),
     )
 
 

@@ -9,7 +9,7 @@ from adelie.bench.mitigations import THUNKS_OFF, check_no_weaker, thunk_mitigati
 from adelie.bench.schedule import Session
 from adelie.core import inputs, progress
 from adelie.core.errors import AdelieError
-from adelie.results.schema import Boot
+from adelie.results.schema import COUNTING, Boot
 from adelie.testbed import Testbed
 from adelie.testbed.accelerator import cpu_model
 from adelie.testbed.loader import BZIMAGE
@@ -18,8 +18,8 @@ PLAIN_KERNEL = "vanilla"
 """Every run boots this first, to learn of the CPU's mitigations."""
 
 # Counting makes delay loops slow to emulate, and they are most of a boot. These shorten the
-# drivers' delays a hundredfold, and skip the calibration of the APIC timer.
-_SHORT_DELAYS = "lpj=40000 nolapic_timer"
+# drivers' delays a hundredfold, and on one CPU skip the calibration of the APIC timer.
+_SHORT_DELAYS = {"icount": "lpj=40000 nolapic_timer", "events": "lpj=40000"}
 
 # The linker's build IDs. A change to the plugin may show in modules alone. These are the ones that
 # every server loads, whatever its hardware.
@@ -33,9 +33,11 @@ _MACHINE_FIELDS = ("accelerator", "cpus", "host_cpu", "guest_cpu", "qemu_version
 
 def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
     icount = session.clock == "icount"
-    options = [session.append, _SHORT_DELAYS if icount else "", THUNKS_OFF if thunks_off else ""]
+    options = [session.append, _SHORT_DELAYS.get(session.clock), THUNKS_OFF if thunks_off else ""]
     append = " ".join(filter(None, options))
-    if session.method:
+    if session.clock == "events":
+        testbed.boot_counting(session.kernel, append=append, client=session.client)
+    elif session.method:
         testbed.boot_by(session.method, session.kernel, icount=icount, append=append)
     else:
         testbed.boot(session.kernel, icount=icount, append=append, client=session.client)
@@ -171,7 +173,7 @@ def boot_for(
 
     `far` says whether the run needs modules to leave home on it, in this boot or another.
     """
-    in_qemu = session.clock == "icount" or session.method
+    in_qemu = session.clock in COUNTING or session.method
     own = None if weaken or in_qemu else testbed.own_mitigations()
     # Counting is always emulated, so its CPU and mitigations may not be those of the timings.
     first = next((boot for boot in earlier if boot.clock == session.clock), None)

@@ -3,7 +3,7 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -16,6 +16,7 @@ from adelie.core import cache, inputs, progress
 from adelie.core.errors import CommandError, GuestError
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
+from adelie.experiments.counting import Tally
 from adelie.experiments.meter import Meter, Reading, build_meter
 from adelie.results import store
 from adelie.results.schema import Breakdown, Point, Run, Sample
@@ -25,6 +26,7 @@ from adelie.testbed.moving import moving
 # Rough costs under emulation, for the estimate alone.
 _BOOT_SECONDS = 6.0
 _SAMPLE_OVERHEAD_SECONDS = 0.3
+_COUNT_SECONDS = 5.0
 
 _MOST_METERED = 10  # One round moves all modules, so a few tell of the rest.
 
@@ -93,6 +95,8 @@ class Runner:
         )
 
     def _sample_seconds(self, batch: Batch, point: Point) -> float:
+        if batch.series.clock == "events":
+            return _COUNT_SECONDS
         load = self._experiments[batch.plan.name].expected_seconds(batch.series.clock, point)
         return load + _SAMPLE_OVERHEAD_SECONDS
 
@@ -109,17 +113,28 @@ class Runner:
 
         task.describe(f"setting {session.experiment} up")
         experiment.set_up(session.kernel, session.clock)
+        tally = Tally(self._testbed, experiment) if session.clock == "events" else None
+        take = partial(self._take, meter=meter, tally=tally)
         task.advance(experiment.set_up_seconds())
 
         for batch in session.batches:
             experiment.select(batch.variant)
-            for modules, points in itertools.groupby(batch.points, experiment.modules):
+            for modules, points in itertools.groupby(batch.points, partial(self._modules, batch)):
                 with moving(server, modules, batch.variant.period_ms, batch.variant.stacks):
                     for point in points:
                         task.describe(str(batch.key(point)))
-                        self._sample([batch], point, partial(self._take, meter=meter), folder)
+                        self._sample([batch], point, take, folder)
                         task.advance(self._sample_seconds(batch, point))
         self._testbed.check_kernel_log()
+
+    def _modules(self, batch: Batch, point: Point) -> Sequence[str]:
+        """Whatever NIC a real server has, the guest that counts has QEMU's."""
+        modules = self._experiments[batch.plan.name].modules(point)
+        if batch.series.clock != "events":
+            return modules
+        if alone := batch.variant.options.get("moves"):
+            return str(alone).split()
+        return ["e1000e" if name == self._testbed.nic_driver() else name for name in modules]
 
     def _run_on_host(self, session: Session, folder: Path, task: progress.Task) -> None:
         self._run.boots.append(describe_host(self._run.boots))
@@ -189,17 +204,24 @@ class Runner:
             for batch, outcome in zip(batches, outcomes, strict=True):
                 record(batch, outcome)
 
-    def _take(self, batches: list[Batch], point: Point, meter: Meter) -> list[_Outcome]:
+    def _take(
+        self, batches: list[Batch], point: Point, meter: Meter, tally: Tally | None
+    ) -> list[_Outcome]:
         (batch,) = batches
         experiment, variant = self._experiments[batch.plan.name], batch.variant
-        modules = experiment.modules(point)[-_MOST_METERED:]
+        modules = self._modules(batch, point)[-_MOST_METERED:]
         if not (variant.movable or variant.far):
             modules = []
         start: list[Reading] = []
+
+        def started() -> None:
+            start.append(meter.read(modules))
+
         try:
-            values = experiment.measure(
-                batch.series.clock, point, started=lambda: start.append(meter.read(modules))
-            )
+            if tally:
+                values = tally.measure(variant, point, started)
+            else:
+                values = experiment.measure(batch.series.clock, point, started)
             if not start:
                 raise SampleError("the load gave no sign of starting")
             window = meter.read(modules).since(start[0])

@@ -3,15 +3,14 @@
 
 Each experiment has boots of its own, so that none meets another's daemons or files. Timings drift,
 and differ from boot to boot. So the kernels take turns to go first, the variants that share a boot
-rotate, and at full size each repeat boots afresh. A quick run saves the reboot from a kernel into
-itself. Instruction counts take one boot for each kernel.
+rotate, and each repeat boots afresh. Only exact values take one boot for each kernel.
 """
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from adelie.results.schema import Clock, Plan, Point, Run, SampleKey, Series, Variant
+from adelie.results.schema import COUNTING, Clock, Plan, Point, Run, SampleKey, Series, Variant
 
 _T = TypeVar("_T")
 
@@ -43,10 +42,6 @@ class Session:
     method: str | None = None
 
     @property
-    def boot(self) -> tuple[Clock, str, str, str | None]:
-        return self.clock, self.kernel, self.append, self.method
-
-    @property
     def client(self) -> bool:
         """A server that counts instructions keeps a time of its own, and serves no client."""
         return self.clock != "icount" and any(batch.plan.client for batch in self.batches)
@@ -69,7 +64,7 @@ def _round(plan: Plan, series: Series, repeats: Sequence[int]) -> Iterator[Sessi
     for kernel, append, method in dict.fromkeys(map(_boot, series.variants)):
         sharing = [v for v in series.variants if _boot(v) == (kernel, append, method)]
         batches = [
-            Batch(plan, series, variant, repeat, plan.points())
+            Batch(plan, series, variant, repeat, plan.seen_by(series).points())
             for repeat in repeats
             for variant in _rotated(sharing, repeat - 1)
         ]
@@ -77,9 +72,9 @@ def _round(plan: Plan, series: Series, repeats: Sequence[int]) -> Iterator[Sessi
 
 
 def _all_sessions(plan: Plan) -> Iterator[Session]:
-    for series in sorted(plan.series, key=lambda series: series.clock != "icount"):
+    for series in sorted(plan.series, key=lambda series: series.clock not in COUNTING):
         repeats = range(1, series.repeats + 1)
-        if series.clock == "icount":
+        if series.exact:
             yield from _round(plan, series, repeats)
             continue
         for repeat in repeats:
@@ -87,7 +82,7 @@ def _all_sessions(plan: Plan) -> Iterator[Session]:
             yield from sessions if repeat % 2 else reversed(sessions)
 
 
-def _lacking(plan: Plan, missing: Set[SampleKey], share_boots: bool) -> list[Session]:
+def _lacking(plan: Plan, missing: Set[SampleKey]) -> list[Session]:
     sessions: list[Session] = []
     for whole in _all_sessions(plan):
         batches = [
@@ -95,7 +90,7 @@ def _lacking(plan: Plan, missing: Set[SampleKey], share_boots: bool) -> list[Ses
             for batch in whole.batches
             if (points := [point for point in batch.points if batch.key(point) in missing])
         ]
-        if share_boots and sessions and sessions[-1].boot == whole.boot:
+        if whole.clock == "host" and sessions and sessions[-1].clock == "host":
             sessions[-1].batches.extend(batches)
         elif batches:
             sessions.append(replace(whole, batches=batches))
@@ -105,6 +100,6 @@ def _lacking(plan: Plan, missing: Set[SampleKey], share_boots: bool) -> list[Ses
 def schedule(run: Run) -> list[Session]:
     """What the run still lacks, in the order in which to take it."""
     missing = run.missing()
-    sessions = [s for plan in run.plans for s in _lacking(plan, missing, run.size == "quick")]
+    sessions = [s for plan in run.plans for s in _lacking(plan, missing)]
     # An idle guest still takes CPU, so the host is measured before there is one.
     return sorted(sessions, key=lambda session: session.clock != "host")

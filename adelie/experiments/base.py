@@ -51,6 +51,13 @@ class Experiment(ABC):
         Call `started` as the load begins. CPU use and moves are counted from then on.
         """
 
+    def make_requests(self, point: Point, count: int) -> None:
+        """For the `events` clock: exactly so many, one at a time, and the same ones each time."""
+        raise NotImplementedError(f"{self.plan.name} has an events series, and no make_requests")
+
+    def counted_requests(self, point: Point) -> int:
+        return self.option("counted_requests")
+
     def break_down(self, clock: Clock, variant: Variant, point: Point) -> Breakdown:
         """What else to store with the sample that was just taken. The modules still move."""
         return {}

@@ -9,6 +9,7 @@ from typing import Any
 
 from adelie.core.errors import AdelieError
 from adelie.core.text import read_toml
+from adelie.experiments import counting
 from adelie.experiments.variants import expand, shared_sets
 from adelie.results.schema import Plan, Size
 from adelie.settings import Settings, definition_file
@@ -36,6 +37,8 @@ def load_plan(name: str, settings: Settings, size: Size) -> Plan:
         sets = _choose(shared_sets(), settings, size) | fields.pop("variants", {})
         for series in fields["series"]:
             series["variants"] = expand(series["variants"], sets)
+            if series["clock"] == "events":
+                series["metrics"] = counting.METRICS
         return Plan.model_validate({"name": name, **fields})
     except (OSError, ValueError, LookupError, AttributeError, TypeError) as error:
         raise AdelieError(

@@ -31,7 +31,7 @@ def _caption(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
         yield summaries[0].plan.caption
     for summary in summaries:
         metrics = ", ".join(metric.label for metric in summary.series.metrics)
-        conditions = wording.conditions(run, summary.series)
+        conditions = wording.conditions(summary)
         yield f"{metrics if summaries[1:] else 'Method'}: {conditions}."
     hatched = any(cell.saturated for summary in summaries for cell in summary.cells)
     if not all(summary.series.exact for summary in summaries):
@@ -42,10 +42,9 @@ def _caption(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
     yield f"{wording.origin(run)}." + (f" {shortfall}." if shortfall else "")
 
 
-def title(run: Run, summaries: Sequence[Summary]) -> str:
-    clocks = [summary.series.clock for summary in summaries]
-    timed = min(clocks, key=lambda clock: clock == "icount")
-    return f"{summaries[0].plan.title} ({wording.accelerator(run, timed)})"
+def title(summaries: Sequence[Summary]) -> str:
+    timed = min(summaries, key=lambda summary: summary.series.clock == "icount")
+    return f"{summaries[0].plan.title} ({wording.accelerator(timed)})"
 
 
 def add_method(figure: Figure, run: Run, summaries: Sequence[Summary]) -> None:

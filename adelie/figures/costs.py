@@ -16,7 +16,7 @@ Shown = Callable[[Metric], bool]
 _LONGEST_ARM = 100
 
 
-def _bars(panel: Axes, run: Run, summary: Summary, axis_label: str, shown: Shown) -> None:
+def _bars(panel: Axes, summary: Summary, axis_label: str, shown: Shown) -> None:
     cells = [cell for cell in summary.cells if cell.comparisons]
     metrics = [m for m in summary.series.metrics if m.compare == "ratio" and shown(m)]
     for index, (cell, colour) in enumerate(zip(cells, palette()[1:], strict=False)):
@@ -32,7 +32,7 @@ def _bars(panel: Axes, run: Run, summary: Summary, axis_label: str, shown: Shown
         horizontal(panel, [metric.label for metric in metrics])
     timed = "Throughput" if all(metric.unit.endswith("/s") for metric in metrics) else "Time"
     what = "Instructions" if summary.series.clock == "icount" else timed
-    panel.set_title(f"{what} ({wording.accelerator(run, summary.series.clock)})")
+    panel.set_title(f"{what} ({wording.accelerator(summary)})")
     panel.set_xlabel(axis_label)
     panel.use_sticky_edges = False
     panel.margins(x=0.25)
@@ -51,7 +51,7 @@ def overheads(
     figure = captioned_figure(run, summaries[0], title, remark, inches)
     panels = figure.subplots(1, len(summaries), squeeze=False)[0]
     for panel, summary in zip(panels, summaries, strict=True):
-        _bars(panel, run, summary, axis_label, shown)
+        _bars(panel, summary, axis_label, shown)
     legends = [panel.get_legend_handles_labels() for panel in panels]
     if any(labels != legends[0][1] for _, labels in legends):
         for panel in panels:

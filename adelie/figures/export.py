@@ -102,7 +102,8 @@ def _part_rows(summary: Summary) -> Iterator[Row]:
 
 
 def write_csv(run: Run, summaries: Sequence[Summary], out: Path) -> list[Path]:
-    axes = dict.fromkeys(axis.name for plan in run.plans for axis in plan.axes)
+    plans = [*run.plans, *(summary.plan for summary in summaries)]
+    axes = dict.fromkeys(axis.name for plan in plans for axis in plan.axes)
     files = {
         "samples": (_SAMPLE_COLUMNS, _sample_rows(run)),
         "summary": (_SUMMARY_COLUMNS, chain(*map(_summary_rows, summaries))),

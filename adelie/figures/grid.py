@@ -101,7 +101,7 @@ def build_figure(run: Run, summaries: Sequence[Summary]) -> Figure:
         loc="outside upper center",
         ncols=ceil(len(handles) / ceil(len(handles) / (width // _LEGEND_INCHES))),
         columnspacing=1,
-        title=captions.title(run, summaries),
+        title=captions.title(summaries),
         title_fontproperties={"weight": "bold", "size": "large"},
     )
     captions.add_method(figure, run, summaries)

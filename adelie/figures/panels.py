@@ -20,7 +20,7 @@ def palette() -> list[str]:
 
 def captioned_figure(run: Run, summary: Summary, title: str, remark: str, inches: float) -> Figure:
     figure = Figure(figsize=(MIN_WIDTH_INCHES, inches))
-    figure.suptitle(f"{title} ({wording.accelerator(run, summary.series.clock)})")
+    figure.suptitle(f"{title} ({wording.accelerator(summary)})")
     shortfall = wording.shortfall(run, summary.plan)
     caption = f"{remark}\n{wording.origin(run)}." + (f" {shortfall}." if shortfall else "")
     figure.supxlabel(caption, fontsize="small", color="0.3")

@@ -50,7 +50,7 @@ def build_figure(run: Run, summaries: Sequence[Summary]) -> Figure:
     columns = max(len(summary.series.metrics) for summary in summaries)
     width = max(MIN_WIDTH_INCHES, _PANEL_INCHES * (columns + 1))
     figure = Figure(figsize=(width, _ROW_INCHES * sum(heights) + 1.3))
-    figure.suptitle(captions.title(run, summaries))
+    figure.suptitle(captions.title(summaries))
     bands = figure.add_gridspec(len(summaries), height_ratios=heights)
     for index, summary in enumerate(summaries):
         places = bands[index].subgridspec(1, len(summary.series.metrics))

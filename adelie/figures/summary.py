@@ -6,7 +6,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from adelie.results import statistics
-from adelie.results.schema import Breakdown, Plan, Point, Run, Sample, SampleKey, Series, Variant
+from adelie.results.schema import (
+    Boot,
+    Breakdown,
+    Plan,
+    Point,
+    Run,
+    Sample,
+    SampleKey,
+    Series,
+    Variant,
+)
 from adelie.results.statistics import PAIRED, Estimate, Pairs
 
 
@@ -32,8 +42,17 @@ class Cell:
 @dataclass(frozen=True)
 class Summary:
     plan: Plan
+    """With the axes of this series."""
     series: Series
     cells: list[Cell]
+    boot: Boot
+    """The first. Those of one series are on one machine."""
+
+    @property
+    def emulated(self) -> bool:
+        """Whether its values are an emulator's timings."""
+        timed = self.series.clock in ("wall", "local") and not self.series.exact
+        return timed and self.boot.accelerator == "tcg"
 
 
 def family_size(plan: Plan, series: Series) -> int:
@@ -82,7 +101,7 @@ def _cell(
         variant=variant,
         repeats=len(own),
         values=values,
-        means={m.name: statistics.mean(values[m.name], floor=m.floor) for m in series.metrics},
+        means={m.name: statistics.mean_of_amounts(values[m.name]) for m in series.metrics},
         pairs=pairs,
         comparisons={
             metric.name: PAIRED[metric.compare](pairs[metric.name], family_size(plan, series))
@@ -99,8 +118,10 @@ def summarize(run: Run) -> list[Summary]:
     """One summary for each series that has a sample."""
     measured = run.measured()
     summaries = []
-    for plan in run.plans:
-        for series in plan.series:
+    boots = {(s.experiment, s.clock): run.boots[s.boot] for s in reversed(run.samples)}
+    for whole in run.plans:
+        for series in whole.series:
+            plan = whole.seen_by(series)
             cells = [
                 cell
                 for point in plan.points()
@@ -108,5 +129,5 @@ def summarize(run: Run) -> list[Summary]:
                 if (cell := _cell(measured, plan, series, variant, point))
             ]
             if cells:
-                summaries.append(Summary(plan, series, cells))
+                summaries.append(Summary(plan, series, cells, boots[plan.name, series.clock]))
     return summaries

@@ -70,3 +70,16 @@ def by_metric(summary: Summary) -> Iterator[str]:
         for cell in summary.cells:
             rows[-1] += _row(cell, [metric])[2:4]
     yield from wording.aligned(rows)
+
+
+def of_means(summary: Summary) -> Iterator[str]:
+    """Many metrics of many variants, which go by their short names."""
+    for point in summary.plan.points():
+        if cells := [cell for cell in summary.cells if cell.point == point]:
+            rows = [
+                [wording.point(summary.plan.axes, point), *(f" {c.variant.name}" for c in cells)]
+            ]
+            for metric in summary.series.metrics:
+                means = (wording.number(cell.means[metric.name].value) for cell in cells)
+                rows.append([f"{metric.label} ({metric.unit})", *means])
+            yield from wording.aligned(rows)

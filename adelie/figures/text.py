@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from adelie.core.progress import printable
-from adelie.figures import wording
+from adelie.figures import modelled, table, wording
 from adelie.figures.layouts import layout_of
 from adelie.figures.summary import Summary, family_size
 from adelie.results.margins import Standing, judge
@@ -47,10 +47,15 @@ def _moves(run: Run) -> Iterator[str]:
         yield f"Moved while measured: {', '.join(counts)}."
 
 
-def describe_series(run: Run, summary: Summary) -> Iterator[str]:
-    yield f"{summary.plan.title}: {wording.conditions(run, summary.series)}"
-    yield from layout_of(summary.plan).table(summary)
-    yield from _remarks(summary)
+def describe_series(summary: Summary) -> Iterator[str]:
+    yield f"{summary.plan.title}: {wording.conditions(summary)}"
+    if summary.series.clock == "model":
+        yield from modelled.table(summary)
+    elif summary.series.clock == "events":
+        yield from table.of_means(summary)
+    else:
+        yield from layout_of(summary.plan).table(summary)
+        yield from _remarks(summary)
 
 
 def describe(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
@@ -60,7 +65,7 @@ def describe(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
         yield f"Note: {printable(run.note)}"
     for summary in summaries:
         yield ""
-        yield from describe_series(run, summary)
+        yield from describe_series(summary)
 
     yield ""
     yield from _moves(run)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from adelie.results.schema import Axis, Clock, Plan, Point, Run, Series, Value
+from adelie.figures.summary import Summary
+from adelie.results.schema import COUNTING, Axis, Plan, Point, Run, Value
 from adelie.results.statistics import Estimate
 
 _ACCELERATORS = {
@@ -61,21 +62,34 @@ def point(axes: Sequence[Axis], values: Point) -> str:
     return "; ".join(f"{axis.label} {axis_value(axis, values[axis.name])}" for axis in axes)
 
 
-def accelerator(run: Run, clock: Clock) -> str:
-    if clock == "native":
-        return "native"
-    name = next(boot.accelerator for boot in run.boots if boot.clock == clock)
-    return _ACCELERATORS[name][0] if name in _ACCELERATORS else name
+def accelerator(summary: Summary) -> str:
+    """A word for a title."""
+    name = summary.boot.accelerator
+    fixed = {"native": "native", "model": "modelled", "events": "counted"}
+    return fixed.get(summary.series.clock) or _ACCELERATORS.get(name, [name])[0]
 
 
-def conditions(run: Run, series: Series) -> str:
-    """How the samples of this series were taken. There must be one."""
-    boot = next(boot for boot in run.boots if boot.clock == series.clock)
-    if series.exact:
+def _modelled(summary: Summary) -> str:
+    if not (model := summary.plan.model):
+        return "modelled from this host's prices, which were taken first"
+    if model.calls:
+        return "modelled from counts and this host's prices, for the calls alone"
+    return (
+        f"modelled from counts and this host's prices; shootdowns are extrapolated from 2 cores "
+        f"to {model.cores}"
+    )
+
+
+def conditions(summary: Summary) -> str:
+    """How its values were taken."""
+    series, boot = summary.series, summary.boot
+    if series.clock == "model":
+        return _modelled(summary)
+    if series.exact and series.clock not in COUNTING:
         return "exact counts, not timings"
     if series.clock in ("native", "host"):
         return "measured natively on the host"
-    if series.clock == "icount":
+    if series.clock in COUNTING:
         text = "instructions counted by the emulator, not time"
     else:
         _, how = _ACCELERATORS.get(boot.accelerator, ("", f"on {boot.accelerator}"))

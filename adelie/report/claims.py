@@ -24,6 +24,8 @@ class Margin(_Strict):
     of: Literal["ratio", "difference", "mean"] = "ratio"
     at_least: float = -math.inf
     at_most: float = math.inf
+    about: float | None = None
+    """The cost that the paper gives, in the margin's terms."""
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
@@ -34,13 +36,23 @@ class Margin(_Strict):
 
 class Claim(_Strict):
     id: Name
+    defence: str
+    """A key of `papers`."""
     source: str
     text: str
     paper: str
     """The paper's own value."""
     note: str = ""
+    main: bool = False
+    """One of the paper's main results, which the report opens with."""
+    timeless: bool = False
+    """It is not about time, so a count can decide it."""
+    needs: str = ""
+    """What an experiment would take, where there is none."""
 
     experiment: Name | None = None
+    figure: Name | None = None
+    """If it is not the experiment's first."""
     variants: list[Name] = []
     """All that the margin can be applied to, if this is empty."""
     point: Point = {}
@@ -51,8 +63,9 @@ class Claim(_Strict):
 
     @model_validator(mode="after")
     def _measured_or_explained(self) -> Self:
-        if bool(self.experiment) != bool(self.margins) or not (self.margins or self.note):
-            raise ValueError("a claim has an experiment and margins, or a note on why not")
+        explained = self.margins or self.needs or self.differs_by_design
+        if bool(self.experiment) != bool(self.margins) or not explained:
+            raise ValueError("a claim has an experiment and margins, or says what it needs")
         return self
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from adelie.core.errors import AdelieError
 from adelie.core.progress import printable
 from adelie.figures import wording
+from adelie.figures.projection import summarize_with_model
 from adelie.figures.summary import Cell, Summary, summarize
 from adelie.report.claims import read_claims
 from adelie.report.verdicts import Verdict, find
@@ -37,11 +38,11 @@ def _shared_metrics(a: Summary, b: Summary) -> list[Metric]:
     return [m for m in a.series.metrics if (m.name, m.unit, m.compare) in others]
 
 
-def _series(runs: Sequence[Run], a: Summary, b: Summary) -> Iterator[str]:
+def _series(a: Summary, b: Summary) -> Iterator[str]:
     cells, metrics = _shared_cells(a, b), _shared_metrics(a, b)
     if not cells or not metrics:
         return
-    first_how, second_how = map(wording.conditions, runs, (a.series, b.series))
+    first_how, second_how = map(wording.conditions, (a, b))
     yield ""
     yield f"{a.plan.name}: {first_how}"
     if first_how != second_how:
@@ -65,10 +66,10 @@ def _series(runs: Sequence[Run], a: Summary, b: Summary) -> Iterator[str]:
     yield from wording.aligned(rows)
 
 
-def _verdicts(runs: Sequence[Run], summaries: Sequence[list[Summary]]) -> Iterator[str]:
+def _verdicts(summaries: Sequence[list[Summary]]) -> Iterator[str]:
     rows = [["Claim", "A", "B"]]
     for claim in read_claims():
-        found = [find(claim, *side).verdict for side in zip(runs, summaries, strict=True)]
+        found = [find(claim, side).verdict for side in summaries]
         if set(found) - {Verdict.NOT_TESTED, Verdict.DIFFERS}:
             rows.append([f"{claim.source}: {claim.id}", *(f"  {verdict}" for verdict in found)])
     if rows[1:]:
@@ -85,7 +86,7 @@ def run_compare(first: Path, second: Path) -> None:
         for a in summaries[0]
         for b in summaries[1]
         if (a.plan.name, a.series.clock) == (b.plan.name, b.series.clock)
-        for line in _series(runs, a, b)
+        for line in _series(a, b)
     ]
     if not tables:
         raise AdelieError(
@@ -98,6 +99,6 @@ def run_compare(first: Path, second: Path) -> None:
         "",
         f"B against A, unpaired; {CONFIDENCE:.0%} intervals that hold together within each test.",
         "* significant: the interval leaves out 'no change'.",
-        *_verdicts(runs, summaries),
+        *_verdicts([summarize_with_model(run) for run in runs]),
     ]
     print(*map(printable, lines), sep="\n")

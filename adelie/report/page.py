@@ -2,26 +2,31 @@
 """The report: one page that needs no other file, and its verdicts as CSV."""
 
 import base64
+import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from adelie.core.progress import format_duration
 from adelie.figures import wording
 from adelie.figures.export import Row, write_rows
 from adelie.figures.summary import Summary
 from adelie.figures.text import describe_series
 from adelie.report.claims import read_claims, read_papers
 from adelie.report.controls import controls
-from adelie.report.verdicts import Evidence, Finding, Verdict, find
+from adelie.report.verdicts import Basis, Evidence, Finding, Verdict, find
 from adelie.results.schema import Run
 
 _COLUMNS = (
     "claim source text paper verdict reason note experiment decides clock metric measure "
-    "at_least at_most cases worst_case ours low high"
+    "at_least at_most cases worst_case ours low high basis against_paper defence"
 )
+_LONGEST_SAMPLE = timedelta(hours=1)  # Anything longer was a pause before a resume.
 
 
 def _measure(evidence: Evidence) -> str:
@@ -41,16 +46,17 @@ def _case(evidence: Evidence) -> str:
     return "; ".join(filter(None, [evidence.cell.variant.label, point]))
 
 
-def _basis(run: Run, evidence: Evidence) -> str:
-    series = evidence.summary.series
-    if series.exact:
-        return "exact count"
-    if series.clock == "icount":
-        return "instruction count"
-    return f"measured, {wording.accelerator(run, series.clock)}"
+def _rerun_times(run: Run) -> dict[str, str]:
+    """How long each experiment took, from the end of its first sample to that of its last."""
+    taken: defaultdict[str, timedelta] = defaultdict(timedelta)
+    for before, sample in itertools.pairwise(run.samples):
+        gap = sample.taken - before.taken
+        if before.experiment == sample.experiment and timedelta() < gap < _LONGEST_SAMPLE:
+            taken[sample.experiment] += gap
+    return {name: format_duration(time.total_seconds()) for name, time in taken.items()}
 
 
-def _shown(run: Run, evidence: Evidence) -> dict[str, str]:
+def _shown(evidence: Evidence) -> dict[str, str]:
     margin, estimate = evidence.margin, evidence.estimate
 
     def show(value: float) -> str:
@@ -60,12 +66,15 @@ def _shown(run: Run, evidence: Evidence) -> dict[str, str]:
 
     limits = {"at least": margin.at_least, "at most": margin.at_most}
     worst = f"worst of {evidence.cases}: " * (evidence.cases > 1)
+    interval = " to ".join(map(show, dict.fromkeys(estimate.interval or ())))
+    modelled = evidence.basis is Basis.MODELLED
+    how = wording.accelerator(evidence.summary) if evidence.basis is Basis.MEASURED else ""
     return {
-        "value": f"{show(estimate.value)} {_measure(evidence)}",
+        "value": f"{interval if modelled else show(estimate.value)} {_measure(evidence)}",
         "what": f"{evidence.metric.label}; {worst}{_case(evidence)}",
-        "interval": " to ".join(map(show, estimate.interval or ())) or "none",
+        "interval": "" if modelled else interval,
         "margin": ", ".join(f"{word} {at:g}" for word, at in limits.items() if math.isfinite(at)),
-        "basis": _basis(run, evidence),
+        "basis": ", ".join(filter(None, [evidence.basis, how])),
     }
 
 
@@ -73,7 +82,7 @@ def _rows(finding: Finding) -> Iterator[Row]:
     claim = finding.claim
     row: Row = {
         "claim": claim.id,
-        **claim.model_dump(include={"source", "text", "paper", "note", "experiment"}),
+        **claim.model_dump(include={"source", "text", "paper", "note", "experiment", "defence"}),
         "verdict": str(finding.verdict),
         "reason": finding.reason,
     }
@@ -82,8 +91,10 @@ def _rows(finding: Finding) -> Iterator[Row]:
     for evidence in finding.evidence:
         low, high = evidence.estimate.interval or (None, None)
         yield row | {
-            "decides": evidence is finding.evidence[0],
-            **evidence.margin.model_dump(exclude={"of"}, exclude_defaults=True),
+            "decides": evidence is finding.decisive,
+            "basis": str(evidence.basis),
+            "against_paper": evidence.against_paper,
+            **evidence.margin.model_dump(exclude={"of", "about"}, exclude_defaults=True),
             "clock": evidence.margin.clock,
             "measure": _measure(evidence),
             "cases": evidence.cases,
@@ -100,7 +111,7 @@ def _render(
     findings: Sequence[Finding],
     figures: Mapping[str, Sequence[Path]],
 ) -> str:
-    sections = [
+    sections: list[dict[str, Any]] = [
         {
             "plan": plan,
             "shortfall": wording.shortfall(run, plan),
@@ -109,7 +120,9 @@ def _render(
                 for path in figures.get(plan.name, [])
                 if path.suffix == ".png"
             },
-            "tables": ["\n".join(describe_series(run, s)) for s in summaries if s.plan is plan],
+            "tables": [
+                "\n".join(describe_series(s)) for s in summaries if s.plan.name == plan.name
+            ],
         }
         for plan in run.plans
     ]
@@ -125,13 +138,15 @@ def _render(
         run=run,
         papers=read_papers(),
         origin=wording.origin(run),
-        emulated=any(b.clock in ("wall", "local") and b.accelerator == "tcg" for b in run.boots),
+        emulated=any(summary.emulated for summary in summaries),
         counts={verdict: counts[verdict] for verdict in Verdict},
-        findings=[(f, [_shown(run, evidence) for evidence in f.evidence]) for f in findings],
+        findings=[(f, [_shown(evidence) for evidence in f.evidence]) for f in findings],
         controls=list(controls(run, summaries)),
         sections=sections,
-        tests={plan.name for plan in run.plans},
-        boots={(b.kernel, b.clock, b.append): b for b in run.boots}.values(),
+        first_figures={s["plan"].name: next(iter(s["images"]), None) for s in sections},
+        figures={name for section in sections for name in section["images"]},
+        times=_rerun_times(run),
+        boots={(b.kernel, b.clock, b.append, b.host_cpu): b for b in run.boots}.values(),
     )
 
 
@@ -139,7 +154,7 @@ def write_report(
     run: Run, summaries: Sequence[Summary], figures: Mapping[str, Sequence[Path]], out: Path
 ) -> list[Path]:
     """`figures` has the files that were drawn for each experiment."""
-    findings = [find(claim, run, summaries) for claim in read_claims()]
+    findings = [find(claim, summaries) for claim in read_claims()]
     page = out / "report.html"
     page.write_text(_render(run, summaries, findings, figures), encoding="utf-8")
     rows = (row for finding in findings for row in _rows(finding))

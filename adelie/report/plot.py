@@ -9,7 +9,8 @@ from adelie.core.errors import AdelieError
 from adelie.core.progress import task
 from adelie.figures.draw import draw
 from adelie.figures.export import write_csv
-from adelie.figures.summary import Summary, summarize
+from adelie.figures.projection import summarize_with_model
+from adelie.figures.summary import Summary
 from adelie.figures.text import describe
 from adelie.report.page import write_report
 from adelie.results import store
@@ -24,7 +25,7 @@ def _write(
     yield "Data", write_csv(run, summaries, out)
     figures = {}
     for plan in run.plans:
-        if own := [summary for summary in summaries if summary.plan is plan]:
+        if own := [summary for summary in summaries if summary.plan.name == plan.name]:
             figures[plan.name] = draw(run, own, out)
             yield plan.title, figures[plan.name]
     yield "Report", write_report(run, summaries, figures, out)
@@ -34,7 +35,7 @@ def run_plot(results: Path | None, out: Path | None) -> None:
     """A stored run describes itself, so config.py has no say in how it is drawn."""
     folder, out = store.find(results or store.RESULTS_DIR), out or PLOTS_DIR
     run = store.load(folder)
-    summaries = summarize(run)
+    summaries = summarize_with_model(run)
     if not summaries:
         raise AdelieError(
             f"The run in {folder} has no finished sample to draw.",

@@ -6,31 +6,7 @@ from pathlib import Path
 
 from adelie.core.errors import AdelieError
 from adelie.results import store
-from adelie.results.schema import Boot, Clock, Plan, Run, Sample
-
-# What a report states once for all the samples of a clock.
-_CONDITIONS: dict[Clock, tuple[str, ...]] = {
-    "wall": ("accelerator", "cpus", "host_cpu", "guest_cpu", "thunks_off"),
-    "icount": ("guest_cpu", "thunks_off"),
-    "local": ("accelerator", "cpus", "host_cpu", "guest_cpu", "thunks_off"),
-    "native": ("host_cpu",),
-}
-
-
-def _is_exact(plan: Plan, sample: Sample) -> bool:
-    return next(series.exact for series in plan.series if series.clock == sample.clock)
-
-
-def _check_conditions(boots: Sequence[Boot]) -> None:
-    for clock, fields in _CONDITIONS.items():
-        for field in fields:
-            values = {str(getattr(boot, field)) for boot in boots if boot.clock == clock}
-            if len(values) > 1:
-                raise AdelieError(
-                    f"These runs were measured under different conditions: {field} is "
-                    f"{' in one and '.join(sorted(values))} in another.",
-                    "Plot each by itself, or set them side by side with `adelie compare`.",
-                )
+from adelie.results.schema import Plan, Run
 
 
 def _note(runs: Sequence[Run], sources: dict[str, Run]) -> str:
@@ -64,15 +40,13 @@ def combine(runs: Sequence[Run]) -> Run:
         for sample in run.samples
         if sample.experiment == name
     ]
-    # Exact counts do not depend on the machine. The first boot of a clock describes the others.
-    measuring = [boot for boot, sample in kept if not _is_exact(plans[sample.experiment], sample)]
-    _check_conditions(measuring)
-    boots = {id(boot): boot for boot in [*measuring, *(boot for boot, _ in kept)]}
+    boots = {id(boot): boot for boot, _ in kept}
     numbers = {identity: number for number, identity in enumerate(boots)}
     samples = [sample.model_copy(update={"boot": numbers[id(boot)]}) for boot, sample in kept]
     parts = {"plans": list(plans.values()), "boots": list(boots.values()), "samples": samples}
     inputs = sorted({each for run in sources.values() for each in run.inputs})
-    return runs[0].model_copy(update={**parts, "inputs": inputs, "note": _note(runs, sources)})
+    about = {"format": max(run.format for run in runs), "note": _note(runs, sources)}
+    return runs[0].model_copy(update={**parts, **about, "inputs": inputs})
 
 
 def run_combine(places: Sequence[Path], out: Path) -> None:

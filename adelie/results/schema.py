@@ -14,13 +14,15 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validato
 
 from adelie.core.inputs import Input
 
-FORMAT = 1
+FORMAT = 2
 SATURATED_BELOW = 0.8
 """The share of the nominal moves under which the randomizer counts as not keeping up."""
 
-Clock = Literal["wall", "icount", "local", "native", "host"]
-"""The server's time; its instructions; a guest's time in QEMU on the host; the host's own time,
-beside a server; the same with no guest at all."""
+Clock = Literal["wall", "icount", "events", "local", "native", "host", "model"]
+"""The server's time; its instructions; those and the events among them, for a whole workload; a
+guest's time in QEMU on the host; the host's own time, beside a server; the same with no guest at
+all; and the model's estimates, which are derived and never stored."""
+COUNTING: tuple[Clock, ...] = ("icount", "events")
 Size = Literal["quick", "full"]
 Value = int | float | str
 Point = dict[str, Value]
@@ -73,11 +75,6 @@ class Metric(Record):
     targets: list[Target] = []
     logarithmic: bool = False
 
-    @property
-    def floor(self) -> float:
-        """What is compared by ratio is positive."""
-        return 0.0 if self.compare == "ratio" else -math.inf
-
 
 class Axis(Record):
     name: Name
@@ -93,8 +90,32 @@ class Series(Record):
     repeats: int = Field(gt=0)
     exact: bool = False
     """The values are sizes or counts, which a repeat would not change."""
+    without: list[Name] = []
+    """The plan's axes that do not apply to it."""
     variants: list[Variant] = Field(min_length=1)
     metrics: list[Metric] = Field(min_length=1)
+
+
+Range = tuple[Annotated[float, Field(ge=0)], Annotated[float, Field(ge=0)]]
+
+
+class Model(Record):
+    """The server that a counted series is projected onto. docs/model.md has the formulas."""
+
+    cores: int = Field(default=20, gt=0)
+    clients: list[Annotated[int, Field(gt=0)]] = Field(default=[1], min_length=1)
+    counts: Literal["instructions", "kernel", "randomizer"] = "instructions"
+    """The metric that the time follows from. The last is of randmod, and not of a request."""
+    calls: int = 0
+    """The wrapped calls of a request, for an `icount` series, which cannot see them."""
+    request_price: Name | None = None
+    """The price that stands for a request on the baseline, in place of its count."""
+    link_bytes_per_second: Annotated[float, Field(gt=0)] | None = None
+    round_trips: int = 0
+    round_trip_ns: Range = (0, 0)
+    disk_ns: Range = (0, 0)
+    stated: dict[Literal["throughput", "cpu"], float] = {}
+    """The paper's own values, in %, for the figure."""
 
 
 class SampleKey(NamedTuple):
@@ -127,6 +148,12 @@ class Plan(Record):
     axes: list[Axis] = []
     options: dict[str, Value | None] = {}
     series: list[Series] = Field(min_length=1)
+    model: Model | None = None
+
+    def seen_by(self, series: Series) -> Self:
+        """With only the axes of that series."""
+        axes = [axis for axis in self.axes if axis.name not in series.without]
+        return self.model_copy(update={"axes": axes})
 
     def points(self) -> list[Point]:
         """Every combination of the axes' values. With no axes, that is one empty point."""
@@ -136,7 +163,7 @@ class Plan(Record):
 
     def keys(self, series: Series) -> Iterator[SampleKey]:
         for repeat, variant, point in itertools.product(
-            range(1, series.repeats + 1), series.variants, self.points()
+            range(1, series.repeats + 1), series.variants, self.seen_by(series).points()
         ):
             yield SampleKey.of(self.name, series.clock, variant.name, point, repeat)
 
@@ -207,7 +234,7 @@ class Sample(Record):
 
 
 class Run(Record):
-    format: Literal[1]
+    format: Literal[1, 2]
     tool_version: str
     started: AwareDatetime
     size: Size

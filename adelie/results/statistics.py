@@ -52,6 +52,11 @@ def mean(values: Sequence[float], comparisons: int = 1, floor: float = -math.inf
     return Estimate(centre, (max(centre - margin, floor), centre + margin), count)
 
 
+def mean_of_amounts(values: Sequence[float], comparisons: int = 1) -> Estimate:
+    """Where no value is negative, the interval ends at zero."""
+    return mean(values, comparisons, 0.0 if min(values) >= 0 else -math.inf)
+
+
 def paired_difference(pairs: Pairs, comparisons: int = 1) -> Estimate:
     return mean([value - baseline for value, baseline in pairs], comparisons)
 

@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from adelie.build.kernel import Kernel
 from adelie.core.errors import CommandError
+
+if TYPE_CHECKING:
+    from adelie.testbed.counter import Counter
 
 Nic = Literal["e1000e", "e1000"]
 Command = str | Sequence[str]
@@ -137,6 +140,14 @@ class Testbed(ABC):
 
     def boot_by(self, method: str, kernel: str, *, icount: bool, append: str) -> None:
         """Like `boot`, but always in QEMU on this host, where the loader is ours to choose."""
+        raise NotImplementedError("this testbed has no QEMU")
+
+    def boot_counting(self, kernel: str, *, append: str, client: bool) -> None:
+        """Like `boot`, but in the guest that adelie.testbed.counter describes."""
+        raise NotImplementedError("this testbed has no QEMU")
+
+    def counter(self) -> "Counter":
+        """That of the last `boot_counting`."""
         raise NotImplementedError("this testbed has no QEMU")
 
     @property

@@ -49,6 +49,8 @@ class Machine:
     memory_mib: int
     links: tuple[Link, ...] = ()
     icount: bool = False
+    counter: str | None = None
+    """The plugin that counts. With one, the NICs are cabled to each other."""
     append: str = ""
     extra: tuple[str, ...] = ()
     debugger: Debugger | None = None
@@ -88,10 +90,14 @@ class Machine:
         ]
         for index, link in enumerate(self.links):
             # A hub with one port is a cable to nowhere: the link is up, and frames are dropped.
-            peer = f"hubport,hubid={index}" if link.socket is None else f"socket,fd={link.socket}"
+            hub = 0 if self.counter else index
+            peer = f"hubport,hubid={hub}" if link.socket is None else f"socket,fd={link.socket}"
             options.append(("-netdev", f"{peer},id=link{index}"))
             options.append(("-device", f"{link.model},netdev=link{index},mac={link.mac},romfile="))
-        if self.icount:
+        if self.counter:
+            # Or each wait for the host's disk would leap to the next timer, and so set it off.
+            options += [("-icount", "shift=0,sleep=on"), ("-plugin", self.counter)]
+        elif self.icount:
             options.append(("-icount", "shift=0,sleep=off"))
         if self.debugger:
             options.append(("-gdb", f"unix:{self.debugger.socket},server=on,wait=off"))

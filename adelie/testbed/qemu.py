@@ -15,14 +15,15 @@ from adelie.build.initramfs import build_initramfs
 from adelie.build.kernel import Kernel
 from adelie.build.module import ModuleSource, build_module
 from adelie.build.recipe import KERNELS
-from adelie.core import progress
+from adelie.core import cache, progress
 from adelie.core.errors import AdelieError, GuestError
 from adelie.settings import MAX_CPUS, Settings
 from adelie.testbed import accelerator, console
 from adelie.testbed.agent_guest import BOOT_SECONDS
+from adelie.testbed.counter import BOOT_OPTIONS, CPUS, Counter, InnerClient
 from adelie.testbed.debugger import debugger_files
 from adelie.testbed.guest import QemuGuest
-from adelie.testbed.interface import Nic, Provenance, Testbed
+from adelie.testbed.interface import Guest, Nic, Provenance, Testbed
 from adelie.testbed.loader import BZIMAGE, KernelLoader, boot_method
 from adelie.testbed.machine import Link, Machine
 from adelie.testbed.provenance import describe
@@ -92,7 +93,8 @@ class QemuTestbed(Testbed):
         self._accelerator = accelerator.forced(settings.accelerator)
         self._kernels: dict[str, Kernel] = {}
         self._guests: dict[str, QemuGuest] = {}
-        self._debugging = ExitStack()
+        self._inner_client: Guest | None = None
+        self._boot_files = ExitStack()
         self._booted = ""
         self.remark = ""
         """What the loader had to say of the server's boot."""
@@ -104,7 +106,8 @@ class QemuTestbed(Testbed):
         self.stop()
 
     def stop(self) -> None:
-        with self._debugging, ExitStack() as stack:
+        self._inner_client = None
+        with self._boot_files, ExitStack() as stack:
             while self._guests:
                 stack.callback(self._guests.popitem()[1].stop)
 
@@ -189,7 +192,7 @@ class QemuTestbed(Testbed):
                     machine = replace(server, kernel=loaded.file)
                     if request.debugged:
                         files = debugger_files(built.folder / "vmlinux", loaded.slide)
-                        machine = replace(machine, debugger=self._debugging.enter_context(files))
+                        machine = replace(machine, debugger=self._boot_files.enter_context(files))
                     self._start(machine, request.client)
                 break
             except GuestError as error:
@@ -203,6 +206,20 @@ class QemuTestbed(Testbed):
 
     def boot_by(self, method: str, kernel: str, *, icount: bool, append: str) -> None:
         self.boot(kernel, icount=icount, append=append, method=method)
+
+    def boot_counting(self, kernel: str, *, append: str, client: bool) -> None:
+        BootRequest(kernel).check()
+        self.stop()
+        server = self._emulated_server(kernel)
+        self._counter = Counter(self.built(kernel), self._boot_files.enter_context(cache.scratch()))
+        server = replace(server, icount=True, counter=self._counter.plugin)
+        self._start(replace(server, cpus=CPUS, append=f"{BOOT_OPTIONS} {append}"), client=False)
+        self._booted, self.remark = kernel, ""
+        if client:
+            self._inner_client = InnerClient(self.server, _CLIENT_LINKS[0].address)
+
+    def counter(self) -> Counter:
+        return self._counter
 
     def _start(self, server: Machine, client: bool) -> None:
         try:
@@ -258,8 +275,8 @@ class QemuTestbed(Testbed):
         return self._guest("server")
 
     @property
-    def client(self) -> QemuGuest:
-        return self._guest("client")
+    def client(self) -> Guest:
+        return self._inner_client or self._guest("client")
 
     def server_address(self, nic: Nic = "e1000e") -> str:
         return _SERVER_LINKS[nic].address
@@ -271,7 +288,7 @@ class QemuTestbed(Testbed):
     def check_kernel_log(self, expect: Sequence[str] = ()) -> None:
         self.server.check_kernel_log(expect)
         if "client" in self._guests:
-            self.client.check_kernel_log()
+            self._guests["client"].check_kernel_log()
 
     def provenance(self) -> Provenance:
         machine = self.server.machine

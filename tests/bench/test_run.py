@@ -44,7 +44,7 @@ def test_a_run_stores_every_sample_with_its_moves_and_boot(run_bench, capsys):
         assert run.boots[sample.boot].kernel == ("vanilla" if moves is None else "kaslr")
         assert sample.values.get("cpu") == (50 if sample.clock == "wall" else None)
     assert re.search(
-        r"in 8 boots, about \d.* GiB more disk", capsys.readouterr().err.split("\n")[0]
+        r"in 10 boots, about \d.* GiB more disk", capsys.readouterr().err.split("\n")[0]
     )
 
 
@@ -63,11 +63,10 @@ def test_each_experiment_has_its_own_boots():
         assert session.client == (session.experiment == "APACHE")
 
 
-def test_a_quick_run_does_not_reboot_a_kernel_into_itself():
-    timed = [s for s in schedule(new_run(Settings(), ["ioctl"], False)) if s.clock == "wall"]
-    assert [session.kernel for session in timed] == ["vanilla", "kaslr"] * 3
-    repeats = [sorted({batch.repeat for batch in session.batches}) for session in timed]
-    assert repeats == [[1], [1, 2], [2, 3], [3, 4], [4, 5], [5]]
+def test_no_two_repeats_share_a_boot_unless_they_are_exact():
+    for session in schedule(new_run(Settings(), [], full=False)):
+        if session.clock != "host" and not session.batches[0].series.exact:
+            assert len({batch.repeat for batch in session.batches}) == 1
 
 
 @pytest.mark.parametrize("full", [False, True])
@@ -238,7 +237,7 @@ def test_a_set_up_that_ignores_its_spectre_option_is_refused(run_bench, bed, rep
     pattern = "'Vanilla, retpolines'" if reported == "Vulnerable" else "'Vanilla, no retpolines'"
     sessions = schedule(new_run(Settings(), ["dd"], False))
     with pytest.raises(AdelieError, match=f"{pattern}.*{reported}"):
-        [boot_for(bed, session, []) for session in sessions]
+        [boot_for(bed, session, []) for session in sessions if session.clock != "host"]
 
 
 def test_a_run_that_would_fill_the_disk_is_refused(run_bench, bed, monkeypatch):

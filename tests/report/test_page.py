@@ -25,7 +25,7 @@ PROBE = """<script>addEventListener("load", () => {
         note: all("#note", e => e.textContent),
         failures: all("#failures li", e => e.textContent),
         verdicts: Object.fromEntries(
-            all("#claims tbody", e => [e.id, e.querySelector(".verdict").textContent])),
+            all(".claims tbody", e => [e.id, e.querySelector(".verdict").textContent])),
         images: all("img", e => e.naturalWidth),
         links: all("[href], [src]", e => e.getAttribute("href") ?? e.src.slice(0, 14)),
         ids: all("[id]", e => "#" + e.id),
@@ -54,20 +54,20 @@ def open_in_browser(page, width):
 
 @pytest.mark.parametrize("width", [500, 1400])
 def test_the_page_stands_alone_and_text_stays_text(run_bench, width):
-    run = run_bench("APACHE", "IOCTL", note=MARKUP)
+    run = run_bench("APACHE", "IOCTL", note=MARKUP, model=True)
     run.samples[0].values, run.samples[0].error = {}, MARKUP
     run.plans[0].title = run.plans[0].series[0].variants[-1].label = run.boots[0].host_cpu = MARKUP
     store.save(Path(), run)
     run_plot(Path(), None)
 
     seen = open_in_browser(Path("plots/report.html"), width)
-    assert (seen["title"], seen["strays"]) == ("Adelie's claims on this machine", [])
+    assert (seen["title"], seen["strays"]) == ("The papers' claims on this machine", [])
     assert seen["note"] == [MARKUP]
     assert seen["failures"] == [f"{run.samples[0].key}: {MARKUP}"]
     assert list(seen["verdicts"]) == [f"claim-{claim.id}" for claim in read_claims()]
     assert seen["verdicts"]["claim-ioctl-wrappers"] == "holds"
     assert seen["verdicts"]["claim-xen"] == "not tested"
-    assert len(seen["images"]) == 2
+    assert len(seen["images"]) == 7
     assert min(seen["images"]) > 1000
     assert set(seen["links"]) <= {"data:image/png", *seen["ids"]}
     assert not seen["overflow"]

@@ -11,21 +11,28 @@ import pytest
 from adelie.bench import new_run
 from adelie.core.errors import AdelieError
 from adelie.core.paths import data_dir
-from adelie.figures.summary import summarize
-from adelie.report.claims import read_claims
+from adelie.figures import projection
+from adelie.figures.projection import summarize_with_model
+from adelie.report.claims import Margin, read_claims, read_papers
 from adelie.report.compare import run_compare
 from adelie.report.controls import controls
 from adelie.report.plot import run_plot
 from adelie.report.verdicts import Verdict, find
 from adelie.results import store
+from adelie.results.schema import COUNTING
 from adelie.settings import Settings, known_tests
 
 CLAIMS = {claim.id: claim for claim in read_claims()}
 ENOUGH = {"repeats": 10, "periods_ms": [20, 5, 1]}
 
 
+@pytest.fixture(autouse=True)
+def _under_kvm(bed):
+    bed.accelerator_name = "kvm"
+
+
 def finding(run, name):
-    return find(CLAIMS[name], run, summarize(run))
+    return find(CLAIMS[name], summarize_with_model(run))
 
 
 @pytest.mark.parametrize("full", [False, True])
@@ -35,12 +42,19 @@ def test_every_claim_names_what_its_experiment_measures(full):
     for claim in CLAIMS.values():
         for margin in claim.margins:
             plan = plans[claim.experiment]
-            (series,) = (series for series in plan.series if series.clock == margin.clock)
-            assert margin.metric in [metric.name for metric in series.metrics]
+            clocks = COUNTING if margin.clock == "model" else [margin.clock]
+            (series,) = (series for series in plan.series if series.clock in clocks)
+            metrics = series.metrics
+            if margin.clock == "model" and plan.model.counts != "randomizer":
+                metrics = projection.METRICS
+            assert margin.metric in [metric.name for metric in metrics]
             assert set(claim.variants) <= {variant.name for variant in series.variants}
             assert any(claim.point.items() <= point.items() for point in plan.points())
             assert claim.needs_option in [None, *plan.options]
-    assert plans.keys() - {claim.experiment for claim in CLAIMS.values()} == {"CONTROL", "MOVE"}
+    unclaimed = plans.keys() - {claim.experiment for claim in CLAIMS.values()}
+    assert unclaimed == {"CONTROL", "MOVE", "PRICES", "VALIDATE"}
+    assert {claim.defence for claim in CLAIMS.values() if claim.main} == read_papers().keys()
+    assert {claim.defence for claim in CLAIMS.values()} == read_papers().keys()
 
 
 @pytest.mark.parametrize(
@@ -52,6 +66,7 @@ def test_the_interval_decides_against_the_margin(run_bench, bed, speed, verdict)
     found = finding(run_bench("APACHE", **ENOUGH), "apache-throughput")
     assert found.verdict is verdict
     assert found.evidence[0].estimate.value == pytest.approx(speed, abs=0.01)
+    assert ("would decide it" in found.reason) == (verdict is Verdict.INCONCLUSIVE)
 
 
 def test_one_bad_case_is_enough_and_is_the_one_shown(run_bench):
@@ -90,41 +105,60 @@ def test_what_was_not_measured_is_not_tested(run_bench):
 
 
 @pytest.mark.parametrize(
-    ("accelerator", "speed", "clock", "verdict"),
+    ("accelerator", "model", "basis", "verdict"),
     [
-        ("tcg", 0.5, "icount", Verdict.HOLDS),
-        ("kvm", 0.5, "wall", Verdict.FAILS),
-        ("kvm", 0.94, "icount", Verdict.HOLDS),
+        ("kvm", True, "measured", Verdict.FAILS),
+        ("tcg", True, "modelled", Verdict.HOLDS),
+        ("tcg", False, None, Verdict.INCONCLUSIVE),
     ],
 )
-def test_counts_decide_unless_hardware_timings_can(
-    run_bench, bed, accelerator, speed, clock, verdict
+def test_real_timings_outrank_the_model_and_emulated_ones_decide_nothing(
+    run_bench, bed, accelerator, model, basis, verdict
 ):
-    bed.accelerator_name, bed.kaslr_speed = accelerator, speed
-    found = finding(run_bench("IOCTL", repeats=5), "ioctl-wrappers")
-    assert (found.evidence[0].margin.clock, found.verdict) == (clock, verdict)
+    bed.accelerator_name, bed.kaslr_speed = accelerator, 0.5
+    found = finding(run_bench("IOCTL", repeats=5, model=model), "ioctl-wrappers")
+    assert (found.decisive and found.decisive.basis, found.verdict) == (basis, verdict)
+    assert basis or "--counted IOCTL` would give" in found.reason
+
+
+def test_a_count_decides_only_what_is_not_about_time(run_bench):
+    summaries = summarize_with_model(run_bench("IOCTL", counted=True))
+    margins = [Margin(clock="icount", metric="instructions", at_most=1.064)]
+    claim = CLAIMS["ioctl-wrappers"].model_copy(update={"margins": margins})
+    found = find(claim, summaries)
+    assert (found.verdict, found.decisive) == (Verdict.INCONCLUSIVE, None)
+    assert found.evidence[0].estimate.value == pytest.approx(1.05)
+    assert find(claim.model_copy(update={"timeless": True}), summaries).verdict is Verdict.HOLDS
+
+
+@pytest.mark.parametrize(("speed", "word"), [(0.96, "matches"), (0.995, "better"), (0.9, "")])
+def test_a_smaller_cost_than_the_papers_is_told_from_the_same(run_bench, bed, speed, word):
+    bed.kaslr_speed = speed
+    assert finding(run_bench("IOCTL", repeats=10), "ioctl-wrappers").decisive.against_paper == word
 
 
 def test_controls_pass_on_sound_timings_and_fail_on_others(run_bench):
     run = run_bench("CONTROL", repeats=5)
-    outcomes = [control.outcome for control in controls(run, summarize(run))]
+    outcomes = [control.outcome for control in controls(run, summarize_with_model(run))]
     assert outcomes == ["no significant difference", "detected"] * 2
 
     for sample in run.samples:
         if sample.clock == "wall" and sample.variant != "vanilla":
             sample.values["throughput"] *= 1.5
-    assert [control.passed for control in controls(run, summarize(run))] == [0, 0, 1, 1]
+    assert [control.passed for control in controls(run, summarize_with_model(run))] == [0, 0, 1, 1]
 
 
 @pytest.mark.usefixtures("no_drawing")
-def test_the_csv_has_every_claim_and_keeps_a_note_as_text(run_bench):
-    run_bench("IOCTL", note='=cmd|"x"\n<b>\udcff')
+def test_the_csv_has_every_claim_and_keeps_a_note_as_text(run_bench, bed):
+    bed.accelerator_name = "tcg"
+    run_bench("IOCTL", note='=cmd|"x"\n<b>\udcff', model=True)
     run_plot(None, None)
     with Path("plots/claims.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert {row["claim"] for row in rows} == CLAIMS.keys()
     (row,) = (r for r in rows if (r["claim"], r["decides"]) == ("ioctl-wrappers", "True"))
-    assert (float(row["ours"]), row["at_most"], row["verdict"]) == (1.05, "1.064", "holds")
+    assert (row["basis"], row["at_least"], row["verdict"]) == ("modelled", "0.94", "holds")
+    assert float(row["low"]) == pytest.approx(200 / (200 + 10 + (15 - 20) * 0.2))
     with Path("plots/samples.csv").open(newline="") as file:
         assert next(csv.DictReader(file))["note"] == '\'=cmd|"x"\n<b>?'
 

@@ -5,6 +5,7 @@ import pytest
 
 from adelie.core.errors import AdelieError
 from adelie.figures import wording
+from adelie.figures.summary import summarize
 from adelie.results import store
 from adelie.results.combine import combine, run_combine
 
@@ -38,16 +39,12 @@ def test_a_run_that_never_reached_an_experiment_does_not_replace_it(run_bench):
     )
 
 
-def test_timings_of_two_machines_are_not_mixed_but_exact_counts_may_be(run_bench, bed):
+def test_each_experiment_keeps_its_own_machine(run_bench, bed):
     emulated = run_bench("APACHE")
     bed.accelerator_name = "kvm"
-    elsewhere = run_bench("IOCTL")
-    with pytest.raises(AdelieError, match="accelerator is kvm in one and tcg in another"):
-        combine([emulated, elsewhere])
-
-    for series in elsewhere.plans[0].series:
-        series.exact = True
-    assert wording.accelerator(combine([elsewhere, emulated]), "wall") == "emulated"
+    timed = (s for s in summarize(combine([emulated, run_bench("IOCTL")])) if not s.series.exact)
+    machines = {summary.plan.name: wording.accelerator(summary) for summary in timed}
+    assert machines == {"APACHE": "emulated", "IOCTL": "KVM"}
 
 
 def test_sizes_are_not_mixed(run_bench):

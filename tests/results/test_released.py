@@ -34,13 +34,5 @@ def test_a_run_opens_whole_and_gives_the_same_numbers(tmp_path, name):
     write_csv(run, summarize(run), tmp_path)
     then = pd.read_csv(RELEASED / f"{name}-summary.csv.xz")
     # That release let the interval of a positive quantity go below zero.
-    by_ratio = {
-        (plan.name, metric.name)
-        for plan in run.plans
-        for series in plan.series
-        for metric in series.metrics
-        if metric.compare == "ratio"
-    }
-    positive = then.set_index(["experiment", "metric"]).index.isin(by_ratio)
-    then.loc[positive, "mean_low"] = then["mean_low"].clip(lower=0)
+    then["mean_low"] = then["mean_low"].clip(lower=0)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "summary.csv"), then, rtol=1e-9)

@@ -61,7 +61,7 @@ def test_format_1_is_stored_again_with_nothing_lost(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda data: data.update(format=2), "is in format 2"),
+        (lambda data: data.update(format=3), "is in format 3"),
         (lambda data: data["samples"][0].update(later=1), r"samples\.0\.later, which is new"),
         (lambda data: data.pop("format"), "no format number"),
         (lambda data: data["samples"][0].update(seconds="long"), r"samples\.0\.seconds"),

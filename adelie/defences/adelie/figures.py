@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from adelie.defences.adelie import price_figures
 from adelie.defences.adelie.gadgets import CATEGORIES
 from adelie.figures import wording
 from adelie.figures.layouts import BARS, Layout
@@ -130,4 +131,9 @@ def _profiled(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Fig
             yield f"{summary.plan.figure}-profile", profile(run, summary)
 
 
-LAYOUTS = {"census": Layout(_census, _census_table), "profile": Layout(_profiled)}
+LAYOUTS = {
+    "census": Layout(_census, _census_table),
+    "profile": Layout(_profiled),
+    "prices": price_figures.PRICES,
+    "validation": price_figures.VALIDATION,
+}

@@ -65,7 +65,7 @@ def _rows(
     """A panel for each kernel, and in it a row for each of these variants."""
     labels = {variant.name: variant.label for variant in summary.series.variants}
     names, points = [name for name in names if name in labels], summary.plan.points()
-    remark += f" Method: {wording.conditions(run, summary.series)}."
+    remark += f" Method: {wording.conditions(summary)}."
     figure = captioned_figure(run, summary, title, remark, 2.1 + 0.3 * len(names))
     panels = figure.subplots(1, len(points), sharey=True, squeeze=False)[0]
     for panel, point in zip(panels, points, strict=True):

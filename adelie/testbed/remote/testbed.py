@@ -11,6 +11,7 @@ from adelie.build.initramfs import build_program
 from adelie.build.kernel import Kernel
 from adelie.core import cache
 from adelie.settings import Settings
+from adelie.testbed.counter import Counter
 from adelie.testbed.interface import Guest, Nic, Provenance, Testbed
 from adelie.testbed.provenance import describe
 from adelie.testbed.qemu import QemuTestbed
@@ -114,6 +115,14 @@ class RemoteTestbed(Testbed):
         self._disconnect()
         self._is_local = True
         self._local.boot_by(method, kernel, icount=icount, append=append)
+
+    def boot_counting(self, kernel: str, *, append: str, client: bool) -> None:
+        self._disconnect()
+        self._is_local = True
+        self._local.boot_counting(kernel, append=append, client=client)
+
+    def counter(self) -> Counter:
+        return self._local.counter()
 
     @property
     def server(self) -> Guest:

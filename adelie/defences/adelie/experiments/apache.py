@@ -33,7 +33,9 @@ class Apache(Experiment):
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         self.testbed.server.run(["modprobe", "--all", *self.plan.modules], check=True)
-        serve(self.testbed, self._sizes, self._most_concurrent)
+        serve(self.testbed, self._sizes, 1 if clock == "events" else self._most_concurrent)
+        if clock == "events":
+            return
         size = self._sizes[-1]
         # Whatever goes wrong here will fail the samples too, and be recorded with them.
         with suppress(SampleError):
@@ -57,6 +59,10 @@ class Apache(Experiment):
             started=started,
         )
         return {"throughput": report.per_second}
+
+    def make_requests(self, point: Point, count: int) -> None:
+        size, client = int(point["file_size"]), self.testbed.client
+        run_ab(client, url(self.testbed, size), size, concurrency=1, seconds=0, requests=count)
 
     def expected_seconds(self, clock: Clock, point: Point) -> float:
         return self.option("requests") / _EMULATED_PER_SECOND or self.option("seconds")

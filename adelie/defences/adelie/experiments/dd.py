@@ -9,6 +9,7 @@ from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.results.schema import Clock, Point
 
 _FILE = "dd.data"
+_MOST_COUNTED = 10_000
 _REPORT = re.compile(
     r"^(\d+) bytes .*copied, (\d+(?:\.\d+)?(?:e-\d\d)?) s, \S+ \S*B/s\n", re.MULTILINE | re.ASCII
 )
@@ -30,32 +31,38 @@ def parse_seconds(output: str, passes: int, bytes_each: int) -> float:
 
 class CachedReads(Experiment):
     def set_up(self, kernel: str, clock: Clock) -> None:
-        size = self.option("counted_mib" if clock == "icount" else "file_mib")
+        size = self.option("counted_mib" if clock == "events" else "file_mib")
         write = ["dd", "if=/dev/zero", f"of={_FILE}", "bs=1M", f"count={size}", "conv=fsync"]
         self.testbed.server.run(write, timeout=60 + size, check=True)
         self._read(1, 64 << 10, size * 16)
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
-        block, total = int(point["block_size"]), self._bytes(clock, point)
+        block, total = int(point["block_size"]), self._bytes(point)
         passes = math.ceil(total / (self.option("file_mib") * MIB))
         blocks = total // passes // block
         started()
         seconds = self._read(passes, block, blocks)
-        kib = passes * blocks * block / 1024
-        if clock == "icount":
-            return {"instructions": 1e9 * seconds / kib}
-        return {"throughput": kib / 1024 / seconds}
+        return {"throughput": passes * blocks * block / MIB / seconds}
+
+    def make_requests(self, point: Point, count: int) -> None:
+        block = int(point["block_size"])
+        in_file = self.option("counted_mib") * MIB // block
+        for times, blocks in ((count // in_file, in_file), (1, count % in_file)):
+            if times and blocks:
+                self._read(times, block, blocks)
+
+    def counted_requests(self, point: Point) -> int:
+        """Few enough for one pass, so that two runs differ in nothing but reads."""
+        return min(self.option("counted_mib") * MIB // int(point["block_size"]) // 2, _MOST_COUNTED)
 
     def expected_seconds(self, clock: Clock, point: Point) -> float:
-        total = self._bytes(clock, point)
+        total = self._bytes(point)
         return total / 500e6 + total / int(point["block_size"]) / 100e3
 
     def disk_bytes(self) -> int:
         return self.option("file_mib") * MIB
 
-    def _bytes(self, clock: Clock, point: Point) -> int:
-        if clock == "icount":
-            return self.option("counted_mib") * MIB
+    def _bytes(self, point: Point) -> int:
         return min(self.option("reads") * int(point["block_size"]), self.option("most_mib") * MIB)
 
     def _read(self, passes: int, block: int, blocks: int) -> float:

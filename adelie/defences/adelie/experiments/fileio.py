@@ -18,17 +18,13 @@ class FileIo(Experiment):
         self._run("random", ["--time=0", "--events=2000"], lambda: None)
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
-        if clock == "icount":
-            limit = ["--time=0", f"--events={self.option('counted_reads')}"]
-            # On one CPU, whatever `started` runs would be counted too.
-            started()
-            return {"instructions": 1e9 / self._run(str(point["reads"]), limit, lambda: None)}
         rate = self._run(str(point["reads"]), [f"--time={self.option('seconds')}"], started)
         return {"throughput": rate * _BLOCK_BYTES / MIB}
 
+    def make_requests(self, point: Point, count: int) -> None:
+        self._run(str(point["reads"]), ["--time=0", f"--events={count}"], lambda: None)
+
     def expected_seconds(self, clock: Clock, point: Point) -> float:
-        if clock == "icount":
-            return 0.5 + self.option("counted_reads") / 10e3
         return 0.5 + self.option("seconds")
 
     def set_up_seconds(self) -> float:

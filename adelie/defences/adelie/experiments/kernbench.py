@@ -10,6 +10,12 @@ from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.experiments.programs import parse_counters
 from adelie.results.schema import Clock, Point
 
+_AGAIN = """
+cd kernbench/obj
+first=$(sed -n 's/^all: *//p' ../Makefile | cut -d' ' -f1)
+for _ in $(seq "$1"); do make --silent --always-make --file=../Makefile "$first"; done
+"""
+
 # Under emulation, for the estimate and the time limit
 _SECONDS_PER_SMALL_FILE = 0.6
 _SECONDS_FOR_ALL = 15_000
@@ -45,6 +51,10 @@ class KernelCompile(Experiment):
         timeout = 120 + 20 * self.expected_seconds(clock, point)
         output = self.testbed.server.run(command, timeout=timeout, check=True).stdout
         return {"system": parse_system_seconds(output, self._files)}
+
+    def make_requests(self, point: Point, count: int) -> None:
+        command = ["sh", "-ec", _AGAIN, "sh", str(count)]
+        self.testbed.server.run(command, timeout=120 + 30 * count, check=True)
 
     def expected_seconds(self, clock: Clock, point: Point) -> float:
         alone = self.option("files") * _SECONDS_PER_SMALL_FILE or _SECONDS_FOR_ALL

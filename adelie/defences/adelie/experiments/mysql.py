@@ -34,18 +34,25 @@ class Oltp(Experiment):
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         server = self.testbed.server
-        sizes = [self.option("cache_mib"), self._most_concurrent]
-        sizes += [self.option("tables"), self.option("rows")]
+        prefix = "counted_" * (clock == "events")
+        self._table_rows = self.option(f"{prefix}rows")
+        sizes = [self.option(f"{prefix}cache_mib"), self._most_concurrent]
+        sizes += [self.option("tables"), self._table_rows]
         self.password = secrets.token_hex(16)
         access = [self.testbed.server_address(), self.password]
         command = ["sh", server.put(self.folder / "serve.sh"), *access, *map(str, sizes)]
         server.run(command, timeout=20 * self.set_up_seconds(), check=True)
+        if clock == "events":
+            return
         # Whatever goes wrong here will fail the samples too, and be recorded with them.
         with suppress(SampleError):
             self._run(self._most_concurrent, lambda: None)
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
         return {"throughput": self._run(int(point["concurrency"]), started)}
+
+    def make_requests(self, point: Point, count: int) -> None:
+        self._run(1, lambda: None, count)
 
     def expected_seconds(self, clock: Clock, point: Point) -> float:
         return self.option("seconds") + 0.5 + int(point["concurrency"]) / 10
@@ -56,18 +63,19 @@ class Oltp(Experiment):
     def disk_bytes(self) -> int:
         return 200 * MIB + self._rows * _BYTES_PER_ROW
 
-    def _run(self, threads: int, started: Started) -> float:
+    def _run(self, threads: int, started: Started, count: int = 0) -> float:
         arguments = [
             "oltp_read_only",
             f"--mysql-host={self.testbed.server_address()}",
             f"--mysql-password={self.password}",
             f"--tables={self.option('tables')}",
-            f"--table-size={self.option('rows')}",
+            f"--table-size={self._table_rows}",
             f"--threads={threads}",
-            f"--time={self.option('seconds')}",
+            f"--time={0 if count else self.option('seconds')}",
+            f"--events={count}",
             "--rand-type=uniform",
         ]
-        timeout = 120 + 2 * threads + self.option("seconds")
+        timeout = 120 + 2 * threads + self.option("seconds") + count
         return parse_transactions(run_sysbench(self.testbed.client, arguments, started, timeout))
 
 

@@ -23,19 +23,22 @@ class DirectReads(Experiment):
         server.run(write, check=True)
         self._guest_program = server.put(self._program)
         server.run(["sync"], check=True)
-        self._read(_WARM_UP_MS)
+        self._read("time", _WARM_UP_MS)
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
         started()
-        output = self._read(self.option("milliseconds"))
+        output = self._read("time", self.option("milliseconds"))
         return {"throughput": parse_rate(output, "bytes", "the read loop") / MIB}
+
+    def make_requests(self, point: Point, count: int) -> None:
+        self._read("count", count)
 
     def expected_seconds(self, clock: Clock, point: Point) -> float:
         return self.option("milliseconds") / 1000
 
-    def _read(self, milliseconds: int) -> str:
-        command = [self._guest_program, _FILE, str(milliseconds)]
-        return self.testbed.server.run(command, check=True).stdout
+    def _read(self, mode: str, amount: int) -> str:
+        command = [self._guest_program, _FILE, mode, str(amount)]
+        return self.testbed.server.run(command, timeout=300, check=True).stdout
 
 
 EXPERIMENT = DirectReads

@@ -1,0 +1,154 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""A guest in which whole workloads are counted, by the QEMU plugin in vms/counter/.
+
+It is server and client at once, so that one count of instructions is the clock of both, and what
+they do in what order does not depend on the host. Each has a CPU of its own, and so has the mover.
+"""
+
+import struct
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from adelie.build import files
+from adelie.build.initramfs import build_program
+from adelie.build.kernel import Kernel
+from adelie.core import cache
+from adelie.core.errors import AdelieError
+from adelie.core.paths import data_dir
+from adelie.testbed.interface import WORK_DIR, Command, Guest, Sink
+from adelie.tools import tools
+
+CPUS = 3
+SERVING_CPU, CLIENT_CPU, MOVER_CPU = range(CPUS)
+# The plugin is told its addresses before the kernel boots. What it takes to stop the tick depends
+# on whatever timers there are.
+BOOT_OPTIONS = f"nokaslr nohz=off isolcpus={CLIENT_CPU},{MOVER_CPU} irqaffinity={SERVING_CPU}"
+
+_MARKS = """sysvec_apic_timer_interrupt sysvec_call_function sysvec_call_function_single
+    common_interrupt irqentry_exit tick_nohz_idle_enter schedule_idle do_flush_tlb_all"""
+_ADELIE_MARKS = "adelie_move adelie_trampoline adelie_chaining_trampoline"
+
+_ARRANGE = f"""
+nic=$(basename /sys/bus/pci/drivers/e1000/*/net/*)
+irq=$(cat "/sys/class/net/$nic/device/irq")
+ip netns add client
+ip link set "$nic" netns client
+ip -n client address add "$1/24" dev "$nic"
+ip -n client link set "$nic" up
+echo {CLIENT_CPU} >"/proc/irq/$irq/smp_affinity_list"
+while {{ ip link show up; ip -n client link show up; }} | grep -q NO-CARRIER; do sleep 0.1; done
+"""
+_AS_CLIENT = ("taskset", "--cpu-list", str(CLIENT_CPU), "nsenter", "--net=/run/netns/client")
+
+
+class Mode(IntEnum):
+    OFF = 0
+    COUNT = 1
+    WATCH = 2
+    """Also see which pages and blocks are in use."""
+
+
+class Counts(NamedTuple):
+    """Of one CPU, as struct totals in counter.c. The first five are instructions."""
+
+    user: int
+    kernel: int
+    in_ticks: int
+    in_shootdowns: int
+    idle: int
+    ticks: int
+    interrupts: int
+    wakings: int
+    flushes: int
+    rounds: int
+    wrapped: int
+    switches: int
+    stubs: int
+    epochs: int
+    pages: int
+    blocks: int
+
+    def since(self, earlier: "Counts") -> "Counts":
+        return Counts(*(now - then for now, then in zip(self, earlier, strict=True)))
+
+
+_MODE, _COUNTS = struct.Struct("Q"), struct.Struct(f"{len(Counts._fields)}Q")
+
+
+def _build_plugin() -> Path:
+    sources = files.snapshot(data_dir("vms") / "counter")
+
+    def fill(folder: Path) -> None:
+        for name, source in sources.items():
+            source.write(folder / name)
+        tools().run(
+            ["gcc", "-O2", "-Wall", "-shared", "-fPIC", "-o", "counter.so", "counter.c"],
+            cwd=folder,
+            failure="The QEMU plugin in vms/counter/ does not compile.",
+        )
+
+    key = cache.digest(files.digest(sources), tools().root.name)
+    return cache.entry("counter", key, fill, keep=2) / "counter.so"
+
+
+def _marks(kernel: Kernel) -> dict[str, str]:
+    lines = (kernel.folder / "System.map").read_text().splitlines()
+    addresses = {name: address for address, _, name in map(str.split, lines)}
+    has_adelie = any(name.startswith("adelie_") for name in addresses)
+    wanted = [*_MARKS.split(), *_ADELIE_MARKS.split() * has_adelie]
+    if missing := [name for name in wanted if name not in addresses]:
+        raise AdelieError(
+            f"The {kernel.recipe.name} kernel has no function {missing[0]}, which counting needs.",
+            "Count on a kernel with the usual options: see EXTRA_KCONFIG in config.py.",
+        )
+    return {name: addresses[name] for name in wanted}
+
+
+class Counter:
+    def __init__(self, kernel: Kernel, folder: Path) -> None:
+        self._file = folder / "counts"
+        self._file.write_bytes(bytes(_MODE.size + CPUS * _COUNTS.size))
+        options = {"counts": self._file, **_marks(kernel)}
+        words = [f"file={_build_plugin()}", *(f"{name}={value}" for name, value in options.items())]
+        self.plugin = ",".join(word.replace(",", ",,") for word in words)
+        """The value of QEMU's -plugin."""
+
+    def read(self) -> list[Counts]:
+        """For each CPU."""
+        return [Counts(*row) for row in _COUNTS.iter_unpack(self._file.read_bytes()[_MODE.size :])]
+
+    def set_mode(self, mode: Mode) -> None:
+        """From the next time that a CPU goes idle."""
+        with self._file.open("r+b") as file:
+            file.write(_MODE.pack(mode))
+
+
+def keep_pace(server: Guest, client: bool) -> None:
+    """From now on the guest's clock does not follow the host's.
+
+    A slow pace makes a disk read last microseconds, as a real one does, which the scheduler's work
+    depends on. With a client it has to be brisk, since the NICs hold their interrupts back.
+    """
+    idly = ["chrt", "--idle", "0", server.put(build_program("pace")), "60" if client else "1"]
+    server.run(["taskset", "--cpu-list", str(CLIENT_CPU), *idly], check=True)
+
+
+class InnerClient(Guest):
+    """The server's other NIC, which is cabled to its first, with a network and a CPU to itself."""
+
+    name = "client"
+
+    def __init__(self, server: Guest, address: str) -> None:
+        self._server = server
+        server.run(["sh", "-ec", _ARRANGE, "sh", address], timeout=120, check=True)
+
+    def stream(self, command: Command, stdout: Sink, stderr: Sink, *, timeout: float | None) -> int:
+        words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        return self._server.stream([*_AS_CLIENT, *words], stdout, stderr, timeout=timeout)
+
+    def put(self, source: Path, folder: str = WORK_DIR) -> str:
+        return self._server.put(source, folder)
+
+    def get(self, source: str, destination: Path) -> None:
+        self._server.get(source, destination)
