@@ -4,27 +4,27 @@
 import re
 import shutil
 import tempfile
-from functools import cached_property
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from adelie.core.paths import data_root
-from adelie.figures.summary import Cell, Summary, summarize
+from adelie.figures.projection import summarize_with_model
+from adelie.figures.summary import Cell, Summary
+from adelie.model.server import period_for
+from adelie.report.claims import read_claims
+from adelie.report.page import rerun_times
 from adelie.report.plot import run_plot
+from adelie.report.verdicts import find
 from adelie.results import store
 from adelie.results.schema import Clock, Value
 
 ROOT = data_root()
-RUNS = ROOT / "artifact/reference"
+RUN = ROOT / "artifact/reference"
 KEPT = ("*.png", "claims.csv", "summary.csv")
 """Of what `adelie plot` writes. The rest is large, and repeats these or the run."""
 
-_README_BLOCK = re.compile(r"(?<=<!-- headlines -->\n).*(?=<!-- /headlines -->)", re.DOTALL)
-
-
-def run_folders() -> list[Path]:
-    return sorted(file.parent for file in RUNS.rglob(store.RUN_FILE))
+_BLOCKS = {"README.md": "headlines", "artifact/README.md": "verdicts"}
 
 
 class Measured:
@@ -48,6 +48,13 @@ class Measured:
         found = self.cell(variant, **point).comparisons[metric]
         return "{:.2f} ({:.2f} to {:.2f})".format(found.value, *found.bounds)
 
+    def percent(self, variant: str, metric: str, decimals: int = 1, **point: Value) -> str:
+        """A range of the model's, as a change in % or in points."""
+        ends = self.cell(variant, **point).comparisons[metric].bounds
+        changes = (end if metric == "cpu" else 100 * (end - 1) for end in ends)
+        shown = (f"{change:+z.{decimals}f}".replace("-", "−") for change in changes)  # noqa: RUF001
+        return " to ".join(dict.fromkeys(shown))
+
     def target(self, variant: str, metric: str, **point: Value) -> str:
         cell = self.cell(variant, **point)
         (targets,) = (m.targets for m in self._summary.series.metrics if m.name == metric)
@@ -55,9 +62,9 @@ class Measured:
 
 
 class Reference:
-    @cached_property
-    def _summaries(self) -> list[Summary]:
-        return [each for folder in run_folders() for each in summarize(store.load(folder))]
+    def __init__(self) -> None:
+        self._run = store.load(RUN)
+        self._summaries = summarize_with_model(self._run)
 
     def _series(self, experiment: str, clock: Clock) -> Measured:
         key = experiment, clock
@@ -73,16 +80,21 @@ class Reference:
         )
         environment.filters["n"] = lambda value, decimals=0: f"{value:,.{decimals}f}"
         environment.filters["added"] = lambda ratio: f"{100 * (ratio - 1):.1f}"
-        return environment.get_template(f"{name}.md.j2").render(series=self._series)
+        return environment.get_template(f"{name}.md.j2").render(
+            series=self._series,
+            findings=[find(claim, self._summaries) for claim in read_claims()],
+            times=rerun_times(self._run),
+            period_for=period_for,
+        )
 
     def pages(self) -> dict[Path, str]:
         """What each file that holds its numbers should say."""
-        readme, headlines = ROOT / "README.md", self._render("headlines")
-        before, after = _README_BLOCK.split(readme.read_text(encoding="utf-8"))
-        return {
-            readme: before + headlines + after,
-            ROOT / "docs/measurements.md": self._render("measurements"),
-        }
+        pages = {ROOT / "docs/measurements.md": self._render("measurements")}
+        for file, name in _BLOCKS.items():
+            block = re.compile(rf"(?<=<!-- {name} -->\n).*(?=<!-- /{name} -->)", re.DOTALL)
+            before, after = block.split((ROOT / file).read_text(encoding="utf-8"))
+            pages[ROOT / file] = before + self._render(name) + after
+        return pages
 
 
 def main() -> None:
@@ -90,12 +102,11 @@ def main() -> None:
         path.write_text(text, encoding="utf-8")
     shown = ROOT / "plots/reference"
     with tempfile.TemporaryDirectory() as scratch:
-        for folder in run_folders():
-            run_plot(folder, Path(scratch) / folder.relative_to(RUNS))
+        run_plot(RUN, Path(scratch))
         shutil.rmtree(shown)
-        for file in (file for glob in KEPT for file in Path(scratch).rglob(glob)):
-            (target := shown / file.relative_to(scratch)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(file, target)
+        shown.mkdir()
+        for file in (file for glob in KEPT for file in Path(scratch).glob(glob)):
+            shutil.copy(file, shown)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def _case(evidence: Evidence) -> str:
     return "; ".join(filter(None, [evidence.cell.variant.label, point]))
 
 
-def _rerun_times(run: Run) -> dict[str, str]:
+def rerun_times(run: Run) -> dict[str, str]:
     """How long each experiment took, from the end of its first sample to that of its last."""
     taken: defaultdict[str, timedelta] = defaultdict(timedelta)
     for before, sample in itertools.pairwise(run.samples):
@@ -145,7 +145,7 @@ def _render(
         sections=sections,
         first_figures={s["plan"].name: next(iter(s["images"]), None) for s in sections},
         figures={name for section in sections for name in section["images"]},
-        times=_rerun_times(run),
+        times=rerun_times(run),
         boots={(b.kernel, b.clock, b.append, b.host_cpu): b for b in run.boots}.values(),
     )
 

@@ -5,7 +5,9 @@ It is server and client at once, so that one count of instructions is the clock 
 they do in what order does not depend on the host. Each has a CPU of its own, and so has the mover.
 """
 
+import mmap
 import struct
+import time
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -25,8 +27,12 @@ SERVING_CPU, CLIENT_CPU, MOVER_CPU = range(CPUS)
 # on whatever timers there are.
 BOOT_OPTIONS = f"nokaslr nohz=off isolcpus={CLIENT_CPU},{MOVER_CPU} irqaffinity={SERVING_CPU}"
 
+_TO_GO_TO_SLEEP = 20_000  # Instructions, with much to spare
+_LONGEST_READ_SECONDS = 1
+
 _MARKS = """sysvec_apic_timer_interrupt sysvec_call_function sysvec_call_function_single
-    common_interrupt irqentry_exit tick_nohz_idle_enter schedule_idle do_flush_tlb_all"""
+    common_interrupt irqentry_exit tick_nohz_idle_enter schedule_idle do_flush_tlb_all
+    io_schedule io_schedule_timeout"""
 _ADELIE_MARKS = "adelie_move adelie_trampoline adelie_chaining_trampoline"
 
 _ARRANGE = f"""
@@ -73,7 +79,7 @@ class Counts(NamedTuple):
         return Counts(*(now - then for now, then in zip(self, earlier, strict=True)))
 
 
-_MODE, _COUNTS = struct.Struct("Q"), struct.Struct(f"{len(Counts._fields)}Q")
+_HEADER, _COUNTS = struct.Struct("2Q"), struct.Struct(f"{len(Counts._fields)}Q")
 
 
 def _build_plugin() -> Path:
@@ -107,21 +113,33 @@ def _marks(kernel: Kernel) -> dict[str, str]:
 
 class Counter:
     def __init__(self, kernel: Kernel, folder: Path) -> None:
-        self._file = folder / "counts"
-        self._file.write_bytes(bytes(_MODE.size + CPUS * _COUNTS.size))
-        options = {"counts": self._file, **_marks(kernel)}
-        words = [f"file={_build_plugin()}", *(f"{name}={value}" for name, value in options.items())]
-        self.plugin = ",".join(word.replace(",", ",,") for word in words)
+        path = folder / "counts"
+        path.write_bytes(bytes(_HEADER.size + CPUS * _COUNTS.size))
+        with path.open("r+b") as file:
+            self._shared = mmap.mmap(file.fileno(), 0)
+        options = {"file": _build_plugin(), "counts": path, **_marks(kernel)}
+        self.plugin = ",".join(f"{k}={v}".replace(",", ",,") for k, v in options.items())
         """The value of QEMU's -plugin."""
 
     def read(self) -> list[Counts]:
         """For each CPU."""
-        return [Counts(*row) for row in _COUNTS.iter_unpack(self._file.read_bytes()[_MODE.size :])]
+        return [Counts(*row) for row in _COUNTS.iter_unpack(self._shared[_HEADER.size :])]
 
     def set_mode(self, mode: Mode) -> None:
         """From the next time that a CPU goes idle."""
-        with self._file.open("r+b") as file:
-            file.write(_MODE.pack(mode))
+        self._shared[0] = mode
+
+    def wait_for_reader(self) -> None:
+        """Until the task that asked for a read has had the time to go to sleep.
+
+        A real disk always takes that long. Whether QEMU's does would be up to the host.
+        """
+        first, deadline = self.read()[SERVING_CPU], time.monotonic() + _LONGEST_READ_SECONDS
+        while _HEADER.unpack_from(self._shared) == (Mode.COUNT, False):
+            run = self.read()[SERVING_CPU].since(first)
+            if run.user + run.kernel > _TO_GO_TO_SLEEP or time.monotonic() > deadline:
+                return
+            time.sleep(1e-5)
 
 
 def keep_pace(server: Guest, client: bool) -> None:

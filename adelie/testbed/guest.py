@@ -48,7 +48,8 @@ class QemuGuest(AgentGuest):
         with their_control, their_monitor, self._qemu_log.open("wb") as log:
             descriptors = [their_control.fileno(), their_monitor.fileno()]
             arguments = self.machine.arguments(self._console, *descriptors)
-            descriptors += [link.socket for link in self.machine.links if link.socket is not None]
+            sockets = [self.machine.disk, *(link.socket for link in self.machine.links)]
+            descriptors += [each for each in sockets if each is not None]
             self._qemu = parent.submit(
                 subprocess.Popen,
                 process.tied_to_thread(arguments, "KILL"),

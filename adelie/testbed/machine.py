@@ -51,6 +51,8 @@ class Machine:
     icount: bool = False
     counter: str | None = None
     """The plugin that counts. With one, the NICs are cabled to each other."""
+    disk: int | None = None
+    """The descriptor of a socket on which `image` is served by NBD, if it is."""
     append: str = ""
     extra: tuple[str, ...] = ()
     debugger: Debugger | None = None
@@ -67,6 +69,10 @@ class Machine:
 
     def arguments(self, console: Path, control: int | None, monitor: int | None) -> list[str]:
         """`control` and `monitor` are descriptors of connected sockets, if anyone listens."""
+        # Writes go to a temporary overlay, which QEMU unlinks as soon as it is open.
+        drive = f"file={self.image},snapshot=on"
+        if self.disk is not None:
+            drive = f"file.driver=nbd,file.server.type=fd,file.server.str={self.disk}"
         options = [
             ("-name", f"adelie-{self.name}"),
             ("-machine", "q35,sata=off,smbus=off,i8042=off"),
@@ -84,8 +90,7 @@ class Machine:
             ("-chardev", _channel("control", control)),
             ("-device", "virtio-serial-pci,max_ports=2"),
             ("-device", "virtserialport,chardev=control,name=adelie"),
-            # Writes go to a temporary overlay, which QEMU unlinks as soon as it is open.
-            ("-drive", f"file={self.image},format=raw,if=none,id=root,snapshot=on"),
+            ("-drive", f"{drive},format=raw,if=none,id=root"),
             ("-device", "nvme,drive=root,serial=root"),
         ]
         for index, link in enumerate(self.links):

@@ -22,6 +22,7 @@ from adelie.testbed import accelerator, console
 from adelie.testbed.agent_guest import BOOT_SECONDS
 from adelie.testbed.counter import BOOT_OPTIONS, CPUS, Counter, InnerClient
 from adelie.testbed.debugger import debugger_files
+from adelie.testbed.gated_disk import gated_disk
 from adelie.testbed.guest import QemuGuest
 from adelie.testbed.interface import Guest, Nic, Provenance, Testbed
 from adelie.testbed.loader import BZIMAGE, KernelLoader, boot_method
@@ -212,7 +213,10 @@ class QemuTestbed(Testbed):
         self.stop()
         server = self._emulated_server(kernel)
         self._counter = Counter(self.built(kernel), self._boot_files.enter_context(cache.scratch()))
-        server = replace(server, icount=True, counter=self._counter.plugin)
+        disk = self._boot_files.enter_context(
+            gated_disk(server.image, self._counter.wait_for_reader)
+        )
+        server = replace(server, icount=True, counter=self._counter.plugin, disk=disk)
         self._start(replace(server, cpus=CPUS, append=f"{BOOT_OPTIONS} {append}"), client=False)
         self._booted, self.remark = kernel, ""
         if client:

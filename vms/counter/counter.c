@@ -7,19 +7,19 @@
  * PATH holds a struct shared, and the marks are functions of the kernel. All CPUs must run on one
  * thread, as they do with -icount.
  */
-#define _GNU_SOURCE
 #include <fcntl.h>
-#include <sched.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "qemu.h"
 
 #define CPUS		3
 #define SERVING_CPU	0
 #define HLT		0xf4
+#define PAUSE		"\xf3\x90"
 #define KERNEL_TEXT	0xffffffff80000000
 #define MODULE_HOMES	0xffffffffa0000000
 
@@ -40,7 +40,7 @@ struct totals {
 };
 
 static struct shared {
-	volatile u64 mode;
+	volatile u64 mode, server_is_idle;
 	struct totals cpus[CPUS];
 } *shared;
 
@@ -48,26 +48,11 @@ static struct cpu {
 	void *in_qemu;
 	struct totals *totals;
 	enum account account, outside_interrupts;
+	bool awaits_disk;
 } cpus[CPUS];
 
 static plugin_id self;
 static enum mode mode;
-
-/*
- * The guest's CPUs get a core that QEMU's other threads keep off. Those would preempt them to
- * serve a disk read, which would then be done before its task had gone to sleep.
- */
-static cpu_set_t guests_core;
-
-static void set_a_core_aside(void)
-{
-	cpu_set_t others;
-
-	sched_getaffinity(0, sizeof(others), &others);
-	CPU_SET(sched_getcpu(), &guests_core);
-	CPU_XOR(&others, &others, &guests_core);
-	sched_setaffinity(0, sizeof(others), &others);
-}
 
 static struct cpu *running(void)
 {
@@ -76,8 +61,6 @@ static struct cpu *running(void)
 	for (int i = 0; last->in_qemu != current_cpu; i++) {
 		if (i == CPUS)
 			abort();
-		if (!cpus[0].in_qemu)
-			sched_setaffinity(0, sizeof(guests_core), &guests_core);
 		last = &cpus[i];
 		last->in_qemu = qemu_get_cpu(i);
 		last->totals = &shared->cpus[i];
@@ -117,6 +100,20 @@ static void interrupt_ends(unsigned int unused, void *nothing)
 static void task_begins(unsigned int unused, void *account)
 {
 	running()->account = running()->outside_interrupts = (uintptr_t)account;
+	shared->server_is_idle = cpus[SERVING_CPU].outside_interrupts == IDLE;
+	running()->awaits_disk &= (uintptr_t)account == IDLE;
+}
+
+static void sleeps_on_disk(unsigned int unused, void *nothing)
+{
+	running()->awaits_disk = true;
+}
+
+/* vms/pace.c is all that runs during a read, and the host takes far longer for one than a disk. */
+static void paused(unsigned int unused, void *nothing)
+{
+	if (shared->server_is_idle && cpus[SERVING_CPU].awaits_disk)
+		usleep(50);
 }
 
 /*
@@ -218,6 +215,8 @@ static struct mark {
 	{ "irqentry_exit", interrupt_ends },
 	{ "tick_nohz_idle_enter", task_begins, IDLE },
 	{ "schedule_idle", task_begins, WORK, COUNTS(wakings) },
+	{ "io_schedule", sleeps_on_disk },
+	{ "io_schedule_timeout", sleeps_on_disk },
 	{ "do_flush_tlb_all", COUNTS(flushes) },
 	{ "adelie_move", COUNTS(rounds) },
 	{ "adelie_trampoline", COUNTS(wrapped) },
@@ -285,6 +284,8 @@ static void translate(plugin_id id, struct block *block)
 		counted += !is_repeated(code, size);
 		if (in_kernel && code[0] == HLT)
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, halt, NO_REGISTERS, NULL);
+		if (!in_kernel && !memcmp(code, PAUSE, 2))
+			qemu_plugin_register_vcpu_insn_exec_cb(insn, paused, NO_REGISTERS, NULL);
 		if (in_kernel && mode != OFF)
 			instrument_kernel(insn, code, qemu_plugin_insn_vaddr(insn), insns);
 		if (mode == WATCH)
@@ -325,7 +326,6 @@ int qemu_plugin_install(plugin_id id, const void *info, int argc, char **argv)
 				      open(value, O_RDWR | O_CLOEXEC), 0);
 	}
 	self = id;
-	set_a_core_aside();
 	start(id);
 	return shared == MAP_FAILED;
 }
