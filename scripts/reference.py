@@ -5,13 +5,13 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from adelie.core.paths import data_root
 from adelie.figures.projection import summarize_with_model
 from adelie.figures.summary import Cell, Summary
-from adelie.model.server import period_for
 from adelie.report.claims import read_claims
 from adelie.report.page import rerun_times
 from adelie.report.plot import run_plot
@@ -40,6 +40,9 @@ class Measured:
 
     def mean(self, variant: str, metric: str, **point: Value) -> float:
         return self.cell(variant, **point).means[metric].value
+
+    def median(self, variant: str, metric: str) -> float:
+        return median(self.cell(variant).values[metric])
 
     def change(self, variant: str, metric: str, **point: Value) -> float:
         return self.cell(variant, **point).comparisons[metric].value
@@ -84,7 +87,6 @@ class Reference:
             series=self._series,
             findings=[find(claim, self._summaries) for claim in read_claims()],
             times=rerun_times(self._run),
-            period_for=period_for,
         )
 
     def pages(self) -> dict[Path, str]:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """The `events` clock: what a request, a round of moves and a timer tick are each made of."""
 
-import itertools
 import math
 from statistics import median
 from typing import NamedTuple

@@ -105,7 +105,6 @@ def ranges(run: Run, summary: Summary) -> Figure:
     compared = any(variant.baseline for variant in variants)
     metrics = summary.series.metrics[: 2 if stated else 1]
     columns = plan.model_copy(update={"axes": plan.axes[:-1]}).points()
-    groups = plan.axes[-1].values if plan.axes else [""]
 
     remark = "Each bar runs from the low estimate to the high one"
     remark += f"{', against vanilla' * compared}.\nMethod: {wording.conditions(summary)}."
@@ -116,7 +115,7 @@ def ranges(run: Run, summary: Summary) -> Figure:
     for panels, metric in zip(grid, metrics, strict=True):
         for cell in (cell for cell in summary.cells if cell.variant in variants):
             panel = panels[columns.index({a.name: cell.point[a.name] for a in plan.axes[:-1]})]
-            x = groups.index(cell.point[plan.axes[-1].name]) if plan.axes else 0
+            x = plan.axes[-1].values.index(cell.point[plan.axes[-1].name]) if plan.axes else 0
             at = x + (variants.index(cell.variant) - (len(variants) - 1) / 2) * width
             low, high = _range(cell, metric)
             colour = colours[cell.variant.name]

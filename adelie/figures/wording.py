@@ -99,7 +99,8 @@ def conditions(summary: Summary) -> str:
 
 
 def origin(run: Run) -> str:
-    releases = ", ".join(dict.fromkeys(boot.source_version for boot in run.boots))
+    guests = [boot for boot in run.boots if boot.clock != "host"]
+    releases = ", ".join(dict.fromkeys(boot.source_version for boot in guests or run.boots))
     return f"Run of {run.started:%Y-%m-%d %H:%M %Z}, {run.size} sizes; Linux {releases}"
 
 

@@ -33,7 +33,8 @@ class Server:
     def _plain_ns(self) -> float:
         if self.model.request_price:
             return self.prices.of_ordinary(self.model.request_price)
-        return self.baseline[self.model.counts] * self.prices.of_ordinary()
+        interrupts = self.baseline.get("interrupts", 0) * self.prices.found["receive_low"]
+        return self.baseline[self.model.counts] * self.prices.of_ordinary() + interrupts
 
     @property
     def _added_ns(self) -> dict[str, float]:

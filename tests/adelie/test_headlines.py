@@ -5,11 +5,11 @@ from itertools import groupby
 
 import pytest
 
-from adelie.bench import new_run
 from adelie.bench.boots import boot_for
 from adelie.bench.schedule import Session
 from adelie.core.paths import data_dir
 from adelie.experiments import create_experiment
+from adelie.experiments.definition import load_plan
 from adelie.figures.summary import summarize
 from adelie.results import store
 from adelie.testbed.moving import moving
@@ -22,7 +22,7 @@ def counting(settings, testbed, tmp_path):
     """An experiment, ready for a boot that counts, and its cells in the reference run."""
 
     def prepare(name):
-        (plan,) = new_run(settings, [name], None).plans
+        plan = load_plan(name, settings, "quick")
         experiment = create_experiment(plan, testbed, tmp_path)
         experiment.build(["vanilla", "kaslr"])
         summaries = summarize(store.load(data_dir("artifact") / "reference"))

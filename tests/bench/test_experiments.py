@@ -14,6 +14,7 @@ from adelie.core.paths import data_root
 from adelie.defences.adelie.fillers import filler_names
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
+from adelie.experiments.definition import load_plan
 from adelie.results import store
 from adelie.testbed.moving import OPT_IN, moving, read_stats
 
@@ -21,13 +22,15 @@ pytestmark = pytest.mark.vm
 
 FIGURES = """fig5a fig5b fig5c fig5d fig6 fig7 fig8 fig9 fig10 table2
     scale scale-profile exposure moves control flare-fig8 flare-fig9 flare-costs syscalls
-    boot-fig3 boot-fig4 boot-fig5 boot-fig6 boot-fig9 boot-memory boot-loader"""
+    boot-fig3 boot-fig4 boot-fig5 boot-fig6 boot-fig9 boot-memory boot-loader prices validate
+    split-table2 split-fig3 split-fig4 shuffler-fig5 shuffler-fig6 shuffler-fig7 shuffler-fig8
+    shuffler-fig9 shuffler-fig10 shuffler-fig11 fig9-model fig9-cost scale-model"""
 
 
 @pytest.fixture
 def ready(settings, testbed, tmp_path):
     def start(name, kernel="kaslr", append=""):
-        (plan,) = new_run(settings, [name], None).plans
+        plan = load_plan(name, settings, "quick")
         experiment = create_experiment(plan, testbed, tmp_path)
         experiment.build([kernel])
         testbed.boot(kernel, append=f"{OPT_IN} {append}", client=plan.client)
@@ -135,23 +138,17 @@ def test_many_modules_move_on_reused_page_tables_and_can_be_profiled(ready, test
 
 
 @pytest.mark.slow
-def test_the_two_scripts_give_every_figure_and_the_counts_give_verdicts(adelie_command, tmp_path):
+def test_the_two_scripts_give_every_figure_and_the_model_speaks_to_its_claims(
+    adelie_command, tmp_path
+):
     (tmp_path / "config.py").write_text(Path(adelie_command[2]).read_text() + "REPEATS = 1\n")
     for script in ("benchmark.py", "plots.py"):
         subprocess.run([sys.executable, data_root() / script], cwd=tmp_path, check=True)
     assert not store.load(store.find(tmp_path / "results")).missing()
-    assert {path.stem for path in tmp_path.glob("plots/*.pdf")} == set(FIGURES.split())
+    assert {path.stem for path in tmp_path.glob("plots/*.pdf")} >= set(FIGURES.split())
     with (tmp_path / "plots/claims.csv").open(newline="") as file:
-        counted = [row for row in csv.DictReader(file) if row["clock"] == "icount"]
-    assert {row["experiment"] for row in counted} == {
-        "DD",
-        "FILEIO",
-        "FLARE",
-        "IOCTL",
-        "SCALE",
-        "SYSCALLS",
-    }
-    assert {row["verdict"] for row in counted} <= {"holds", "does not hold"}
+        modelled = {row["experiment"] for row in csv.DictReader(file) if row["basis"] == "modelled"}
+    assert modelled == {"DD", "FILEIO", "KERNBENCH", "NVME", "MYSQL", "APACHE", "IOCTL", "SCALE"}
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ SMALLER = {"MYSQL": {"rows": 20_000}, "KERNBENCH": {"files": 60}}
 @pytest.mark.parametrize("name", known_tests())
 def test_the_largest_point_of_the_last_variant_gives_a_sample(name, settings, testbed, tmp_path):
     run = new_run(settings, [name], full=True)
-    (plan,) = run.plans
+    (plan,) = run.plans = [plan for plan in run.plans if plan.name == name]
     plan.options |= SMALLER.get(name, {})
     for axis in plan.axes:
         axis.values = axis.values[-1:]

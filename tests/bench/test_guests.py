@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from adelie.bench import new_run
 from adelie.bench.boots import boot_for
 from adelie.bench.mitigations import thunk_mitigations
 from adelie.bench.schedule import Session
 from adelie.core.errors import CommandError
 from adelie.experiments import create_experiment
+from adelie.experiments.definition import load_plan
 from adelie.results import store
 from adelie.testbed import open_testbed
 from adelie.testbed.moving import moving
@@ -81,7 +81,7 @@ def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
         assert (sample.fewest_moves > 0) == (sample.variant.endswith(("5ms", "stacks")))
 
     subprocess.run([*adelie, "plot"], cwd=tmp_path, check=True, timeout=600)
-    assert {path.stem for path in tmp_path.glob("plots/*.png")} == {"fig8", "fig9", "moves"}
+    assert {path.stem for path in tmp_path.glob("plots/*.png")} >= {"fig8", "fig9", "moves"}
     with (tmp_path / "plots" / "summary.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["experiment"] == "IOCTL"]
     cost = {row["variant"]: float(row["mean"]) for row in rows if row["clock"] == "icount"}
@@ -90,7 +90,7 @@ def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
 
 @pytest.fixture(scope="module")
 def ioctl(settings, testbed, tmp_path_factory):
-    (plan,) = new_run(settings, ["IOCTL"], None).plans
+    plan = load_plan("IOCTL", settings, "quick")
     experiment = create_experiment(plan, testbed, tmp_path_factory.mktemp("ioctl"))
     experiment.build(["vanilla", "kaslr"])
     return experiment

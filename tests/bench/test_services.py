@@ -3,10 +3,10 @@
 
 import pytest
 
-from adelie.bench import new_run
 from adelie.core.paths import data_dir
 from adelie.defences.split.experiments.split import _STOP_APACHE
 from adelie.experiments import create_experiment, httpd
+from adelie.experiments.definition import load_plan
 
 pytestmark = pytest.mark.vm
 
@@ -39,7 +39,7 @@ def test_apache(testbed, pair):
 
 
 def test_mariadb(settings, testbed, pair, tmp_path):
-    (server, client), (plan,) = pair, new_run(settings, ["MYSQL"], None).plans
+    (server, client), plan = pair, load_plan("MYSQL", settings, "quick")
     plan.options |= {"tables": 1, "rows": 200, "seconds": 1}
     plan.axes[0].values = [1]
     experiment = create_experiment(plan, testbed, tmp_path)

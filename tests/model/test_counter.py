@@ -3,9 +3,9 @@
 
 import pytest
 
-from adelie.bench import new_run
 from adelie.experiments import create_experiment
 from adelie.experiments.counting import Tally
+from adelie.experiments.definition import load_plan
 from adelie.testbed.counter import CLIENT_CPU, MOVER_CPU, SERVING_CPU, Mode
 from adelie.testbed.moving import OPT_IN, moving, read_stats
 
@@ -25,7 +25,7 @@ def counting(testbed):
 @pytest.fixture
 def ready(settings, counting, tmp_path):
     def start(name, variant, **options):
-        (plan,) = (plan for plan in new_run(settings, [name], False).plans if plan.name == name)
+        plan = load_plan(name, settings, "quick")
         plan.options |= options
         variants = {each.name: each for series in plan.series for each in series.variants}
         plan.series[-1].variants = [variants[variant]]

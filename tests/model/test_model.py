@@ -64,6 +64,13 @@ def test_the_parts_are_counts_times_prices(count):
     assert period_for(parts["high"], 1, 0.4) == math.inf
 
 
+def test_an_interrupt_is_part_of_a_plain_request(count):
+    run = count()
+    for sample in (sample for sample in run.samples if sample.clock == "events"):
+        sample.values["interrupts"] = 4
+    assert cell(run, "model", "vanilla").means["cost"].bounds == pytest.approx((40 + 2, 100 + 2))
+
+
 def test_a_full_link_hides_the_cost_from_throughput_but_not_from_the_cpus(count):
     run = count()
     many, one = (cell(run, "model", "1ms", clients=clients) for clients in (100, 1))

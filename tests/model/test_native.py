@@ -3,16 +3,16 @@
 
 import pytest
 
-from adelie.bench import new_run
 from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
+from adelie.experiments.definition import load_plan
 from adelie.settings import Settings
 
 
 @pytest.fixture
 def built(tmp_path):
     def build(name):
-        (plan,) = (plan for plan in new_run(Settings(), [name], False).plans if plan.name == name)
+        plan = load_plan(name, Settings(), "quick")
         experiment = create_experiment(plan, None, tmp_path)
         experiment.build([])
         return experiment

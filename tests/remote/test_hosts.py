@@ -102,7 +102,8 @@ def test_a_run_writes_in_its_folder_alone_and_ends_on_the_hosts_kernel(
     assert "Using the hosts server and client." in done.stderr
     run = store.load(store.find(tmp_path / "results"))
     assert not run.missing()
-    assert {(b.kernel, b.accelerator) for b in run.boots} == {("vanilla", "tcg"), ("kaslr", "tcg")}
+    timed = {(boot.kernel, boot.accelerator) for boot in run.boots if boot.clock == "wall"}
+    assert timed == {("vanilla", "tcg"), ("kaslr", "tcg")}
     assert all(s.moves["e1000e"] > 10 for s in run.samples if s.variant == "20ms")
 
     assert not any("10.77.5.1" in boot.command_line for boot in run.boots)

@@ -75,11 +75,12 @@ def test_up_benchmark_plots_reload_and_destroy(host: System, settings: Settings)
     assert "Using the Vagrant machines, on libvirt." in host.run("python3", "benchmark.py")
     run = store.load(store.find(host.path("results")))
     assert not run.missing()
-    assert {boot.kernel for boot in run.boots} == {"vanilla", "kaslr"}
-    assert all(boot.command_line.startswith("BOOT_IMAGE=/store/kernels/") for boot in run.boots)
+    timed = [boot for boot in run.boots if boot.clock == "wall"]
+    assert {boot.kernel for boot in timed} == {"vanilla", "kaslr"}
+    assert all(boot.command_line.startswith("BOOT_IMAGE=/store/kernels/") for boot in timed)
 
     host.run("python3", "plots.py")
-    assert {path.stem for path in host.path("plots").glob("*.pdf")} == {"fig6", "fig8"}
+    assert {path.stem for path in host.path("plots").glob("*.pdf")} >= {"fig6", "fig8", "fig8-cost"}
 
     host.run("vagrant", "ssh", "server", "-c", "boot-once kaslr")
     host.run("vagrant", "reload")

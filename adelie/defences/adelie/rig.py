@@ -18,7 +18,7 @@ _BRANCHES = 512
 
 
 def _stand_in_for_kernel(tree: Path) -> Path:
-    """The trampoline in a tree where each of the stock kernel's headers is empty."""
+    """The trampoline in a tree where the stock kernel's headers are empty."""
     source, folder = data_dir("kernel-src") / "overlay/adelie" / _IN_KERNEL, tree / _IN_KERNEL
     folder.mkdir(parents=True, exist_ok=True)
     for name in ("trampoline.S", "trampoline.h"):
@@ -34,24 +34,14 @@ def _stand_in_for_kernel(tree: Path) -> Path:
 def build_with_rig(source: Path, scratch: Path) -> Path:
     rig, tree = data_dir("benchmark") / "prices", scratch / f"{source.stem}-rig"
     folder, program = _stand_in_for_kernel(tree), scratch / source.stem
-    trampoline = ["-D__ASSEMBLY__", "-include", rig / "kernel.h", "-Wa,--noexecstack"]
-    ours = [source, rig / "rig.c", rig / "driver.S", tree / "trampoline.o"]
-    commands: list[list[str | Path]] = [
-        [
-            "gcc",
-            "-c",
-            "-I",
-            tree,
-            *trampoline,
-            "-o",
-            tree / "trampoline.o",
-            folder / "trampoline.S",
-        ],
-        ["gcc", "-O2", "-Wall", "-static", "-fno-pie", "-mno-red-zone", f"-DBRANCHES={_BRANCHES}"],
-    ]
-    commands[1] += ["-I", folder, "-o", program, *ours]
-    for command in commands:
-        tools().run(command, failure=f"Cannot compile {source} with the kernel's trampoline.")
+    assembled, failure = tree / "trampoline.o", f"Cannot compile {source} with the trampoline."
+    stand_ins = ["-D__ASSEMBLY__", f"-I{tree}", "-include", f"{rig}/kernel.h", "-Wa,--noexecstack"]
+    tools().run(
+        ["gcc", "-c", *stand_ins, "-o", assembled, folder / "trampoline.S"], failure=failure
+    )
+    options = ["-O2", "-Wall", "-static", "-fno-pie", "-mno-red-zone", f"-DBRANCHES={_BRANCHES}"]
+    sources = [source, rig / "rig.c", rig / "driver.S", assembled]
+    tools().run(["gcc", *options, f"-I{folder}", "-o", program, *sources], failure=failure)
     return program
 
 
