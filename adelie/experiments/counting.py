@@ -2,13 +2,12 @@
 """The `events` clock: what a request, a round of moves and a timer tick are each made of."""
 
 import math
-from statistics import median
 from typing import NamedTuple
 
 from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.results.schema import Metric, Point, Variant
 from adelie.testbed import Testbed
-from adelie.testbed.counter import MOVER_CPU, SERVING_CPU, Counts, Mode, keep_pace
+from adelie.testbed.counter import MOVER_CPU, SERVING_CPU, Counts, Mode, settle
 from adelie.testbed.moving import MAX_PERIOD_MS
 
 METRICS = [
@@ -24,8 +23,8 @@ METRICS = [
             ("wakings", "Wakings from idle", "per request"),
             ("reads", "Disk reads", "per request"),
             ("sent", "Sent", "B per request"),
-            ("pages", "Memory in use", "pages"),
-            ("blocks", "Module code in use", "blocks"),
+            ("pages", "Refilled after a flush", "pages"),
+            ("blocks", "Cold after a move", "blocks"),
             ("tick", "A tick", "instructions"),
             ("round", "A round", "instructions"),
             ("flushes", "TLB flushes", "per round"),
@@ -34,9 +33,9 @@ METRICS = [
 ]
 
 # A count is over before a longer one would be. The model scales a round to any period.
-_LONGEST_PERIOD_MS = 10
-_LEAD_SHARE = 10
-_PAIRS = 3
+_LONGEST_PERIOD_MS = 5
+_LEAD_SHARE = 20
+_WARM_UP_SHARE = 3
 _EVENTS = ("wrapped", "switches", "stubs", "interrupts", "wakings")
 _FEWEST_EPOCHS = 6
 
@@ -89,8 +88,9 @@ class Tally:
         self._server, self._counter = testbed.server, testbed.counter()
         self._experiment = experiment
         self._in_use: dict[str, dict[str, float]] = {}
-        self._server.run("sync", check=True)
-        keep_pace(self._server, experiment.plan.client)
+        self._between_rounds: dict[str, dict[str, float]] = {}
+        settle(self._server, experiment.plan.client)
+        self._counter.set_mode(Mode.COUNT)
 
     def _read(self) -> _Window:
         reads, sent = self._server.run(_DEVICES, check=True).stdout.split()
@@ -103,7 +103,6 @@ class Tally:
         return self._read().since(before)
 
     def _watch(self, point: Point, requests: int) -> dict[str, float]:
-        """This is the warm-up too."""
         self._counter.set_mode(Mode.WATCH)
         while (seen := self._run(point, requests).server).epochs < _FEWEST_EPOCHS:
             if not seen.kernel:
@@ -113,36 +112,37 @@ class Tally:
         return {"pages": seen.pages / seen.epochs, "blocks": seen.blocks / seen.epochs}
 
     def _count(self, point: Point, requests: int, waste: int) -> dict[str, float]:
-        """Long runs less short ones, which leaves out what starting and ending one cost.
-
-        The medians leave out what the system does now and then by itself.
-        """
+        """A long run less a short one, which leaves out what starting and ending one cost."""
         lead = math.ceil(requests / _LEAD_SHARE)
-        sizes = [lead, lead + round(requests * 100 / (100 - waste))] * _PAIRS
-        runs = [self._run(point, size) for size in sizes]
-        short, long = ([run.totals() for run in runs[first::2]] for first in (0, 1))
-        more = {
-            name: median(run[name] for run in long) - median(run[name] for run in short)
-            for name in long[0]
-        }
+        short = self._run(point, lead)
+        long = self._run(point, lead + round(requests * 100 / (100 - waste)))
+        more = long.since(short).totals()
         if more["kernel"] <= 0:
             raise SampleError("more requests took no more instructions")
-        return {name: max(total, 0) / requests for name, total in more.items()} | runs[-1].by_time()
+        return {name: max(total, 0) / requests for name, total in more.items()} | long.by_time()
 
     def _set_period(self, period_ms: int) -> None:
         self._server.run(["sh", "-ec", _SET_PERIOD, "sh", str(period_ms)], check=True)
 
     def measure(self, variant: Variant, point: Point, started: Started) -> dict[str, float]:
         """Requests are counted between two rounds, and then rounds among requests."""
-        requests = self._experiment.counted_requests(point)
+        requests, where = self._experiment.counted_requests(point), str(point)
+        few = math.ceil(requests / _WARM_UP_SHARE)
         if variant.period_ms:
             self._set_period(MAX_PERIOD_MS)
-        if str(point) not in self._in_use:
-            self._in_use[str(point)] = self._watch(point, requests)
-        values = self._count(point, requests, int(variant.options.get("waste", 0)))
-        if variant.period_ms:
-            self._set_period(min(variant.period_ms, _LONGEST_PERIOD_MS))
+        # Variants that differ only in their period do the same between two rounds.
+        alike = str((where, bool(variant.period_ms), variant.stacks, variant.options))
+        if alike not in self._between_rounds:
+            self._run(point, few)
+            waste = int(variant.options.get("waste", 0))
+            self._between_rounds[alike] = self._count(point, requests, waste)
+        if not variant.period_ms:
+            started()
+            return self._between_rounds[alike] | {"pages": 0, "blocks": 0}
+
+        if where not in self._in_use:
+            self._in_use[where] = self._watch(point, few)
+        self._set_period(min(variant.period_ms, _LONGEST_PERIOD_MS))
         started()
-        if variant.period_ms:
-            values |= self._run(point, requests).by_time()
-        return values | self._in_use[str(point)]
+        rounds = self._run(point, few).by_time()
+        return self._between_rounds[alike] | self._in_use[where] | rounds

@@ -41,7 +41,10 @@ class Server:
         events = [self._count(name) for name in ("wrapped", "switches", "stubs")]
         more = self.counted[self.model.counts] - self.baseline[self.model.counts]
         other = more - self.prices.instructions_in_calls(*events)
-        return self.prices.calls(*events) | {PER_REQUEST[2]: other * self.prices.of_ordinary()}
+        each = self._plain_ns / self.baseline[self.model.counts]
+        if self.model.request_price:
+            each = self.prices.of_ordinary()
+        return self.prices.calls(*events) | {PER_REQUEST[2]: other * each}
 
     @property
     def _shares(self) -> tuple[float, float, float, float]:

@@ -24,8 +24,10 @@ from adelie.tools import tools
 CPUS = 3
 SERVING_CPU, CLIENT_CPU, MOVER_CPU = range(CPUS)
 # The plugin is told its addresses before the kernel boots. What it takes to stop the tick depends
-# on whatever timers there are.
-BOOT_OPTIONS = f"nokaslr nohz=off isolcpus={CLIENT_CPU},{MOVER_CPU} irqaffinity={SERVING_CPU}"
+# on whatever timers there are, and what mmap takes on the layout of a process.
+BOOT_OPTIONS = (
+    f"nokaslr nohz=off norandmaps isolcpus={CLIENT_CPU},{MOVER_CPU} irqaffinity={SERVING_CPU}"
+)
 
 _TO_GO_TO_SLEEP = 20_000  # Instructions, with much to spare
 _LONGEST_READ_SECONDS = 1
@@ -44,6 +46,20 @@ ip -n client address add "$1/24" dev "$nic"
 ip -n client link set "$nic" up
 echo {CLIENT_CPU} >"/proc/irq/$irq/smp_affinity_list"
 while {{ ip link show up; ip -n client link show up; }} | grep -q NO-CARRIER; do sleep 0.1; done
+"""
+# The journal and writeback take a million instructions now and then.
+_MOVE_CHORES = f"""set -e
+sync
+echo {1 << CLIENT_CPU} >/sys/devices/virtual/workqueue/cpumask
+for thread in $(pgrep 'jbd2|ext4lazyinit|kswapd|rcu_sched'); do
+    taskset --pid --cpu-list {CLIENT_CPU} "$thread" || [ ! -e "/proc/$thread" ]
+done
+"""
+_MOVE_AGENT = f"""
+taskset --pid --cpu-list {CLIENT_CPU} 1
+for irq in $(grep virtio /proc/interrupts | cut -d: -f1); do
+    echo {CLIENT_CPU} >"/proc/irq/$irq/smp_affinity_list"
+done
 """
 _AS_CLIENT = ("taskset", "--cpu-list", str(CLIENT_CPU), "nsenter", "--net=/run/netns/client")
 
@@ -142,13 +158,14 @@ class Counter:
             time.sleep(1e-5)
 
 
-def keep_pace(server: Guest, client: bool) -> None:
-    """From now on the guest's clock does not follow the host's.
+def settle(server: Guest, client: bool) -> None:
+    """Leave the serving CPU to the load, and keep the guest's clock from following the host's.
 
     A slow pace makes a disk read last microseconds, as a real one does, which the scheduler's work
     depends on. With a client it has to be brisk, since the NICs hold their interrupts back.
     """
     idly = ["chrt", "--idle", "0", server.put(build_program("pace")), "60" if client else "1"]
+    server.run(_MOVE_CHORES + _MOVE_AGENT * client, timeout=120, check=True)
     server.run(["taskset", "--cpu-list", str(CLIENT_CPU), *idly], check=True)
 
 

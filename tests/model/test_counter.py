@@ -73,7 +73,7 @@ def test_rounds_and_flushes_are_those_that_the_kernel_reports(counting):
 
 
 def test_a_request_goes_over_the_wire_and_its_events_are_apart_from_the_rounds(counting, ready):
-    experiment, variant = ready("APACHE", "1ms", counted_requests=19)
+    experiment, variant = ready("APACHE", "1ms", counted_requests=60)
     tally = Tally(counting, experiment)
     with moving(counting.server, experiment.plan.modules, variant.period_ms):
         values = tally.measure(variant, {"file_size": 512}, lambda: None)
