@@ -45,7 +45,7 @@ for thread in $(pgrep -x 'randmod|adelie_reaper'); do
 done
 echo "$1" >/sys/module/randmod/parameters/rand_period
 """
-# The pause lets the server finish, and go idle. The rest takes no other process.
+# The pause lets the server finish, and go idle.
 _DEVICES = """
 sleep 0.001
 read -r reads _ </sys/block/nvme0n1/stat
@@ -104,11 +104,13 @@ class Tally:
 
     def _watch(self, point: Point, requests: int) -> dict[str, float]:
         self._counter.set_mode(Mode.WATCH)
-        while (seen := self._run(point, requests).server).epochs < _FEWEST_EPOCHS:
-            if not seen.kernel:
-                raise SampleError("the plugin counted nothing")
-            requests *= 2
-        self._counter.set_mode(Mode.COUNT)
+        try:
+            while (seen := self._run(point, requests).server).epochs < _FEWEST_EPOCHS:
+                if not seen.kernel:
+                    raise SampleError("the plugin counted nothing")
+                requests *= 2
+        finally:
+            self._counter.set_mode(Mode.COUNT)
         return {"pages": seen.pages / seen.epochs, "blocks": seen.blocks / seen.epochs}
 
     def _count(self, point: Point, requests: int, waste: int) -> dict[str, float]:

@@ -46,6 +46,8 @@ def _repeats(cell: Cell, model: Model) -> list[tuple[Counted, Counted]]:
     wrapped = model.calls * cell.variant.movable
     switching = bool(cell.variant.period_ms and cell.variant.stacks)
     known: Counted = {"wrapped": wrapped, "switches": wrapped * switching}
+    if cell.variant.retpolines is False:  # Then a stub is an ordinary jump.
+        pairs = {name: each for name, each in pairs.items() if name != "stubs"}
     return [
         (
             {**known, **{name: ours for name, (ours, _) in zip(pairs, row, strict=True)}},

@@ -35,7 +35,7 @@ _LONGEST_READ_SECONDS = 1
 _MARKS = """sysvec_apic_timer_interrupt sysvec_call_function sysvec_call_function_single
     common_interrupt irqentry_exit tick_nohz_idle_enter schedule_idle do_flush_tlb_all
     io_schedule io_schedule_timeout"""
-_ADELIE_MARKS = "adelie_move adelie_trampoline adelie_chaining_trampoline"
+_ADELIE_MARKS = "adelie_move adelie_jump adelie_trampoline adelie_chaining_trampoline"
 
 _ARRANGE = f"""
 nic=$(basename /sys/bus/pci/drivers/e1000/*/net/*)

@@ -71,6 +71,16 @@ def test_an_interrupt_is_part_of_a_plain_request(count):
     assert cell(run, "model", "vanilla").means["cost"].bounds == pytest.approx((40 + 2, 100 + 2))
 
 
+@pytest.mark.parametrize(("retpolines", "percent"), [(True, 100 * 40 * 10 / 40_000), (False, 0)])
+def test_only_a_retpolined_stub_has_a_price(count, retpolines, percent):
+    run = count()
+    for sample in (sample for sample in run.samples if sample.variant == "rest"):
+        sample.values["stubs"] = 40
+    for variant in run.plans[0].series[0].variants:
+        variant.retpolines = retpolines
+    assert cell(run, "model", "rest").breakdown["high"]["PLT calls"] == pytest.approx(percent)
+
+
 def test_a_full_link_hides_the_cost_from_throughput_but_not_from_the_cpus(count):
     run = count()
     many, one = (cell(run, "model", "1ms", clients=clients) for clients in (100, 1))

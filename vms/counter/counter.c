@@ -220,6 +220,8 @@ static struct mark {
 	{ "do_flush_tlb_all", COUNTS(flushes) },
 	{ "adelie_move", COUNTS(rounds) },
 	{ "adelie_trampoline", COUNTS(wrapped) },
+	/* Into a module that cannot move, which costs what a stub does: one more indirect branch */
+	{ "adelie_jump", COUNTS(stubs) },
 	{ }
 };
 static u64 trampoline, trampoline_end;
