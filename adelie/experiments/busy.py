@@ -27,8 +27,9 @@ class BusyLoop:
 
     def set_up(self) -> None:
         self._guest_program = self._testbed.server.put(self._program)
-        # Or the journal's commit, a million instructions, would fall into some loop.
-        self._testbed.server.run("sync", check=True)
+        # Or the journal's commit, a million instructions, or what else follows a boot would fall
+        # into some loop. An idle guest's clock leaps, so this is no wait.
+        self._testbed.server.run("sync; sleep 10", check=True)
 
     def at_rest(self) -> int:
         """The timer's ticks, and whatever else the idle system does. The least is the truest."""

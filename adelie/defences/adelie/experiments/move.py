@@ -7,6 +7,7 @@ from adelie.defences.adelie.fillers import Fillers, filler_names, most_fillers
 from adelie.experiments.base import Experiment, Started
 from adelie.experiments.busy import BusyLoop
 from adelie.results.schema import Clock, Point, Value
+from adelie.testbed.moving import moving
 
 
 def _module_names(modules: Value) -> list[str]:
@@ -20,6 +21,9 @@ class Move(Experiment):
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         self._fillers.load()
+        # The first rounds allocate the page tables that later ones reuse.
+        with moving(self.testbed.server, filler_names(most_fillers(self.plan)), 1):
+            self.testbed.server.run("sleep 0.005", check=True)
         self._loop.set_up()
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
