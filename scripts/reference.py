@@ -13,7 +13,7 @@ from adelie.core.paths import data_root
 from adelie.figures.projection import summarize_with_model
 from adelie.figures.summary import Cell, Summary
 from adelie.report.claims import read_claims
-from adelie.report.page import rerun_times
+from adelie.report.page import rerun_options, rerun_times
 from adelie.report.plot import run_plot
 from adelie.report.verdicts import find
 from adelie.results import store
@@ -87,6 +87,7 @@ class Reference:
             series=self._series,
             findings=[find(claim, self._summaries) for claim in read_claims()],
             times=rerun_times(self._run),
+            options=rerun_options(self._run),
         )
 
     def pages(self) -> dict[Path, str]:

@@ -20,7 +20,7 @@ from adelie.figures.text import describe_series
 from adelie.report.claims import read_claims, read_papers
 from adelie.report.controls import controls
 from adelie.report.verdicts import Basis, Evidence, Finding, Verdict, find
-from adelie.results.schema import Run
+from adelie.results.schema import COUNTING, Run
 
 _COLUMNS = (
     "claim source text paper verdict reason note experiment decides clock metric measure "
@@ -47,13 +47,20 @@ def _case(evidence: Evidence) -> str:
 
 
 def rerun_times(run: Run) -> dict[str, str]:
-    """How long each experiment took, from the end of its first sample to that of its last."""
-    taken: defaultdict[str, timedelta] = defaultdict(timedelta)
+    """How long each experiment took. Its first sample has no start, and counts as its longest."""
+    gaps: defaultdict[str, list[float]] = defaultdict(list)
     for before, sample in itertools.pairwise(run.samples):
         gap = sample.taken - before.taken
         if before.experiment == sample.experiment and timedelta() < gap < _LONGEST_SAMPLE:
-            taken[sample.experiment] += gap
-    return {name: format_duration(time.total_seconds()) for name, time in taken.items()}
+            gaps[sample.experiment].append(gap.total_seconds())
+    return {name: format_duration(sum(each) + max(each)) for name, each in gaps.items()}
+
+
+def rerun_options(run: Run) -> dict[str, str]:
+    """For each experiment, what `adelie bench` needs to take what this run has of it."""
+    counted = (p.name for p in run.plans if all(series.clock in COUNTING for series in p.series))
+    full = "--full " * (run.size == "full")
+    return {plan.name: full for plan in run.plans} | dict.fromkeys(counted, f"{full}--counted ")
 
 
 def _shown(evidence: Evidence) -> dict[str, str]:
@@ -146,6 +153,7 @@ def _render(
         first_figures={s["plan"].name: next(iter(s["images"]), None) for s in sections},
         figures={name for section in sections for name in section["images"]},
         times=rerun_times(run),
+        options=rerun_options(run),
         boots={(b.kernel, b.clock, b.append, b.host_cpu): b for b in run.boots}.values(),
     )
 

@@ -46,7 +46,7 @@ _BOOT_ATTEMPTS = 3
 
 
 def _met_stale_breakpoint(kernel: Kernel, machine: Machine, error: GuestError) -> bool:
-    """QEMU 7.2 can run an INT3 that another CPU has removed.
+    """The emulator can run an INT3 that another CPU has removed.
 
     Every kernel that we patch avoids that, so there the same oops is a bug of ours.
     """
