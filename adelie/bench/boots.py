@@ -18,7 +18,7 @@ PLAIN_KERNEL = "vanilla"
 """Every run boots this first, to learn of the CPU's mitigations."""
 
 # Counting makes delay loops slow to emulate, and they are most of a boot. These shorten the
-# drivers' delays a hundredfold, and skip the APIC timer's calibration or the CPUs' comparison of clocks.
+# drivers' delays a hundredfold, and skip the timer's calibration or the comparison of clocks.
 _SHORT_DELAYS = {"icount": "lpj=40000 nolapic_timer", "events": "lpj=40000 tsc=reliable"}
 
 # The linker's build IDs. A change to the plugin may show in modules alone. These are the ones that

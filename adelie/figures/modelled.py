@@ -120,6 +120,8 @@ def ranges(run: Run, summary: Summary) -> Figure:
             low, high = _range(cell, metric)
             colour = colours[cell.variant.name]
             panel.bar(at, high - low, 0.85 * width, low, color=colour, ec="black", lw=0.6, zorder=3)
+            if high - low < 1e-6:
+                panel.plot(at, low, "s", color=colour, mec="black", mew=0.6, ms=5, zorder=4)
         for panel, column in zip(panels, columns, strict=True):
             panel.use_sticky_edges = False
             if compared:

@@ -114,7 +114,8 @@ def _as_model(summary: Summary, metrics: list[Metric], cells: list[Cell]) -> Sum
 
 def project(counted: Summary, model: Model, corners: Sequence[Prices]) -> Summary:
     if model.counts == "randomizer":
-        cells = [_randomizer(cell, model, corners) for cell in counted.cells]
+        # A guest that could not keep up has counted fewer rounds than the period asks for.
+        cells = [_randomizer(cell, model, corners) for cell in counted.cells if not cell.saturated]
         return _as_model(counted, [_RANDOMIZER], cells)
     cells = [each for cell in counted.cells for each in _served(cell, model, corners)]
     axes = counted.plan.axes.copy()

@@ -65,7 +65,7 @@ def point(axes: Sequence[Axis], values: Point) -> str:
 def accelerator(summary: Summary) -> str:
     """A word for a title."""
     name = summary.boot.accelerator
-    fixed = {"native": "native", "model": "modelled", "events": "counted"}
+    fixed = {"native": "native", "model": "modelled", **dict.fromkeys(COUNTING, "counted")}
     return fixed.get(summary.series.clock) or _ACCELERATORS.get(name, [name])[0]
 
 
@@ -101,7 +101,9 @@ def conditions(summary: Summary) -> str:
 def origin(run: Run) -> str:
     guests = [boot for boot in run.boots if boot.clock != "host"]
     releases = ", ".join(dict.fromkeys(boot.source_version for boot in guests or run.boots))
-    return f"Run of {run.started:%Y-%m-%d %H:%M %Z}, {run.size} sizes; Linux {releases}"
+    last = max((sample.taken for sample in run.samples), default=run.started)
+    until = f" to {last:%Y-%m-%d}" * (last.date() > run.started.date())
+    return f"Run of {run.started:%Y-%m-%d %H:%M %Z}{until}, {run.size} sizes; Linux {releases}"
 
 
 def shortfall(run: Run, plan: Plan) -> str | None:
