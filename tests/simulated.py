@@ -127,6 +127,7 @@ class SimulatedTestbed(testbed.Testbed):
         self.kernel, self.icount, self.append = kernel, icount, append
         self.boots.append((kernel, icount, append))
         self.seconds, self.moves, self.moving, self.period_ms = 1.0, 0, 0, None
+        self.counts = None
 
     def boot_counting(self, kernel, *, append, client):
         self.boot(kernel, icount=True, append=append)
@@ -182,6 +183,7 @@ class SimulatedTestbed(testbed.Testbed):
     def answer(self, words):
         match words:
             case ["meter", *modules]:
+                self.seconds += 1e-6 * bool(self.counts)
                 moves = "".join(f"moves.{name} {self.moves}\n" for name in modules)
                 return f"clock_ns {self.seconds * 1e9:.0f}\nidle_ns {self.seconds * 1e9:.0f}\n" + (
                     f"cpus 2\n{moves}"
@@ -200,7 +202,7 @@ class SimulatedTestbed(testbed.Testbed):
                 rounds = 10 if self.period_ms else 0
                 extra = 777 + rounds * (9000 + 1000 * self.moving)
                 return f"extra {extra}\nmoves {rounds * self.moving}\nflushes {rounds}\n"
-            case ["sleep", *_]:
+            case ["sleep", _, "read", *_]:
                 return f"0 {self.counts.sent}\n"
             case ["ab", *_, count, url]:
                 requests = 200

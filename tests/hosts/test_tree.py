@@ -43,7 +43,7 @@ def test_every_program_loads_the_trees_own_libraries(part):
 def test_the_compiler_reads_only_the_trees_files_and_its_programs_run(tmp_path):
     source, program = tmp_path / "a.cc", tmp_path / "a"
     source.write_text("#include <iostream>\nint main() { std::cout << __GNUC__; }\n")
-    read = tools().output("g++", "-M", source).split()[2:]
+    read = tools().output("g++", "-M", source).partition(str(source))[2].split()
     read += tools().output("g++", "-Wl,--trace", "-o", program, source).split()
     files = [name for name in [*read, *libraries(program)] if Path(name).is_file()]
     assert len(files) > 50

@@ -49,8 +49,8 @@ def test_one_repeat_meets_a_target_only_if_it_is_exact(run_bench, exact, verdict
 
 
 def test_a_wide_table_goes_on_below():
-    run = store.load(data_dir("artifact") / "reference/split")
-    for summary in summarize(run):
+    run = store.load(data_dir("artifact") / "reference")
+    for summary in (summary for summary in summarize(run) if summary.plan.name == "SPLIT"):
         lines = list(describe_series(summary))
         assert max(map(len, lines)) <= 132
         assert all(metric.label in "".join(lines) for metric in summary.series.metrics)

@@ -24,7 +24,15 @@ def load(tmp_path_factory):
 def test_every_name_is_optional(load):
     assert load("") == Settings()
     assert {"IOCTL", "APACHE"} <= set(Settings().tests_to_run)
-    assert set(known_tests()) - set(Settings().tests_to_run) == {"SHUFFLER", "SPLIT"}
+    assert Settings().tests_to_run == known_tests()
+
+
+def test_an_experiment_on_request_is_not_run_by_default(tmp_path, monkeypatch):
+    for name, text in (("usual", ""), ("long", "on_request = true")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "experiment.toml").write_text(text)
+    monkeypatch.setattr("adelie.settings.data_dir", lambda name: tmp_path)
+    assert Settings().tests_to_run == ["USUAL"]
 
 
 @given(

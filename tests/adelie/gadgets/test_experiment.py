@@ -49,7 +49,7 @@ def kernels(bed, monkeypatch):
 
 
 def verdicts(run):
-    found = (find(c, run, summarize(run)) for c in read_claims() if c.experiment == "GADGETS")
+    found = (find(c, summarize(run)) for c in read_claims() if c.experiment == "GADGETS")
     return {finding.claim.id: str(finding.verdict) for finding in found}
 
 
