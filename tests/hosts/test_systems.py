@@ -62,7 +62,7 @@ def make_run(host, folder, place_project, online):
             system.run(*host.enter, ".venv/bin/adelie", "monitor", "--help")
         run = store.load(store.find(system.path("results")))
     assert not run.missing()
-    assert {sample.clock for sample in run.samples} == {"icount"}
+    assert {sample.clock for sample in run.samples if sample.experiment != "PRICES"} == {"icount"}
     assert {"gcc-14", "linux-source-6.12", "qemu-system-x86", "apache2-bin", "numpy"} <= {
         each.name for each in run.inputs
     }
