@@ -104,7 +104,8 @@ def _estimate(cell: Cell, margin: Margin, cases: int) -> Estimate | None:
 
 
 def _where_the_cost_is(cell: Cell) -> str:
-    if not (parts := cell.breakdown.get("high")):
+    parts = {name: part for name, part in cell.breakdown.get("high", {}).items() if part >= 0.1}
+    if not parts:
         return ""
     largest = sorted(parts, key=lambda name: -parts[name])[:_PARTS_NAMED]
     named = (f"{n} {cell.breakdown['low'][n]:.1f} to {parts[n]:.1f}%" for n in largest)
