@@ -30,7 +30,8 @@ def _shown(variant: Variant) -> bool:
     return bool(variant.far or variant.movable)
 
 
-def _workload(summary: Summary, point: Point) -> str:
+def workload_at(summary: Summary, point: Point) -> str:
+    """The point in words, without the model's clients."""
     return wording.point([axis for axis in summary.plan.axes if axis.name != CLIENTS], point)
 
 
@@ -39,7 +40,7 @@ def _costs(summary: Summary) -> dict[str, list[Cell]]:
     found: dict[str, dict[str, Cell]] = {}
     for cell in summary.cells:
         if cell.breakdown and _shown(cell.variant):
-            found.setdefault(_workload(summary, cell.point), {})[cell.variant.name] = cell
+            found.setdefault(workload_at(summary, cell.point), {})[cell.variant.name] = cell
     return {workload: list(cells.values()) for workload, cells in found.items()}
 
 

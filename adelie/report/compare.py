@@ -8,7 +8,7 @@ from adelie.core.errors import AdelieError
 from adelie.core.progress import printable
 from adelie.figures import wording
 from adelie.figures.projection import summarize_with_model
-from adelie.figures.summary import Cell, Summary, summarize
+from adelie.figures.summary import Cell, Summary
 from adelie.report.claims import read_claims
 from adelie.report.verdicts import Verdict, find
 from adelie.results import store
@@ -80,12 +80,13 @@ def _verdicts(summaries: Sequence[list[Summary]]) -> Iterator[str]:
 def run_compare(first: Path, second: Path) -> None:
     folders = [store.find(first), store.find(second)]
     runs = [store.load(folder) for folder in folders]
-    summaries = [summarize(run) for run in runs]
+    summaries = [summarize_with_model(run) for run in runs]
     tables = [
         line
         for a in summaries[0]
         for b in summaries[1]
         if (a.plan.name, a.series.clock) == (b.plan.name, b.series.clock)
+        if a.series.clock != "model"  # A range has no samples to compare.
         for line in _series(a, b)
     ]
     if not tables:
@@ -99,6 +100,6 @@ def run_compare(first: Path, second: Path) -> None:
         "",
         f"B against A, unpaired; {CONFIDENCE:.0%} intervals that hold together within each test.",
         "* significant: the interval leaves out 'no change'.",
-        *_verdicts([summarize_with_model(run) for run in runs]),
+        *_verdicts(summaries),
     ]
     print(*map(printable, lines), sep="\n")

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from adelie.figures import wording
-from adelie.figures.projection import CLIENTS, project
+from adelie.figures.modelled import workload_at
+from adelie.figures.projection import project
 from adelie.figures.summary import Cell, Summary
 from adelie.model import prices, workload
 from adelie.results.schema import COUNTING, Run
@@ -25,7 +26,7 @@ class Control:
 
 
 def _label(summary: Summary, cell: Cell) -> str:
-    where = wording.point([axis for axis in summary.plan.axes if axis.name != CLIENTS], cell.point)
+    where = workload_at(summary, cell.point)
     return "; ".join(filter(None, [summary.plan.name, where, cell.variant.label]))
 
 

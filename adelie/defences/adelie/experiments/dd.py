@@ -45,11 +45,7 @@ class CachedReads(Experiment):
         return {"throughput": passes * blocks * block / MIB / seconds}
 
     def make_requests(self, point: Point, count: int) -> None:
-        block = int(point["block_size"])
-        in_file = self.option("counted_mib") * MIB // block
-        for times, blocks in ((count // in_file, in_file), (1, count % in_file)):
-            if times and blocks:
-                self._read(times, block, blocks)
+        self._read(1, int(point["block_size"]), count)
 
     def counted_requests(self, point: Point) -> int:
         """Few enough for one pass, so that two runs differ in nothing but reads."""
