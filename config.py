@@ -16,11 +16,16 @@ TESTS_TO_RUN = [
     "SCALE",  # Section 5.4
     "EXPOSURE",  # Section 6
     "MOVE",  # The cost of one move
+    "XEN",  # A moving driver in Xen's Dom0; builds one more kernel
     "FLARE",  # Figures 8 and 9 of the FLARE paper, and its costs
     "BOOT",  # Figures 3 to 6 and 9 of the in-monitor KASLR paper
     "SYSCALLS",  # Its Figure 10
+    "IMAGES",  # Its Table 1
     "SPLIT",  # Table 2 and Figures 3 and 4 of the Split Kernel paper; builds three more kernels
+    "SELFTESTS",  # Linux's own tests on those kernels
     "SHUFFLER",  # Figures 5 to 11 of the Shuffler paper; needs an idle host
+    "NGINX",  # Its Figure 9, with more repeats
+    "ENTROPY",  # Its Section 6.1
     "CONTROL",  # Whether this machine's timings can show a slowdown
     "PRICES",  # What the model's events cost on this CPU; runs with any test that is modelled
     "VALIDATE",  # Whether the model tells the cost of a native workload

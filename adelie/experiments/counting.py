@@ -19,6 +19,7 @@ METRICS = [
             ("wrapped", "Wrapped calls", "per request"),
             ("switches", "Stack switches", "per request"),
             ("stubs", "PLT calls", "per request"),
+            ("clearings", "Large frames cleared", "per request"),
             ("interrupts", "Interrupts", "per request"),
             ("wakings", "Wakings from idle", "per request"),
             ("reads", "Disk reads", "per request"),
@@ -36,7 +37,7 @@ METRICS = [
 _LONGEST_PERIOD_MS = 5
 _LEAD_SHARE = 20
 _WARM_UP_SHARE = 3
-_EVENTS = ("wrapped", "switches", "stubs", "interrupts", "wakings")
+_EVENTS = ("wrapped", "switches", "stubs", "clearings", "interrupts", "wakings")
 _FEWEST_EPOCHS = 6
 
 _SET_PERIOD = f"""

@@ -27,7 +27,7 @@ _GROUP_WIDTH = 0.8
 
 def _shown(variant: Variant) -> bool:
     """Controls have a table of their own."""
-    return bool(variant.far or variant.movable)
+    return variant.movable or bool(variant.baseline and variant.kernel != "vanilla")
 
 
 def workload_at(summary: Summary, point: Point) -> str:
@@ -177,7 +177,7 @@ def parts(run: Run, summary: Summary) -> Figure | None:
     """For the first and the last workload, between which the others lie."""
     costs = _costs(summary)
     shown = {name: costs[name] for name in [*costs][:1] + [*costs][-1:]}
-    if not shown:
+    if not shown or (summary.plan.model and summary.plan.model.hardening):
         return None
     fastest = {name: _fastest(summary, cells) for name, cells in shown.items()}
     lines = [

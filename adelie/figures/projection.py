@@ -13,7 +13,7 @@ from adelie.model import prices, workload
 from adelie.model.prices import Prices
 from adelie.model.server import Counted, Server, randomizer_percent
 from adelie.results import statistics
-from adelie.results.schema import COUNTING, Axis, Breakdown, Metric, Model, Run
+from adelie.results.schema import Axis, Breakdown, Metric, Model, Run
 from adelie.results.statistics import PAIRED, Estimate
 
 CLIENTS = "clients"
@@ -150,6 +150,6 @@ def summarize_with_model(run: Run) -> list[Summary]:
         summaries.append(summary)
         if summary.plan.name == workload.EXPERIMENT:
             summaries.append(replace(_predict(summary, corners), boot=host))
-        elif summary.plan.model and summary.series.clock in COUNTING:
-            summaries.append(replace(project(summary, summary.plan.model, corners), boot=host))
+        elif model := summary.plan.model_of(summary.series):
+            summaries.append(replace(project(summary, model, corners), boot=host))
     return [summary for summary in summaries if summary.cells]

@@ -66,6 +66,8 @@ def accelerator(summary: Summary) -> str:
     """A word for a title."""
     name = summary.boot.accelerator
     fixed = {"native": "native", "model": "modelled", **dict.fromkeys(COUNTING, "counted")}
+    if summary.series.exact:
+        return "counted"
     return fixed.get(summary.series.clock) or _ACCELERATORS.get(name, [name])[0]
 
 
@@ -74,6 +76,8 @@ def _modelled(summary: Summary) -> str:
         return "modelled from this host's prices, which were taken first"
     if model.calls:
         return "modelled from counts and this host's prices, for the calls alone"
+    if not any(variant.period_ms for variant in summary.series.variants):
+        return "modelled from counts and this host's prices"
     return (
         f"modelled from counts and this host's prices; shootdowns are extrapolated from 2 cores "
         f"to {model.cores}"

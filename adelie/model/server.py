@@ -44,7 +44,11 @@ class Server:
         each = self._plain_ns / self.baseline[self.model.counts]
         if self.model.request_price:
             each = self.prices.of_ordinary()
-        return self.prices.calls(*events) | {PER_REQUEST[2]: other * each}
+        added = other * each
+        if self.model.hardening:
+            cleared = self._count("clearings") - self.baseline["clearings"]
+            added = other * self.prices.of("instruction") + cleared * self.prices.of("clearing")
+        return self.prices.calls(*events) | {PER_REQUEST[2]: added}
 
     @property
     def _shares(self) -> tuple[float, float, float, float]:

@@ -76,9 +76,9 @@ def _native_workload(measured: Summary, modelled: Summary) -> Iterator[Control]:
 
 def _real_timings(run: Run, timed: Summary, counted: Summary) -> Iterator[Control]:
     """What limits this machine is not known, so the model allows from a busy CPU's loss to none."""
-    if not (timed.plan.model and (corners := prices.corners(run))):
+    if not ((model := counted.plan.model_of(counted.series)) and (corners := prices.corners(run))):
         return
-    here = timed.plan.model.model_copy(update={"cores": timed.boot.cpus, "clients": [1]})
+    here = model.model_copy(update={"cores": timed.boot.cpus, "clients": [1]})
     for modelled in project(counted, here, corners).cells:
         for cell in timed.cells:
             same = cell.variant == modelled.variant and modelled.point.items() <= cell.point.items()

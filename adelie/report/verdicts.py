@@ -87,7 +87,7 @@ def _basis(claim: Claim, summary: Summary) -> Basis | None:
     clock = summary.series.clock
     if clock == "model":
         return Basis.MODELLED
-    if clock in COUNTING or (claim.timeless and clock != "host"):
+    if clock in COUNTING or (claim.timeless and (clock != "host" or summary.series.exact)):
         return Basis.COUNTED
     return None if summary.emulated else Basis.MEASURED
 
@@ -145,7 +145,7 @@ def _weigh(claim: Claim, margin: Margin, summary: Summary) -> Evidence | None:
     if metric is None or basis is None:
         return None
     names = claim.variants or [v.name for v in series.variants if v.baseline or margin.of == "mean"]
-    points = [point for point in summary.plan.points() if claim.point.items() <= point.items()]
+    points = [p for p in summary.plan.points() if all(p[k] == claim.point.get(k, p[k]) for k in p)]
     planned = len(names) * len(points)
     found = [
         _judged(Evidence(margin, summary, metric, cell, estimate, basis, planned))

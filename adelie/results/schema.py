@@ -110,6 +110,8 @@ class Model(Record):
     """The wrapped calls of a request, for an `icount` series, which cannot see them."""
     request_price: Name | None = None
     """The price that stands for a request on the baseline, in place of its count."""
+    hardening: bool = False
+    """What a variant adds is unlike the baseline's code, so it has the events' range of prices."""
     link_bytes_per_second: Annotated[float, Field(gt=0)] | None = None
     round_trips: int = 0
     round_trip_ns: Range = (0, 0)
@@ -154,6 +156,12 @@ class Plan(Record):
         """With only the axes of that series."""
         axes = [axis for axis in self.axes if axis.name not in series.without]
         return self.model_copy(update={"axes": axes})
+
+    def model_of(self, series: Series) -> Model | None:
+        """Only one series is modelled: the one that counts the most."""
+        clocks = [each.clock for each in self.series]
+        best = "events" if "events" in clocks else "icount"
+        return self.model if series.clock == best else None
 
     def points(self) -> list[Point]:
         """Every combination of the axes' values. With no axes, that is one empty point."""

@@ -61,6 +61,8 @@ for irq in $(grep virtio /proc/interrupts | cut -d: -f1); do
     echo {CLIENT_CPU} >"/proc/irq/$irq/smp_affinity_list"
 done
 """
+AS_SERVER = ("taskset", "--cpu-list", str(SERVING_CPU))
+"""For a server that is started after `settle`."""
 _AS_CLIENT = ("taskset", "--cpu-list", str(CLIENT_CPU), "nsenter", "--net=/run/netns/client")
 
 
@@ -87,6 +89,7 @@ class Counts(NamedTuple):
     wrapped: int
     switches: int
     stubs: int
+    clearings: int
     epochs: int
     pages: int
     blocks: int
@@ -98,20 +101,22 @@ class Counts(NamedTuple):
 _HEADER, _COUNTS = struct.Struct("2Q"), struct.Struct(f"{len(Counts._fields)}Q")
 
 
-def _build_plugin() -> Path:
+def plugin_option(name: str, **arguments: str | Path) -> str:
+    """The value of QEMU's -plugin for vms/counter/NAME.c, which is built first if need be."""
     sources = files.snapshot(data_dir("vms") / "counter")
 
     def fill(folder: Path) -> None:
-        for name, source in sources.items():
-            source.write(folder / name)
+        for file, source in sources.items():
+            source.write(folder / file)
         tools().run(
-            ["gcc", "-O2", "-Wall", "-shared", "-fPIC", "-o", "counter.so", "counter.c"],
+            ["gcc", "-O2", "-Wall", "-shared", "-fPIC", "-o", "plugin.so", f"{name}.c"],
             cwd=folder,
-            failure="The QEMU plugin in vms/counter/ does not compile.",
+            failure=f"The QEMU plugin vms/counter/{name}.c does not compile.",
         )
 
-    key = cache.digest(files.digest(sources), tools().root.name)
-    return cache.entry("counter", key, fill, keep=2) / "counter.so"
+    key = cache.digest(name, files.digest(sources), tools().root.name)
+    options = {"file": cache.entry("counter", key, fill, keep=4) / "plugin.so", **arguments}
+    return ",".join(f"{k}={v}".replace(",", ",,") for k, v in options.items())
 
 
 def _marks(kernel: Kernel) -> dict[str, str]:
@@ -133,9 +138,7 @@ class Counter:
         path.write_bytes(bytes(_HEADER.size + CPUS * _COUNTS.size))
         with path.open("r+b") as file:
             self._shared = mmap.mmap(file.fileno(), 0)
-        options = {"file": _build_plugin(), "counts": path, **_marks(kernel)}
-        self.plugin = ",".join(f"{k}={v}".replace(",", ",,") for k, v in options.items())
-        """The value of QEMU's -plugin."""
+        self.plugin = plugin_option("counter", counts=path, **_marks(kernel))
 
     def read(self) -> list[Counts]:
         """For each CPU."""

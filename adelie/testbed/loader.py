@@ -9,6 +9,7 @@ from pathlib import Path
 from adelie.build.kernel import Kernel
 from adelie.core import parts
 from adelie.core.errors import AdelieError
+from adelie.testbed.machine import Machine
 
 BZIMAGE = "bzimage"
 
@@ -55,6 +56,9 @@ class BootMethod:
 
     def loader(self, kernel: Kernel, append: str, seed: str | None) -> KernelLoader:
         return KernelLoader(kernel)
+
+    def machine(self, usual: Machine) -> Machine:
+        return usual
 
 
 def boot_methods() -> Mapping[str, BootMethod]:

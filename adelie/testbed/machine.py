@@ -17,6 +17,9 @@ _COMMAND_LINE = (
 # With icount an idle guest's clock leaps ahead, so a moment's wait for the host's disk could
 # pass for the 30 seconds after which the driver resets the controller.
 _PATIENT_NVME = "nvme_core.io_timeout=1000000 nvme_core.admin_timeout=1000000"
+# The emulator reports an RDTSCP to Xen as an RDTSC.
+_XEN = "console=com1 com1=115200 loglvl=warning dom0=pvh iommu=no-sharept cpuid=no-rdtscp"
+_XEN_MIB = 256
 MAX_COMMAND_LINE = 2047  # COMMAND_LINE_SIZE on x86. The kernel drops the rest silently.
 
 
@@ -56,6 +59,8 @@ class Machine:
     append: str = ""
     extra: tuple[str, ...] = ()
     debugger: Debugger | None = None
+    xen: Path | None = None
+    """The hypervisor, if the kernel is to be its Dom0."""
 
     def patience(self, seconds: float) -> float:
         """How long to wait for it. A debugger may hold it for any time."""
@@ -66,6 +71,21 @@ class Machine:
         net = ",".join(f"{link.mac}={link.address}/24" for link in self.links)
         parts = [_COMMAND_LINE, f"adelie_host={self.name}", f"adelie_net={net}"]
         return " ".join(filter(None, [*parts, _PATIENT_NVME if self.icount else "", self.append]))
+
+    def _loading(self) -> list[tuple[str, object]]:
+        if not self.xen:
+            files = [("-kernel", self.kernel), ("-initrd", self.initramfs)]
+            return [*files, ("-append", self.command_line)]
+        modules = (f"{self.kernel} {self.command_line} console=hvc0", str(self.initramfs))
+        return [
+            ("-kernel", self.xen),
+            ("-initrd", ",".join(module.replace(",", ",,") for module in modules)),
+            ("-append", f"{_XEN} dom0_mem={self.memory_mib - _XEN_MIB}M"),
+            # A PVH domain's addresses are not the machine's, so all of its devices need this.
+            ("-device", "intel-iommu,intremap=on"),
+            ("-global", "virtio-serial-pci.disable-legacy=on"),
+            ("-global", "virtio-serial-device.iommu_platform=on"),
+        ]
 
     def arguments(self, console: Path, control: int | None, monitor: int | None) -> list[str]:
         """`control` and `monitor` are descriptors of connected sockets, if anyone listens."""
@@ -81,9 +101,7 @@ class Machine:
             ("-smp", self.cpus),
             ("-m", self.memory_mib),
             ("-display", "none"),
-            ("-kernel", self.kernel),
-            ("-initrd", self.initramfs),
-            ("-append", self.command_line),
+            *self._loading(),
             ("-serial", f"file:{console}"),
             ("-chardev", _channel("monitor", monitor)),
             ("-mon", "chardev=monitor,mode=control"),

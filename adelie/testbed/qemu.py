@@ -172,7 +172,7 @@ class QemuTestbed(Testbed):
             append=append,
             extra=tuple(request.qemu_arguments),
         )
-        return server, method.loader(self._kernels[kernel], append, request.seed)
+        return method.machine(server), method.loader(self._kernels[kernel], append, request.seed)
 
     def shell_line(self, request: BootRequest) -> str:
         """What boots this server from a shell, with its console on standard output."""

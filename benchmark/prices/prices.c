@@ -207,6 +207,30 @@ static void price_calls(void)
 	price_call("ioctl", nothing, null_ioctl, 1);
 }
 
+/* Split Kernel's clearing of a frame: the smallest that it does not push, and 1 KiB after a sweep */
+
+static size_t frame_words;
+
+static void clear_frame(void)
+{
+	u64 frame[128], *at = frame;
+	size_t words = frame_words;
+
+	asm volatile("rep stosq" : "+D" (at), "+c" (words) : "a" (0L) : "memory");
+}
+
+static void price_clearing(void)
+{
+	double smallest;
+
+	calls[0] = surrounding = nothing;
+	calls[1] = clear_frame;
+	frame_words = 17;
+	smallest = extra_ticks(surrounded_calls);
+	frame_words = 128;
+	print("clearing", smallest / BATCH, extra_ticks(cold_calls) / BATCH);
+}
+
 /* After a move: a taken branch that the predictor has not seen at this address */
 
 static u64 branch_chain(int moved)
@@ -348,6 +372,7 @@ int main(void)
 	start_rig();
 	price_instruction();
 	price_calls();
+	price_clearing();
 	/* A block that ends in no taken branch costs nothing. */
 	print("block", 0, extra_ticks(branch_chain) / BRANCHES);
 	price_refill();

@@ -15,6 +15,7 @@ from adelie.defences.shuffler import nginx
 from adelie.experiments import sysbench
 from adelie.experiments.ab import Report, parse_report
 from adelie.experiments.base import SampleError
+from adelie.experiments.entropy import entropy
 from adelie.experiments.meter import Reading, build_meter, parse_reading
 from adelie.experiments.programs import parse_rate
 
@@ -128,9 +129,9 @@ def test_a_modules_size():
 def test_entropy_is_the_width_of_a_uniform_draw_and_nothing_for_a_counter(bits):
     base, draw = 0xFFDF << 48, random.Random(bits)
     pages = [draw.getrandbits(bits) for _ in range(500)]
-    assert bits - 0.2 < exposure.entropy([base + 4096 * page for page in pages]) <= bits
-    assert exposure.entropy([base + 4096 * 37 * page for page in range(500)]) == 0
-    assert exposure.entropy([base] * 500) == 0
+    assert bits - 0.2 < entropy([base + 4096 * page for page in pages]) <= bits
+    assert entropy([base + 4096 * 37 * page for page in range(500)]) == 0
+    assert entropy([base] * 500) == 0
 
 
 @pytest.mark.parametrize("name", PARSERS)

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "qemu.h"
+#include "x86.h"
 
 #define CPUS		3
 #define SERVING_CPU	0
@@ -35,7 +36,7 @@ enum mode { OFF, COUNT, WATCH };
 
 struct totals {
 	u64 user, kernel[ACCOUNTS];
-	u64 ticks, interrupts, wakings, flushes, rounds, wrapped, switches, stubs;
+	u64 ticks, interrupts, wakings, flushes, rounds, wrapped, switches, stubs, clearings;
 	u64 epochs, pages, blocks;
 };
 
@@ -226,13 +227,10 @@ static struct mark {
 };
 static u64 trampoline, trampoline_end;
 
-/* A processor copies many bytes in a cycle, where QEMU takes an instruction for each. */
-static bool is_repeated(const uint8_t *code, size_t size)
+/* The "movl $0, %eax; rep stosq" with which Split Kernel's hardening clears a large frame */
+static bool clears_frame(const uint8_t *before, const uint8_t *code)
 {
-	uint8_t opcode = code[size - 1] & ~1;
-
-	return size <= 4 && (memchr(code, 0xf3, size - 1) || code[0] == 0xf2) &&
-	       !memchr(code, 0x0f, size - 1) && opcode >= 0xa4 && opcode <= 0xae;
+	return !memcmp(before, "\xb8\0\0\0\0", 5) && !memcmp(code, "\xf3\x48\xab", 3);
 }
 
 /* mov MEMORY, %rsp */
@@ -277,6 +275,7 @@ static void translate(plugin_id id, struct block *block)
 	size_t insns = qemu_plugin_tb_n_insns(block), counted = 0;
 	u64 first = qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(block, 0));
 	bool in_kernel = first >> 63;
+	uint8_t before[16] = {};
 
 	for (size_t i = 0; i < insns; i++) {
 		struct insn *insn = qemu_plugin_tb_get_insn(block, i);
@@ -290,9 +289,12 @@ static void translate(plugin_id id, struct block *block)
 			qemu_plugin_register_vcpu_insn_exec_cb(insn, paused, NO_REGISTERS, NULL);
 		if (in_kernel && mode != OFF)
 			instrument_kernel(insn, code, qemu_plugin_insn_vaddr(insn), insns);
+		if (in_kernel && mode != OFF && clears_frame(before, code))
+			count(insn, offsetof(struct totals, clearings));
 		if (mode == WATCH)
 			qemu_plugin_register_vcpu_mem_cb(insn, accessed, NO_REGISTERS,
 							 READS_AND_WRITES, NULL);
+		memcpy(before, code, sizeof(code));
 	}
 	if (mode != OFF)
 		qemu_plugin_register_vcpu_tb_exec_cb(block, in_kernel ? ran_kernel : ran_user,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What counter.c uses of version 4 of QEMU's plugin interface. Debian ships no header for it. */
+/* What the plugins use of version 4 of QEMU's plugin interface. Debian ships no header for it. */
 #ifndef QEMU_H
 #define QEMU_H
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from adelie.defences.monitor.phases import PHASES
+from adelie.defences.monitor.phases import COUNTED_PHASES, PHASES
 from adelie.figures import wording
 from adelie.figures.layouts import Layout
-from adelie.figures.panels import captioned_figure, horizontal, label_after, palette
+from adelie.figures.panels import captioned_figure, horizontal, label_after, palette, with_table
 from adelie.figures.summary import Cell, Summary
 from adelie.results.schema import Run
 from adelie.results.statistics import CONFIDENCE
@@ -37,6 +37,7 @@ _FIGURES: dict[str, tuple[str, Parts, Sequence[str]]] = {
         [f"{name}-{mib}" for mib in (256, 512, 1024, 2048) for name in _MONITOR],
     ),
 }
+_COUNTED: Parts = {"Firmware": ["monitor"], **_BOOTSTRAP, "Kernel": ["kernel"]}
 _INTERVALS = f"{CONFIDENCE:.0%} confidence intervals"
 
 
@@ -48,7 +49,7 @@ def _label_end(panel: Axes, row: int, cell: Cell, metric: str) -> None:
 
 
 def _stack(panel: Axes, row: int, cell: Cell, parts: Parts) -> None:
-    phases, left = cell.breakdown.get(PHASES, {}), 0.0
+    phases, left = cell.breakdown.get(PHASES) or cell.breakdown.get(COUNTED_PHASES, {}), 0.0
     for (label, names), colour in zip(parts.items(), palette()[1:], strict=False):
         width = sum(phases.get(name, 0) for name in names) / cell.repeats
         panel.barh(row, width, left=left, color=colour, edgecolor="black", lw=0.4, label=label)
@@ -70,10 +71,20 @@ def _rows(
     panels = figure.subplots(1, len(points), sharey=True, squeeze=False)[0]
     for panel, point in zip(panels, points, strict=True):
         horizontal(panel, [labels[name] for name in names])
-        panel.set(title=wording.point(summary.plan.axes, point), xlabel="ms")
+        panel.set(
+            title=wording.point(summary.plan.axes, point), xlabel=summary.series.metrics[0].unit
+        )
         panel.margins(x=0.17)
     cells = (cell for cell in summary.cells if cell.variant.name in names)
     return figure, [(panels[points.index(c.point)], names.index(c.variant.name), c) for c in cells]
+
+
+def _stacked(figure: Figure, rows: list[tuple[Axes, int, Cell]], parts: Parts) -> Figure:
+    for panel, row, cell in rows:
+        _stack(panel, row, cell, parts)
+    handles, labels = rows[0][0].get_legend_handles_labels()
+    figure.legend(handles[: len(parts)], labels[: len(parts)], loc="outside right center")
+    return figure
 
 
 def _phase_figures(run: Run, summary: Summary) -> Iterator[tuple[str, Figure]]:
@@ -83,11 +94,13 @@ def _phase_figures(run: Run, summary: Summary) -> Iterator[tuple[str, Figure]]:
             continue
         remark = f"To init; means with {_INTERVALS}." if parts is _WHOLE else "Means."
         figure, rows = _rows(run, summary, f"Boot time: {title.lower()}", remark, variants)
-        for panel, row, cell in rows:
-            _stack(panel, row, cell, parts)
-        handles, labels = rows[0][0].get_legend_handles_labels()
-        figure.legend(handles[: len(parts)], labels[: len(parts)], loc="outside right center")
-        yield name, figure
+        yield name, _stacked(figure, rows, parts)
+
+
+def _counted_figure(run: Run, summary: Summary) -> Figure:
+    names = [v.name for v in summary.series.variants if v.name != "lz4-once"]
+    remark = "The guest's own, without repeated ones. The monitor's work is the host's.\n"
+    return _stacked(*_rows(run, summary, "A boot's instructions", remark, names), _COUNTED)
 
 
 def _loader_figure(run: Run, summary: Summary) -> Figure:
@@ -104,8 +117,25 @@ def figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figur
         stem = summary.plan.figure
         if summary.series.clock == "native":
             yield f"{stem}-loader", _loader_figure(run, summary)
+        elif summary.series.clock == "icount":
+            yield f"{stem}-counted", _counted_figure(run, summary)
         else:
             yield from ((f"{stem}-{name}", each) for name, each in _phase_figures(run, summary))
 
 
-LAYOUTS = {"boot": Layout(figures)}
+def _sizes(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figure]]:
+    (summary,) = summaries
+    rows = [["KiB", *(metric.label for metric in summary.series.metrics)]]
+    for cell in summary.cells:
+        rows.append([f"{cell.point['config']}, {cell.variant.label}"])
+        for name, mean in cell.means.items():
+            ratio = cell.comparisons.get(name)
+            rows[-1].append(f"{mean.value:,.0f}" + (f" ({ratio.value:.2f})" if ratio else ""))
+    remark = (
+        "Relocations are all that the monitor reads beside vmlinux. In brackets: against KASLR."
+    )
+    figure = captioned_figure(run, summary, summary.plan.title, remark, 2.5)
+    yield summary.plan.figure, with_table(figure, rows)
+
+
+LAYOUTS = {"boot": Layout(figures), "images": Layout(_sizes)}

@@ -7,11 +7,13 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from adelie.core import cache, process
 from adelie.core.errors import GuestError
 from adelie.defences.monitor.loader import Layout, Loader
 from adelie.testbed import console
+from adelie.testbed.counter import plugin_option
 from adelie.testbed.machine import qemu
 
 MEMORY_MIB = 256
@@ -24,12 +26,22 @@ _NO_CALIBRATION = "tsc_early_khz=2000000"
 _SECONDS = 120
 
 
+class Totals(NamedTuple):
+    """A line of vms/counter/phases.c."""
+
+    instructions: int
+    steps: int
+    exits: int
+
+
 @dataclass(frozen=True)
 class MicroBoot:
     marks: dict[str, float]
     """The letters that the guest wrote to port 0xe9, in seconds from before the loader ran."""
     console: list[str]
     layout: Layout | None
+    counts: tuple[Totals, ...] = ()
+    """Up to each mark, if the boot was counted."""
 
 
 def _arguments(
@@ -64,18 +76,27 @@ def _listen(descriptor: int, start: float) -> dict[str, float] | None:
 
 
 def run_microvm(
-    loader: Loader, initramfs: Path, accelerator: str, memory_mib: int = MEMORY_MIB
+    loader: Loader,
+    initramfs: Path,
+    accelerator: str,
+    memory_mib: int = MEMORY_MIB,
+    counted: bool = False,
 ) -> MicroBoot:
     """Boot once. The caller judges the console, since only it knows what init should print."""
     qemu()  # Fetching it is no part of a boot.
     with cache.scratch() as folder:
         log, complaints = folder / "console", folder / "qemu.log"
         log.touch()
+        (counts := folder / "counts").touch()
+        counting = []
+        if counted:
+            plugin = plugin_option("phases", counts=counts)
+            counting = ["-icount", "shift=0,sleep=off", "-plugin", plugin]
         start = time.monotonic()
         with loader.load(memory_mib, initramfs) as loaded, complaints.open("wb") as errors:
             arguments = _arguments(loaded.file, initramfs, accelerator, memory_mib, log)
             with subprocess.Popen(
-                process.tied_to_thread(arguments, "KILL"),
+                process.tied_to_thread([*arguments, *counting], "KILL"),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -92,4 +113,5 @@ def run_microvm(
                 "Run `adelie doctor`, and see docs/troubleshooting.md.",
                 excerpt="\n".join([*lines[-30:], complaints.read_text(errors="replace")]),
             )
-    return MicroBoot(marks, lines, loaded.layout)
+        totals = tuple(Totals(*map(int, line.split())) for line in counts.read_text().splitlines())
+    return MicroBoot(marks, lines, loaded.layout, totals)

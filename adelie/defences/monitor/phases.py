@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The phases of a boot, as BOOT stores them and its figures read them."""
+"""The wholes in a sample's breakdown, as BOOT stores them and its figures read them."""
 
 PHASES = "Phases (ms)"
-"""The whole in a sample's breakdown."""
+COUNTED_PHASES = "Phases (millions of instructions)"

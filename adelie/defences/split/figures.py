@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.figure import Figure
 
+from adelie.figures import wording
 from adelie.figures.costs import overheads
 from adelie.figures.layouts import Layout
 from adelie.figures.panels import captioned_figure, with_table
@@ -44,4 +45,25 @@ def figures(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figur
             yield f"{name}-fig4", uses
 
 
-LAYOUTS = {"split": Layout(figures)}
+def _selftest_rows(summary: Summary) -> list[list[str]]:
+    rows = [["Checks", "Tests", "Passed", "Failed", "Tests that differ"]]
+    for variant in summary.series.variants:
+        cells = [cell for cell in summary.cells if cell.variant == variant]
+        sums = [sum(cell.means[name].value for cell in cells) for name in ("passed", "failed")]
+        differ = sum(any(found.value for found in cell.comparisons.values()) for cell in cells)
+        numbers = [len(cells), *sums, *[differ] * bool(variant.baseline)]
+        rows.append([variant.label, *(f"{number:.0f}" for number in numbers), ""][: len(rows[0])])
+    return rows
+
+
+def _selftests(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figure]]:
+    (summary,) = summaries
+    remark = "summary.csv has each test. Some need what these small kernels lack, and fail on all."
+    figure = captioned_figure(run, summary, summary.plan.title, remark, 2.5)
+    yield summary.plan.figure, with_table(figure, _selftest_rows(summary))
+
+
+LAYOUTS = {
+    "split": Layout(figures),
+    "selftests": Layout(_selftests, lambda summary: iter(wording.aligned(_selftest_rows(summary)))),
+}

@@ -9,7 +9,7 @@ from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.results.schema import Clock, Point
 
 _FILE = "dd.data"
-_MOST_COUNTED = 10_000
+_MOST_COUNTED = 50_000
 _REPORT = re.compile(
     r"^(\d+) bytes .*copied, (\d+(?:\.\d+)?(?:e-\d\d)?) s, \S+ \S*B/s\n", re.MULTILINE | re.ASCII
 )

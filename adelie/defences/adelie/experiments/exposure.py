@@ -1,38 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """EXPOSURE: how many bits of an address vary, and for how long one stays mapped under load."""
 
-import itertools
-import math
 import re
 import statistics
 from collections.abc import Sequence
 
 from adelie.defences.adelie.fillers import Fillers
 from adelie.experiments.base import Experiment, SampleError, Started
+from adelie.experiments.entropy import entropy
 from adelie.experiments.programs import compile_static, parse_counters
 from adelie.results.schema import Clock, Point
 
 _KERNEL = "kaslr"
-_PAGE_BITS = 12
 _FEWEST_ADDRESSES = 20
-
-
-def _bits(values: Sequence[int], width: int) -> float:
-    shares = (sum(value >> bit & 1 for value in values) / len(values) for bit in range(width))
-    return sum(-p * math.log2(p) - (1 - p) * math.log2(1 - p) for p in shares if 0 < p < 1)
-
-
-def entropy(addresses: Sequence[int]) -> float:
-    """The sum of each bit's entropy, in the page numbers or in the steps between them if less.
-
-    Bits that depend on each other would count twice. The steps expose the usual such case, an
-    allocator that goes through its range in order.
-    """
-    lowest = min(addresses)
-    pages = [address - lowest >> _PAGE_BITS for address in addresses]
-    width = max(pages).bit_length()
-    steps = [(later - earlier) % (1 << width) for earlier, later in itertools.pairwise(pages)]
-    return min(_bits(pages, width), _bits(steps, width))
 
 
 def parse_lives(output: str) -> list[tuple[int, float]]:

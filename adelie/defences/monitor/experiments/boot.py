@@ -5,7 +5,7 @@ The microVMs run on this host, beside an idle server that only tells how QEMU ru
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -17,7 +17,7 @@ from adelie.core import process
 from adelie.defences.monitor.build import build_monitor
 from adelie.defences.monitor.loader import Loader, Method, run_loader
 from adelie.defences.monitor.microvm import APPEND, MEMORY_MIB, MicroBoot, run_microvm
-from adelie.defences.monitor.phases import PHASES
+from adelie.defences.monitor.phases import COUNTED_PHASES, PHASES
 from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.experiments.programs import compile_static
 from adelie.results.schema import Breakdown, Clock, Point, Variant
@@ -28,8 +28,7 @@ _BOOTSTRAP = {"S": "set-up", "D": "decompression", "P": "parsing", "R": "relocat
 _NAMES = {"": "monitor", **_BOOTSTRAP, "K": "kernel"}
 
 
-def split_phases(boot: MicroBoot, method: Method) -> dict[str, float]:
-    """Milliseconds by phase. They add up to the time from before the loader to init."""
+def _check_marks(boot: MicroBoot, method: Method) -> None:
     expected = [*(_BOOTSTRAP if method is Method.BZIMAGE else ""), "K", "I"]
     if reports := console.find_reports(boot.console):
         raise SampleError(f"the microVM's kernel reported: {reports[0].headline}")
@@ -38,8 +37,31 @@ def split_phases(boot: MicroBoot, method: Method) -> dict[str, float]:
             f"the microVM gave the marks {''.join(boot.marks)!r}, not {''.join(expected)!r}; "
             f"its last words: {next(filter(None, reversed(boot.console)), 'none')}"
         )
-    times = {"": 0.0, **boot.marks}
-    return {_NAMES[mark]: 1000 * (times[then] - times[mark]) for mark, then in pairwise(times)}
+
+
+def _between_marks(boot: MicroBoot, totals: Iterable[float]) -> dict[str, float]:
+    at = {"": 0.0, **dict(zip(boot.marks, totals, strict=True))}
+    return {_NAMES[mark]: at[then] - at[mark] for mark, then in pairwise(at)}
+
+
+def split_phases(boot: MicroBoot, method: Method) -> dict[str, float]:
+    """Milliseconds by phase. They add up to the time from before the loader to init."""
+    _check_marks(boot, method)
+    return _between_marks(boot, (1000 * seconds for seconds in boot.marks.values()))
+
+
+def count_phases(boot: MicroBoot, method: Method) -> dict[str, float]:
+    """Millions of instructions by phase. Of the monitor's, only the firmware's are the guest's."""
+    _check_marks(boot, method)
+    if len(boot.counts) != len(boot.marks):
+        raise SampleError(f"the plugin saw {len(boot.counts)} of {len(boot.marks)} marks")
+    return _between_marks(boot, (totals.instructions / 1e6 for totals in boot.counts))
+
+
+def _metrics(phases: dict[str, float]) -> dict[str, float]:
+    total, bootstrap = sum(phases.values()), sum(phases.get(n, 0) for n in _BOOTSTRAP.values())
+    share = 100 * phases["decompression"] / bootstrap if bootstrap else 0
+    return {"total": total, "entry": total - phases["kernel"], "decompression": share}
 
 
 def _method(variant: Variant) -> Method:
@@ -87,14 +109,18 @@ class Boot(Experiment):
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
         started()
         kernel = str(point["kernel"])
+        if clock == "icount":
+            return self._count(kernel)
         if (kernel, self._variant.name) not in self._waiting:
             self._take_turns(clock, kernel)
         phases = self._phases = self._waiting.pop((kernel, self._variant.name))
-        if clock == "native":
-            return phases
-        total, bootstrap = sum(phases.values()), sum(phases.get(n, 0) for n in _BOOTSTRAP.values())
-        share = 100 * phases["decompression"] / bootstrap if bootstrap else 0
-        return {"total": total, "entry": total - phases["kernel"], "decompression": share}
+        return phases if clock == "native" else _metrics(phases)
+
+    def _count(self, kernel: str) -> dict[str, float]:
+        loader = self._loaders[kernel, self._variant.name]
+        boot = run_microvm(loader, self._initramfs, "tcg", counted=True)
+        self._phases, last = count_phases(boot, _method(self._variant)), boot.counts[-1]
+        return _metrics(self._phases) | {"steps": last.steps / 1e6, "exits": last.exits}
 
     def _take_turns(self, clock: Clock, kernel: str) -> None:
         """A host is slow for seconds at a time, so variants that are close are measured at once."""
@@ -125,11 +151,14 @@ class Boot(Experiment):
         return split_phases(boot, _method(variant))
 
     def break_down(self, clock: Clock, variant: Variant, point: Point) -> Breakdown:
-        return {} if clock == "native" else {PHASES: self._phases}
+        whole = COUNTED_PHASES if clock == "icount" else PHASES
+        return {} if clock == "native" else {whole: self._phases}
 
     def expected_seconds(self, clock: Clock, point: Point) -> float:
         if clock == "native":
             return self.option("loads") / 30
+        if clock == "icount":
+            return 4
         return self.option("boots") + self.option("close_boots") / 5
 
     def disk_bytes(self) -> int:

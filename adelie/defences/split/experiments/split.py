@@ -15,10 +15,12 @@ from adelie.experiments.calls import Calls
 from adelie.experiments.programs import parse_counters
 from adelie.results.schema import Clock, Point, Variant
 from adelie.testbed import Testbed
+from adelie.testbed.counter import AS_SERVER
 
 _FOLDER = "/sys/kernel/split"
 _SSH_PORT = "2222"
 _PAGE_BYTES = 4096
+_INBOX = "/tmp/adelie-sshd/inbox"  # As in sshd.sh
 _UNUSED_UID = 60999
 CLOSING_SECONDS = 2  # The gates stay open for a second after the last binding has gone.
 AS_BOUND = ["sh", "-ec", 'echo 1 >/proc/self/split_harden; exec "$@"', "sh"]
@@ -72,8 +74,8 @@ class Split(Experiment):
         if clock == "icount":
             return
         client = self.testbed.client
-        self._ssh = ["sh", client.put(self.folder / "ssh.sh")]
-        key = client.run([*self._ssh, "key", str(self.option("copied_mib"))], check=True).stdout
+        self._script = client.put(self.folder / "ssh.sh")
+        key = client.run(["sh", self._script, "key"], check=True).stdout
         listen = [self.testbed.server_address(), _SSH_PORT]
         server.run(["sh", server.put(self.folder / "sshd.sh"), *listen, key], check=True)
 
@@ -84,11 +86,14 @@ class Split(Experiment):
         server.run(_STOP_APACHE, check=True)
         if self._kernel == "split":
             bind(self.testbed, what)
-        self._calls.measure(self._clock, through=self._through)
-        if self._clock == "icount":
-            return
+        if self._clock == "events":
+            httpd.serve(self.testbed, [_PAGE_BYTES], 1, through=AS_SERVER)
+        else:
+            self._calls.measure(self._clock, through=self._through)
+            if self._clock == "icount":
+                return
+            httpd.serve(self.testbed, [_PAGE_BYTES], self.option("concurrency"))
 
-        httpd.serve(self.testbed, [_PAGE_BYTES], self.option("concurrency"))
         if self._kernel == "split" and workers_bound(self.testbed) != {"users" in what}:
             raise AdelieError(
                 f"Apache's workers are not bound as '{variant.label}' needs.",
@@ -96,7 +101,8 @@ class Split(Experiment):
             )
         # Whatever goes wrong here will fail the samples too, and be recorded with them.
         with suppress(SampleError, CommandError):
-            self._use(seconds=1, logins=1)
+            if self._clock == "wall":
+                self._use(seconds=1, logins=1)
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
         started()
@@ -105,6 +111,18 @@ class Split(Experiment):
             return values | self._use(self.option("seconds"), self.option("logins"))
         size = code_kib(self.testbed.built(self._kernel).folder / "vmlinux")
         return values | {"entry": values["getppid"], "code": size}
+
+    def make_requests(self, point: Point, count: int) -> None:
+        if point["use"] == "apache":
+            url = httpd.url(self.testbed, _PAGE_BYTES)
+            run_ab(self.testbed.client, url, _PAGE_BYTES, concurrency=1, seconds=0, requests=count)
+        elif point["use"] == "login":
+            self._ssh("login", count)
+        else:
+            self._ssh("copy", count * self.option("counted_copy_kib"))
+
+    def counted_requests(self, point: Point) -> int:
+        return self.option(f"counted_{point['use']}")
 
     def expected_seconds(self, clock: Clock, point: Point) -> float:
         uses = self.option("seconds") + self.option("logins") / 2 + self.option("copied_mib") / 3
@@ -115,12 +133,19 @@ class Split(Experiment):
         client, url = self.testbed.client, httpd.url(self.testbed, _PAGE_BYTES)
         concurrency = self.option("concurrency")
         report = run_ab(client, url, _PAGE_BYTES, concurrency=concurrency, seconds=seconds)
+        return {
+            "apache": 1000 / report.per_second,
+            "login": self._ssh("login", logins) / logins,
+            "copy": self._ssh("copy", 1024 * self.option("copied_mib")),
+        }
 
-        command = [*self._ssh, "time", self.testbed.server_address(), _SSH_PORT, str(logins)]
-        timeout = 60 + 10 * (logins + self.option("copied_mib"))
-        output = client.run(command, timeout=timeout, check=True).stdout
-        times = parse_counters(output, ["login", "copy"], "ssh.sh")
-        return {"apache": 1000 / report.per_second} | {k: v / 1000 for k, v in times.items()}
+    def _ssh(self, use: str, amount: int) -> float:
+        """Milliseconds for so many logins, or for a copy of so many KiB."""
+        self.testbed.server.run(["rm", "-f", f"{_INBOX}/copy"], check=True)
+        command = ["sh", self._script, use, self.testbed.server_address(), _SSH_PORT, str(amount)]
+        timeout = 120 + (amount / 100 if use == "copy" else 30 * amount)
+        output = self.testbed.client.run(command, timeout=timeout, check=True).stdout
+        return parse_counters(output, ["microseconds"], "ssh.sh")["microseconds"] / 1000
 
 
 EXPERIMENT = Split
