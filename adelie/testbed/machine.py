@@ -82,7 +82,8 @@ class Machine:
             ("-initrd", ",".join(module.replace(",", ",,") for module in modules)),
             ("-append", f"{_XEN} dom0_mem={self.memory_mib - _XEN_MIB}M"),
             # A PVH domain's addresses are not the machine's, so all of its devices need this.
-            ("-device", "intel-iommu,intremap=on"),
+            # With its remapping of interrupts, none of theirs arrives.
+            ("-device", "intel-iommu,intremap=off"),
             ("-global", "virtio-serial-pci.disable-legacy=on"),
             ("-global", "virtio-serial-device.iommu_platform=on"),
         ]
