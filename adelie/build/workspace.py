@@ -90,6 +90,7 @@ class Workspace:
         # A series may start Python for each file. The python3 on PATH may be old, or a shim.
         python = f"PYTHON3={shlex.quote(os.path.realpath(sys.executable))}"
         options = [f"O={self.objects}", f"-j{process.cores()}", *self.recipe.compiler.variables]
+        options.append("LZMA=xz --format=lzma")  # Debian's `lzma` is a link that a script makes.
         # A user's Makefile may run any program of the host's. The kernel's gets none, or Kconfig
         # would record what it found there.
         path = os.pathsep.join(
