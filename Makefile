@@ -57,8 +57,8 @@ test: lint
 
 test-all: lint
 	@scripts/setup --tests $(LONGER_TEST_PACKAGES) $(LONGEST_TEST_PACKAGES)
-	$(BIN)/adelie build vanilla pic kaslr kaslr-debug fgkaslr fgkaslr-small
-	$(BIN)/adelie build unsplit split hardened split-small
+	$(BIN)/adelie build vanilla pic kaslr kaslr-debug kaslr-xen fgkaslr fgkaslr-small
+	$(BIN)/adelie build vanilla-small unsplit split hardened split-small
 	$(BIN)/pytest
 
 lint: setup-tests

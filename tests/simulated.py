@@ -41,6 +41,7 @@ PRICES = {
         "switched": (10, 20),
         "stub": (5, 10),
         "ioctl": (200, 300),
+        "clearing": (10, 30),
         "block": (0, 4),
         "refill": (5, 10),
         "send": (1000, 2000),

@@ -16,6 +16,7 @@ from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
 from adelie.experiments.definition import load_plan
 from adelie.results import store
+from adelie.settings import Settings, known_tests
 from adelie.testbed.moving import OPT_IN, moving, read_stats
 
 pytestmark = pytest.mark.vm
@@ -148,7 +149,9 @@ def test_the_two_scripts_give_every_figure_and_the_model_speaks_to_its_claims(
     assert {path.stem for path in tmp_path.glob("plots/*.pdf")} >= set(FIGURES.split())
     with (tmp_path / "plots/claims.csv").open(newline="") as file:
         modelled = {row["experiment"] for row in csv.DictReader(file) if row["basis"] == "modelled"}
-    assert modelled == {"DD", "FILEIO", "KERNBENCH", "NVME", "MYSQL", "APACHE", "IOCTL", "SCALE"}
+    assert modelled == {
+        name for name in known_tests() if load_plan(name, Settings(), "quick").model
+    }
 
 
 @pytest.mark.slow

@@ -7,11 +7,15 @@ from pathlib import Path
 import pytest
 
 from adelie.figures.projection import summarize_with_model
-from adelie.model.server import period_for
+from adelie.model.prices import Prices
+from adelie.model.server import Server, period_for
 from adelie.report.claims import read_claims
 from adelie.report.controls import controls
 from adelie.report.plot import run_plot
 from adelie.report.verdicts import Verdict, find
+from adelie.results.schema import Model
+
+from ..simulated import PRICES
 
 CLAIMS = {claim.id: claim for claim in read_claims()}
 PERIODS = {"periods_ms": [20, 5, 1]}
@@ -136,3 +140,14 @@ def test_the_papers_figure_is_the_models_where_there_is_no_hardware(count, bed, 
     count(counted=False)
     run_plot(None, None)
     assert {path.stem for path in Path("plots").glob("*.png")} == {*names, "fig8-cost", "prices"}
+
+
+@pytest.mark.parametrize(
+    ("level", "added"), [("low", 1000 * 0.2 + 5 * 10), ("high", 1000 * 0.5 + 5 * 30)]
+)
+def test_hardening_has_the_events_prices_whatever_the_baselines_pace(level, added):
+    prices = Prices({name: value / 1000 for name, value in PRICES.items()}, level, "low")
+    plain = {"instructions": 100_000, "clearings": 0}
+    hardened = {"instructions": 101_000, "clearings": 5}
+    parts = Server(Model(hardening=True), prices, hardened, plain, None).parts()
+    assert sum(parts.values()) == pytest.approx(100 * added / 20_000)

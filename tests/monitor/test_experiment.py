@@ -6,10 +6,11 @@ import pytest
 from adelie.bench import new_run
 from adelie.bench.runner import Runner
 from adelie.bench.schedule import schedule
+from adelie.build.kernel import build_compressed
 from adelie.defences.monitor.experiments.boot import split_phases
 from adelie.defences.monitor.loader import Method
 from adelie.defences.monitor.microvm import MicroBoot
-from adelie.defences.monitor.phases import PHASES
+from adelie.defences.monitor.phases import COUNTED_PHASES, PHASES
 from adelie.experiments.base import SampleError
 from adelie.report.plot import run_plot
 from adelie.settings import Settings
@@ -67,5 +68,24 @@ def test_the_small_kernel_is_timed_by_each_method_and_drawn(settings, testbed, t
         phases = sample.breakdown[PHASES]
         assert sum(phases.values()) == pytest.approx(sample.values["total"])
         assert ("decompression" in phases) == (name == "lz4")
+    counted = {sample.variant: sample for sample in run.samples if sample.clock == "icount"}
+    for name, sample in counted.items():
+        phases = sample.breakdown[COUNTED_PHASES]
+        assert sum(phases.values()) == pytest.approx(sample.values["total"])
+        assert phases["kernel"] == pytest.approx(counted["direct"].values["total"], rel=0.3)
+        assert (phases.get("decompression", 0) > 1) == (name == "lz4")
+        assert min(sample.values["steps"], sample.values["exits"]) > 1
     run_plot(tmp_path, tmp_path / "plots")
-    assert {"boot-fig9", "boot-loader"} < {path.stem for path in tmp_path.glob("plots/*.pdf")}
+    assert {"boot-fig9", "boot-loader", "boot-counted"} < {
+        path.stem for path in tmp_path.glob("plots/*.pdf")
+    }
+
+
+@pytest.mark.vm
+@pytest.mark.slow
+def test_the_tools_tree_can_make_each_kind_of_bzimage(settings, testbed):
+    (plan,) = new_run(settings, ["BOOT"], None).plans
+    schemes = {v.options.get("scheme") for series in plan.series for v in series.variants} - {None}
+    recipe = testbed.built("fgkaslr-small").recipe
+    sizes = {build_compressed(recipe, scheme).stat().st_size for scheme in schemes}
+    assert len(sizes) == len(schemes) == 7

@@ -19,7 +19,6 @@ from adelie.report.controls import controls
 from adelie.report.plot import run_plot
 from adelie.report.verdicts import Verdict, find
 from adelie.results import store
-from adelie.results.schema import COUNTING
 from adelie.settings import Settings, known_tests
 
 CLAIMS = {claim.id: claim for claim in read_claims()}
@@ -42,8 +41,12 @@ def test_every_claim_names_what_its_experiment_measures(full):
     for claim in CLAIMS.values():
         for margin in claim.margins:
             plan = plans[claim.experiment]
-            clocks = COUNTING if margin.clock == "model" else [margin.clock]
-            (series,) = (series for series in plan.series if series.clock in clocks)
+            modelled = margin.clock == "model"
+            (series,) = (
+                s
+                for s in plan.series
+                if (plan.model_of(s) if modelled else s.clock == margin.clock)
+            )
             metrics = series.metrics
             if margin.clock == "model" and plan.model.counts != "randomizer":
                 metrics = projection.METRICS

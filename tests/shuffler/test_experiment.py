@@ -16,7 +16,9 @@ from adelie.defences.shuffler.experiments.shuffler import Shuffler, Work
 from adelie.defences.shuffler.launch import Shuffling
 from adelie.defences.shuffler.native import TURN_SECONDS, parse_stats, run_in_turns
 from adelie.defences.shuffler.nginx import parse_load
+from adelie.experiments import create_experiment
 from adelie.experiments.base import SampleError
+from adelie.experiments.definition import load_plan
 from adelie.report.plot import run_plot
 
 DATA = Path(__file__).parents[1] / "bench/data"
@@ -122,3 +124,17 @@ def test_it_runs_with_no_guest(settings, tmp_path):
     run_plot(tmp_path, tmp_path / "plots")
     drawn = {path.stem for path in tmp_path.glob("plots/*.pdf")}
     assert drawn == {f"shuffler-fig{number}" for number in range(5, 12)}
+
+
+@pytest.mark.shuffled
+def test_an_instructions_address_varies_only_when_it_is_shuffled(settings, tmp_path):
+    plan = load_plan("ENTROPY", settings, "quick")
+    plan.options["addresses"] = 60
+    experiment, bits = create_experiment(plan, None, tmp_path), []
+    experiment.build([])
+    for variant in plan.series[0].variants:
+        experiment.select(variant)
+        bits.append(experiment.measure("host", {}, lambda: None)["bits"])
+    # A window of 1 GiB, in steps of 16 bytes
+    assert bits[0] == 0
+    assert 24 < bits[1] <= 26

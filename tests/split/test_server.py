@@ -2,11 +2,11 @@
 """The whole split kernel, with its drivers: under load, against the selftests, and as patched."""
 
 import re
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from adelie.bench import new_run
+from adelie.bench.runner import Runner
 from adelie.defences.split.experiments.split import AS_BOUND, CLOSING_SECONDS, bind, workers_bound
 from adelie.defences.split.twins import code
 from adelie.defences.split.twins.image import load_image
@@ -19,21 +19,6 @@ pytestmark = [pytest.mark.vm, pytest.mark.slow]
 SOAK_MINUTES = 10
 FILE_BYTES = 8192
 KERNEL_MAP = 0xFFFFFFFF80000000
-
-# Those that an emulator runs in seconds, and whose results do not depend on its speed
-SELFTESTS = """
-x86/syscall_nt x86/single_step_syscall x86/mov_ss_trap x86/fsgsbase x86/corrupt_xstate_header
-x86/sigaltstack clone3/clone3 clone3/clone3_clear_sighand core/close_range_test exec/null-argv
-exec/recursion-depth filelock/ofdlocks mincore/mincore_selftest mm/map_populate
-mm/map_fixed_noreplace mm/mremap_dontunmap mm/mlock2-tests net/socket net/reuseaddr_conflict
-net/psock_snd net/sk_bind_sendto_listen net/af_unix/msg_oob net/af_unix/unix_connect
-pidfd/pidfd_open_test pidfd/pidfd_wait proc/fd-001-lookup proc/fd-002-posix-eq
-proc/proc-self-syscall proc/proc-self-wchan proc/proc-uptime-001 proc/self proc/thread-self
-ptrace/peeksiginfo ptrace/get_syscall_info sigaltstack/sas syscall_user_dispatch/sud_test
-timers/nanosleep
-"""
-# Lines of TAP, and of the x86 tests' own format
-VERDICT = re.compile(r"^(?:(?:not )?ok \d+(?:.*# (?:SKIP|XFAIL))?|\[(?:OK|FAIL|SKIP)\])", re.M)
 
 
 def test_apache_serves_for_ten_minutes_under_a_bound_user_and_interface(testbed):
@@ -64,34 +49,30 @@ def test_apache_serves_for_ten_minutes_under_a_bound_user_and_interface(testbed)
     testbed.check_kernel_log()
 
 
-def test_the_kernels_selftests_give_the_same_results_bound_and_unbound(testbed, tmp_path):
-    folder = tmp_path / "selftests"
-    folder.mkdir()
-    with testbed.built("split").recipe.source.unpacked() as tree:
-        sources = tree / "tools/testing/selftests"
+def test_the_kernels_selftests_give_the_same_results_on_each_kernel(settings, testbed, tmp_path):
+    run = new_run(settings, ["SELFTESTS"], None)
+    runner = Runner(run, testbed, tmp_path)
+    runner.build()
+    runner.measure(tmp_path)
+    assert not run.missing()
+    results = {(sample.point["test"], *sample.values.values()) for sample in run.samples}
+    assert len(results) == len(run.plans[0].points())
+    assert sum(passed > 0 and not failed for _, passed, failed in results) >= 30
 
-        def compile_one(name):
-            flags = ["-O2", "-w", "-D_GNU_SOURCE=", "-static", "-pthread", f"-I{sources}"]
-            output = folder / name.replace("/", "-")
-            subprocess.run(["gcc", *flags, sources / f"{name}.c", "-o", output], check=True)
 
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(compile_one, SELFTESTS.split()))
-
-    def results(through):
-        """Each gets its own boot, since some tests leave a socket file or a changed device."""
-        testbed.boot("split")
-        inside, found = testbed.server.put(folder), {}
-        for test in sorted(path.name for path in folder.iterdir()):
-            done = testbed.server.run([*through, f"{inside}/{test}"], timeout=200)
-            found[test] = done.status, sorted(VERDICT.findall(done.stdout))
-        testbed.check_kernel_log()
-        return found
-
-    unbound, bound = results([]), results(AS_BOUND)
-    print({name: (status, len(cases)) for name, (status, cases) in unbound.items()})
-    assert bound == unbound
-    assert sum(status == 0 for status, _ in bound.values()) >= 30
+def test_the_count_sees_hardening_where_it_is_bound_and_nowhere_else(settings, testbed, tmp_path):
+    run = new_run(settings, ["SPLIT"], None, counted=True)
+    (plan,) = run.plans = [plan for plan in run.plans if plan.name == "SPLIT"]
+    (series,) = plan.series = [series for series in plan.series if series.clock == "events"]
+    series.repeats, series.variants = 1, series.variants[1:3]
+    plan.axes[0].values, plan.options["counted_apache"] = ["apache"], 100
+    runner = Runner(run, testbed, tmp_path)
+    runner.build()
+    runner.measure(tmp_path)
+    base, bound = (sample.values for sample in run.samples)
+    assert base["clearings"] == 0 < bound["clearings"]
+    assert 1.01 < bound["kernel"] / base["kernel"] < 1.6
+    assert 4096 < base["sent"] < 6000
 
 
 def test_no_twin_calls_a_base_function_once_the_kernel_has_patched_itself(testbed):

@@ -12,7 +12,7 @@ from adelie.tools import tools
 
 _SKIPPED = 4  # KSFT_SKIP
 # Lines of TAP, and of the x86 tests' own format
-_PASSED = re.compile(r"^(?:ok \d+(?!.*# (?:SKIP|XFAIL))|\[OK\])", re.MULTILINE)
+_PASSED = re.compile(r"^(?:ok \d+\b(?!.*# (?:SKIP|XFAIL))|\[OK\])", re.MULTILINE)
 _FAILED = re.compile(r"^(?:not ok \d+|\[FAIL\])", re.MULTILINE)
 
 
