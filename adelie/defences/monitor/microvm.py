@@ -22,6 +22,8 @@ MEMORY_MIB = 256
 APPEND = "console=ttyS0,115200 loglevel=5 panic=-1 oops=panic reboot=t no_timer_check no5lvl"
 # KVM tells a guest its clock's rate. An emulated one would measure it, for a time that varies.
 _NO_CALIBRATION = "tsc_early_khz=2000000"
+# Nor would it calibrate a timer, which a count would take for most of a boot.
+_NO_WAITS = "tsc_early_khz=1000000 tsc=reliable nolapic_timer"
 
 _SECONDS = 120
 
@@ -92,6 +94,7 @@ def run_microvm(
         if counted:
             plugin = plugin_option("phases", counts=counts)
             counting = ["-icount", "shift=0,sleep=off", "-plugin", plugin]
+            counting += ["-append", f"{APPEND} {_NO_WAITS}"]
         start = time.monotonic()
         with loader.load(memory_mib, initramfs) as loaded, complaints.open("wb") as errors:
             arguments = _arguments(loaded.file, initramfs, accelerator, memory_mib, log)

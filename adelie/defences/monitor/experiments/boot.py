@@ -118,7 +118,8 @@ class Boot(Experiment):
 
     def _count(self, kernel: str) -> dict[str, float]:
         loader = self._loaders[kernel, self._variant.name]
-        boot = run_microvm(loader, self._initramfs, "tcg", counted=True)
+        with self.testbed.server.frozen():  # An idle guest that counts keeps a core busy.
+            boot = run_microvm(loader, self._initramfs, "tcg", counted=True)
         self._phases, last = count_phases(boot, _method(self._variant)), boot.counts[-1]
         return _metrics(self._phases) | {"steps": last.steps / 1e6, "exits": last.exits}
 
