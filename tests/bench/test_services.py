@@ -66,9 +66,10 @@ def test_sshd(testbed, pair):
     (server, client), address = pair, testbed.server_address()
     folder = data_dir("benchmark") / "split"
     ssh = ["sh", client.put(folder / "ssh.sh")]
-    key = client.run([*ssh, "key", "1"], check=True).stdout
+    key = client.run([*ssh, "key"], check=True).stdout
     server.run(["sh", server.put(folder / "sshd.sh"), address, "2222", key], check=True)
-    client.run([*ssh, "time", address, "2222", "1"], timeout=300, check=True)
+    for use, amount in (("login", "1"), ("copy", "1024")):
+        client.run([*ssh, use, address, "2222", amount], timeout=300, check=True)
     assert server.run("stat -c '%U %s' /tmp/adelie-sshd/inbox/copy").stdout == "visitor 1048576\n"
     assert listeners(server, 2222) == [f"{address}:2222"]
     options = "-p 2222 -i key -oUserKnownHostsFile=known -oKexAlgorithms=curve25519-sha256"
