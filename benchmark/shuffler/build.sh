@@ -28,7 +28,18 @@ lua)
 	gcc -static-pie -Wl,-q -o "$out/lua" src/*.o -lm
 	;;
 nginx)
-	./configure --with-cc-opt=-O2 --with-ld-opt="$link" \
+	# Started as root, it looks up its workers' groups. A static program would load the host's
+	# NSS modules for that, and with them another libc, which crashes.
+	gcc -O2 -c -x c -o accounts.o - <<-'END'
+		#include <nss.h>
+		__attribute__((constructor)) static void use_only_files(void)
+		{
+			__nss_configure_lookup("passwd", "files");
+			__nss_configure_lookup("group", "files");
+			__nss_configure_lookup("initgroups", "files");
+		}
+	END
+	./configure --with-cc-opt=-O2 --with-ld-opt="$link $PWD/accounts.o" \
 		--without-http_rewrite_module --without-http_gzip_module
 	# With exported symbols, a static PIE crashes as it starts.
 	sed -i 's/-Wl,-E//' objs/Makefile

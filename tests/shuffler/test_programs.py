@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -145,6 +146,17 @@ def test_sqlites_own_suite(run, tmp_path):
     assert int(summary[0][1]) > 100_000
     assert parse_stats(log.read_text(), Shuffling(0), "it")[-1]["shuffles"] > 1000
     assert "testfixture unprotected" not in log.read_text()
+
+
+@slow
+def test_nginx_loads_none_of_the_hosts_libraries_to_look_up_its_workers(monkeypatch):
+    maps = []
+    monkeypatch.setattr(
+        nginx, "peak_mib", lambda pid: maps.append(Path(f"/proc/{pid}/maps").read_text()) or 0
+    )
+    load = nginx.Load(workers=1, server_cpus=[0], client_cpus=[0], connections=1, seconds=1)
+    nginx.serve(build_program("nginx") / "nginx", None, load)
+    assert [".so" in text for text in maps] == [False]
 
 
 @slow
