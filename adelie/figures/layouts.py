@@ -28,7 +28,9 @@ def _bars(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figure]
 
 def _costs(run: Run, summaries: Sequence[Summary]) -> Iterator[tuple[str, Figure]]:
     plan = summaries[0].plan
-    yield plan.figure, overheads(run, summaries, plan.title, "Added to the baseline's (%)", 6.5)
+    bars = max(len(s.series.metrics) * len(s.cells) for s in summaries)
+    inches = min(6.5, 1.8 + 0.2 * bars)
+    yield plan.figure, overheads(run, summaries, plan.title, "Added to the baseline's (%)", inches)
 
 
 BARS = Layout(_bars)

@@ -42,7 +42,8 @@ def with_table(figure: Figure, rows: list[list[str]]) -> Figure:
     """The first row is the heading, and the first column names the rows."""
     panel = figure.subplots()
     panel.set_axis_off()
-    widths = [0.4, *[0.15] * (len(rows[0]) - 1)]
+    longest = [2 + max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = [0.9 * letters / sum(longest) for letters in longest]
     table = panel.table(rows, colWidths=widths, loc="center", edges="horizontal")
     table.scale(1, 1.6)
     for (row, column), cell in table.get_celld().items():
