@@ -33,9 +33,10 @@ _TO_GO_TO_SLEEP = 20_000  # Instructions, with much to spare
 _LONGEST_READ_SECONDS = 1
 
 _MARKS = """sysvec_apic_timer_interrupt sysvec_call_function sysvec_call_function_single
-    common_interrupt irqentry_exit tick_nohz_idle_enter schedule_idle do_flush_tlb_all
+    common_interrupt irqentry_exit tick_nohz_idle_enter schedule_idle
     io_schedule io_schedule_timeout"""
-_ADELIE_MARKS = "adelie_move adelie_jump adelie_trampoline adelie_chaining_trampoline"
+_ADELIE_MARKS = """adelie_move adelie_flush adelie_barrier adelie_jump adelie_trampoline
+    adelie_copying_trampoline adelie_chaining_trampoline"""
 
 _ARRANGE = f"""
 nic=$(basename /sys/bus/pci/drivers/e1000/*/net/*)
@@ -85,6 +86,7 @@ class Counts(NamedTuple):
     interrupts: int
     wakings: int
     flushes: int
+    barriers: int
     rounds: int
     wrapped: int
     switches: int

@@ -31,7 +31,11 @@ def read_memory(server: Guest) -> dict[str, int]:
 
 @contextmanager
 def moving(
-    server: Guest, modules: Sequence[str], period_ms: int | None, stacks: bool = True
+    server: Guest,
+    modules: Sequence[str],
+    period_ms: int | None,
+    stacks: bool = True,
+    dormancy: bool = True,
 ) -> Iterator[None]:
     """Keep the modules moving meanwhile, or leave them at rest if there is no period.
 
@@ -42,7 +46,8 @@ def moving(
         return
     names = ",".join(modules)
     options = [f"module_names={names}", f"rand_period={period_ms}"]
-    started = server.run(["modprobe", "randmod", *options, *["randomize_stack=0"] * (not stacks)])
+    options += ["randomize_stack=0"] * (not stacks) + ["dormancy=0"] * (not dormancy)
+    started = server.run(["modprobe", "randmod", *options])
     if started.status != 0:
         log = server.run("dmesg | tail -n 5").stdout
         raise AdelieError(

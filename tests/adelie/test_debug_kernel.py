@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""kaslr-debug: lockdep, full preemption, IBT, KUnit, and the tracers that patch text."""
+"""kaslr-debug: lockdep, preemption, IBT, hardened stacks, nohz_full, KUnit, and tracers."""
 
 import re
+import time
 from pathlib import Path
 
 import pytest
 
-from .server import HERE, PROBE, Server, assert_features_work_while_moving, eventually
+from .server import HERE, PROBE, assert_features_work_while_moving, eventually
+from .tampered import TAMPER, TARGET, Tampered
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
@@ -15,8 +17,8 @@ TRACING = "/sys/kernel/tracing"
 
 @pytest.fixture(scope="module", params=["flare=off", "flare=on"])
 def booted(request, testbed):
-    append = f"kunit.enable=1 adelie.stay_home=mbcache {request.param}"
-    server = Server(testbed, "kaslr-debug", append)
+    append = f"kunit.enable=1 adelie.stay_home=mbcache,adelie_tamper nohz_full=1 {request.param}"
+    server = Tampered(testbed, "kaslr-debug", append)
     server.sh(f"mountpoint -q {TRACING} || mount -t tracefs none {TRACING}")
     return server
 
@@ -24,7 +26,31 @@ def booted(request, testbed):
 @pytest.mark.parametrize("suite", ["allocator", "counts", "sweep"])
 def test_kunit(server, suite):
     results = server.sh(f"cat /sys/kernel/debug/kunit/adelie_{suite}/results")
-    assert re.search(r"# Totals: pass:([1-9]\d*) fail:0 skip:0 total:\1\n", results), results
+    # No module is dormant under FLARE.
+    skipped = 2 * (suite == "counts" and "flare=on" in server.sh("cat /proc/cmdline"))
+    assert re.search(rf"# Totals: pass:[1-9]\d* fail:0 skip:{skipped} ", results), results
+
+
+def test_a_pooled_stack_has_a_random_offset_and_nothing_of_the_last_call(server):
+    with server.moving(60000, TARGET):
+        seen = [server.table(f"{TAMPER}/stacks") for _ in range(20)]
+    assert all(not server.is_mapped(each["pointer"]) for each in seen)
+    assert len({each["pointer"] % 4096 for each in seen}) > 10
+    assert not any(each["finds_secret"] for each in seen)
+
+
+def test_a_cpu_in_user_mode_with_no_tick_is_not_interrupted(server):
+    def calls_and_rounds():
+        return int(server.sh("grep CAL: /proc/interrupts").split()[2]), server.stats()["barriers"]
+
+    with server.moving(5, TARGET, "dormancy=0"):
+        server.sh("taskset -c 1 timeout 20 sh -c 'while :; do :; done' >/dev/null 2>&1 & sleep 2")
+        calls, rounds = calls_and_rounds()
+        time.sleep(10)  # A command that polled could run on that CPU, and interrupt it.
+        calls_after, rounds_after = calls_and_rounds()
+        assert rounds_after - rounds > 300
+        assert calls_after - calls < 30
+    server.sh("pkill -x timeout || true")
 
 
 def test_what_drivers_do_works(server):
@@ -74,6 +100,8 @@ def test_the_kernels_own_assembly_moves_and_passes_its_self_tests(server):
     log = server.sh("dmesg -t")
     # Its jump table holds addresses inside a function.
     assert re.findall(r"adelie: (\w+) runs at its home address", log) == ["crc32c_intel"], log
+    # The self-tests run in threads of their own, after modprobe has returned.
+    eventually(lambda: "larval" not in server.sh("cat /proc/crypto"), 300)
     assert set(re.findall(r"selftest +: (\w+)", server.sh("cat /proc/crypto"))) == {"passed"}
 
     names.remove("crc32c_intel")

@@ -38,12 +38,12 @@ def test_a_warning_has_a_symbolized_backtrace(server):
 
 
 def test_moves_use_up_no_page_tables(server):
-    with server.moving(options="randomize_stack=0"):
+    with server.moving(options="randomize_stack=0 dormancy=0"):
         before = server.stats()
         eventually(lambda: server.stats()["retired"] > before["retired"] + 2000)
     after = server.stats()
     assert after["mappings"] <= before["mappings"]
-    # Each move needs two or three. A few more may join the pool when calls overlap.
+    # A module gets another generation, with its tables, when calls overlap.
     assert after["table_pages"] - before["table_pages"] < 50
 
 

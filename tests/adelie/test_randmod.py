@@ -27,6 +27,7 @@ PERIOD_HELP = "give a whole number of milliseconds, from 1 to 60000"
         ("module_names=e1000 rand_period=60001", PERIOD_HELP),
         ("module_names=e1000 rand_period=99999999999999999999", PERIOD_HELP),
         ("module_names=e1000 rand_period=", PERIOD_HELP),
+        ("module_names=e1000 dormancy=yes", 'dormancy is "yes": give 0 or 1'),
         ("module_names=e1000 randomize_stack=2", 'randomize_stack is "2": give 0 or 1'),
     ],
 )
@@ -39,7 +40,7 @@ def test_the_log_has_the_statistics_and_no_address(server):
     before = {name: server.randmod("moves", name) for name in ("e1000", "nvme_core")}
     server.sh("dmesg -C")
     # Dashes are underscores, and a repeated name counts once.
-    with server.moving(5, "e1000,nvme-core,e1000"):
+    with server.moving(5, "e1000,nvme-core,e1000", "dormancy=0"):
         eventually(lambda: "SMR Delta" in server.sh("dmesg"))
     log = server.sh("dmesg -t")
 

@@ -41,7 +41,7 @@ def test_a_sleeper_on_a_pooled_stack_has_its_whole_backtrace(server):
     assert stats["retired"] == stats["freed"]
     assert stats["stacks_mapped"] - stats["stacks_unmapped"] == 1
     frames = re.findall(r"\] (\w+)[\w.]*\+0x", server.sh(f"cat /proc/{pid}/stack"))
-    ours = [name for name in frames if name != "adelie_trampoline"]
+    ours = [name for name in frames if not name.endswith("_trampoline")]
     assert ours[1:9] == [*["descend"] * 5, "called_back", "peer_call_with_nine", "nest_set"]
     assert frames[-1] == "entry_SYSCALL_64_after_hwframe"
     assert_wakes_up_sound(server, pid)

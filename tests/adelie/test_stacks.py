@@ -48,7 +48,7 @@ def test_stack_addresses_change_and_the_old_ones_go(server):
 
 
 def test_only_used_stacks_are_replaced(server):
-    with server.moving(names="adelie_peer"):
+    with server.moving(names="adelie_peer", options="dormancy=0"):
         before = server.stats()
         eventually(lambda: server.stats()["retired"] > before["retired"] + 100)
         assert server.stats()["stacks_mapped"] == before["stacks_mapped"]
@@ -65,7 +65,7 @@ def test_many_sleepers_each_get_a_stack(server):
 
 def test_calls_go_on_when_there_is_no_memory_for_stacks_or_moves(server):
     fail = "/sys/kernel/debug/adelie/fail_alloc"
-    with server.moving():
+    with server.moving(options="dormancy=0"):
         server.sh(f"cd {fail}; echo 0 > verbose; echo -1 > times; echo 100 > probability")
         eventually(lambda: (found := stacks(server))["call"] == found["task"])
         stuck, where = server.stats(), server.where()

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 import re
+import subprocess
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -12,21 +14,26 @@ from adelie.experiments.httpd import DOCUMENT_ROOT
 @pytest.mark.vm
 @pytest.mark.alone
 @pytest.mark.parametrize(
-    ("kernel", "minutes", "flare"),
+    ("kernel", "minutes", "cpus", "append"),
     [
-        ("kaslr", 1, "off"),
-        pytest.param("kaslr", 0.5, "on", marks=pytest.mark.slow),
-        pytest.param("kaslr", 30, "off", marks=pytest.mark.slow),
-        pytest.param("kaslr", 10, "on", marks=pytest.mark.slow),
-        pytest.param("kaslr-debug", 10, "off", marks=pytest.mark.slow),
-        pytest.param("kaslr-debug", 2, "on", marks=pytest.mark.slow),
+        ("kaslr", 1, 2, "flare=off"),
+        pytest.param("kaslr", 30, 4, "flare=off", marks=pytest.mark.slow),
+        pytest.param("kaslr", 10, 2, "flare=on", marks=pytest.mark.slow),
+        pytest.param("kaslr-debug", 10, 2, "flare=off", marks=pytest.mark.slow),
+        pytest.param("kaslr-debug", 10, 4, "nohz_full=2,3", marks=pytest.mark.slow),
+        pytest.param("kaslr-debug", 2, 2, "flare=on", marks=pytest.mark.slow),
     ],
 )
-def test_torture(adelie, kernel, minutes, flare):
-    done = adelie("torture", "--kernel", kernel, "--minutes", minutes, f"--append=flare={flare}")
+def test_torture(adelie_command, tmp_path, kernel, minutes, cpus, append):
+    config = tmp_path / "config.py"
+    config.write_text(f"{Path(adelie_command[2]).read_text()}SERVER_CPUS = {cpus}\n")
+    options = ["--kernel", kernel, "--minutes", str(minutes), f"--append={append}"]
+    command = [adelie_command[0], "--config", config, "torture", *options]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert len(re.findall(r"\w+ [1-9]\d*", done.stdout.splitlines()[0])) == 10
     assert int(re.search(r"migrated: (\d+)", done.stdout)[1]) > 0
+    assert (int(re.search(r"woken: (\d+)", done.stdout)[1]) > 0) == (append != "flare=on")
     assert f"Passed on {kernel}" in done.stdout
 
 

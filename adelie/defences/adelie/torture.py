@@ -187,7 +187,8 @@ def run_torture(
         testbed.check_kernel_log()
         emulated = ", emulated" if testbed.accelerator() == "tcg" else ""
 
-    problems += [f"{name} never moved" for name, count in moves.items() if not count]
+    # Reading the count wakes a module, which is one move.
+    problems += [f"{name} never moved" for name, count in moves.items() if count < 2]
     problems += ["no allocation was made to fail"] * (not failures)
     if problems:
         raise GuestError(
@@ -195,9 +196,10 @@ def run_torture(
             "Compare /sys/kernel/debug/adelie/stats and /proc/meminfo over a run.",
             excerpt="\n".join(problems),
         )
-    period = 1000 * seconds / min(moves.values())
+    period = 1000 * seconds / max(moves.values())
     print("Rounds:", ", ".join(f"{kind} {count}" for kind, count in sorted(torture.rounds.items())))
-    print(f"Moves: {stats['retired']}; each driver every {period:.1f} ms or sooner{emulated}")
+    print(f"Moves: {stats['retired']}; the busiest driver every {period:.1f} ms{emulated}")
+    print(f"Dormant modules woken: {stats['wakings']}")
     print(f"Sleepers migrated: {stats['migrations']}")
     print(f"Stacks: {stats['stacks_mapped']}; calls that found none: {stats['stacks_missed']}")
     print(f"Allocations made to fail: {failures}")

@@ -16,7 +16,9 @@ pytestmark = pytest.mark.vm
 
 # Addresses are part of the code, and the census has to make its own up.
 TOLERANCE = 0.05
-WRAPPER = re.compile(rb"\x49\xc7\xc3....\xe9....\xcc{4}", re.DOTALL)
+WRAPPER = re.compile(
+    rb"\x49\xc7\xc3....\x44\x0f\xb7\x14\x25....(?:\xb8....)?\xe9....\xcc", re.DOTALL
+)
 
 
 @pytest.fixture(scope="module", params=["vanilla", "kaslr"])

@@ -39,7 +39,7 @@ _TEXT_TABLES = re.compile(
     r"|__(bug|ex|jump)_table|__mcount_loc|__patchable_function_entries|_\w+_(white|black)list"
 )
 _STATIC_CALLS = ".static_call.text"
-_STUB_BYTES, _ENTRY_BYTES = 16, 24
+_STUB_BYTES, _WRAPPER_BYTES = 16, 32
 
 _RELOCATION, _SYMBOL = struct.Struct("<QIIq"), struct.Struct("<IBBHQQ")
 _TYPES = {number: name.removeprefix("R_X86_64_") for name, number in ENUM_RELOC_TYPE_x64.items()}
@@ -182,12 +182,14 @@ class _Loader:
         """The wrappers, as adelie_write_wrapper() makes them, and the static call trampolines."""
         landing = _ENDBR * any(section.name == ".ibt_endbr_seal" for section in self._sections)
         trampoline = _somewhere(b"adelie_trampoline", _KERNEL_START, _KERNEL_BYTES, 16)
+        route = _somewhere(b"adelie_vault", _KERNEL_START, _KERNEL_BYTES, 8)
         fixed = bytearray()
-        for number in range(len(self._taken_functions())):
-            entry = self._data + _PAGE + number * _ENTRY_BYTES
-            fixed += landing + bytes.fromhex("49 c7 c3") + _low_word(entry) + bytes([_JUMP])
+        for section, offset in sorted(self._taken_functions()):
+            home = _MODULE_START + self._offsets.get(section, 0) + offset
+            fixed += landing + bytes.fromhex("49 c7 c3") + _low_word(home)
+            fixed += bytes.fromhex("44 0f b7 14 25") + _low_word(route) + bytes([_JUMP])
             fixed += _low_word(trampoline - (_MODULE_START + len(self._text) + len(fixed) + 4))
-            fixed += b"\xcc" * (-len(fixed) % _STUB_BYTES)
+            fixed += b"\xcc" * (-len(fixed) % _WRAPPER_BYTES)
         for index, start in self._offsets.items():
             if self._sections[index].name == _STATIC_CALLS:
                 place = slice(start, start + self._sections[index]["sh_size"])

@@ -14,6 +14,7 @@
 #include <linux/compiler.h>
 #include <linux/types.h>
 
+struct cpumask;
 struct file;
 struct load_info;
 struct module;
@@ -52,6 +53,10 @@ bool adelie_stack_info(unsigned long *addr, struct task_struct *task, struct sta
 void adelie_begin_stack_walk(struct task_struct *task);
 void adelie_end_stack_walk(struct task_struct *task);
 
+/* For a CPU that the mover has left alone */
+void adelie_catch_up(void);
+void adelie_flush_if_stale(void);
+
 /**
  * struct adelie_stats - totals since boot
  * @retired: mappings that a move has superseded
@@ -60,6 +65,9 @@ void adelie_end_stack_walk(struct task_struct *task);
  * @table_pages: page tables that Adelie holds, in use and spare
  * @flushes: TLB flushes
  * @migrations: times that a sleeping task was taken along to newer mappings
+ * @barriers: times that every running CPU was asked for a barrier
+ * @dormant: modules that are not mapped now, because nobody calls them
+ * @wakings: times that a call has mapped one
  * @stacks_mapped: stacks that were given an address
  * @stacks_unmapped: those of them that have lost it
  * @stacks_missed: calls that found the pool empty, and stayed on their own stack
@@ -71,16 +79,21 @@ struct adelie_stats {
 	unsigned long table_pages;
 	u64 flushes;
 	u64 migrations;
+	u64 barriers;
+	unsigned long dormant;
+	u64 wakings;
 	u64 stacks_mapped;
 	u64 stacks_unmapped;
 	u64 stacks_missed;
 };
 
 struct module *adelie_get(const char *name, const char **why);
-void adelie_switch_stacks(struct module *const *mods, unsigned int count, bool on);
-void adelie_set_period(ktime_t period);
-int adelie_move(struct module *const *mods, unsigned int count);
-void adelie_tidy(void);
+void adelie_choose(struct module *const *mods, unsigned int count, bool stacks, bool dormancy);
+bool adelie_wait_for_work(void);
+int adelie_move(ktime_t now, ktime_t period);
+bool adelie_has_leftovers(void);
+void adelie_tidy(ktime_t period);
+int adelie_better_cpu(const struct cpumask *allowed);
 void adelie_read_stats(struct adelie_stats *stats);
 
 #else /* !CONFIG_ADELIE */
@@ -124,6 +137,9 @@ static __always_inline bool adelie_stack_info(unsigned long *addr, struct task_s
 
 static inline void adelie_begin_stack_walk(struct task_struct *task) { }
 static inline void adelie_end_stack_walk(struct task_struct *task) { }
+
+static __always_inline void adelie_catch_up(void) { }
+static __always_inline void adelie_flush_if_stale(void) { }
 
 #endif /* CONFIG_ADELIE */
 

@@ -1,76 +1,92 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The life of a module that runs far, from the moment that its text is final: its
- * first alias, the end of its init, and its removal.
+ * The life of a module that runs far: its route, its first alias, the end of its
+ * init, and its removal.
  */
 #include <linux/adelie.h>
 #include <linux/cleanup.h>
 #include <linux/mm.h>
 #include <linux/set_memory.h>
 #include <linux/slab.h>
+#include <linux/vmalloc.h>
 
-#include "core.h"
+#include "alias.h"
 #include "cover.h"
+#include "cpus.h"
 #include "generation.h"
 #include "load.h"
 #include "mapper.h"
-#include "reaper.h"
 
-/* An alias has the permissions of home, except that only its text can run. */
-static void mirror_permissions(struct adelie_module *am, enum mod_mem_type type)
-{
-	struct adelie_segment *seg = &am->segments[type];
+/* From a module's lowest address to its highest. At least every other draw then fits a tree. */
+#define MAX_SPAN	(ADELIE_TREE_REACH / 2)
 
-	for (unsigned int i = 0; i < seg->pages; i++) {
-		unsigned long home = seg->home + i * PAGE_SIZE;
-		unsigned int level;
-		pte_t pte = ptep_get(lookup_address(home, &level));
-
-		if (mod_mem_type_is_text(type)) {
-			pte = pte_mkexec(pte);
-			adelie_set_home(pte, home);
-		}
-		/* Spare the CPU from setting the bit anew in each generation. */
-		seg->ptes[i] = pte_mkyoung(pte);
-	}
-}
-
-static int make_segment(struct adelie_module *am, enum mod_mem_type type)
+static struct adelie_segment segment_of(const struct adelie_module *am, enum mod_mem_type type)
 {
 	const struct module_memory *mem = &am->mod->mem[type];
-	struct adelie_segment *seg = &am->segments[type];
-	unsigned int pages = (type == MOD_TEXT ? adelie_moving_size(am) : mem->size) >> PAGE_SHIFT;
+	const unsigned int size = type == MOD_TEXT ? adelie_moving_size(am) : mem->size;
 
-	if (!pages || !adelie_is_aliased(am, (unsigned long)mem->base))
-		return 0;
+	if (!size || !adelie_is_aliased(am, (unsigned long)mem->base))
+		return (struct adelie_segment){};
+	return (struct adelie_segment){ (unsigned long)mem->base, size >> PAGE_SHIFT };
+}
 
-	seg->home = (unsigned long)mem->base;
-	/* Under FLARE it never was executable. */
-	if (mod_mem_type_is_text(type) && !flare_enabled) {
-		int err = set_memory_nx(seg->home, pages);
+static int stay_home(struct adelie_module *am, const char *why)
+{
+	snprintf(am->load->stays_home, ADELIE_REASON_SIZE, "runs at its home address: %s", why);
+	return -ERESTART;
+}
 
-		if (err)
-			return err;
+/* The module has been placed. Its wrappers will have the route's address in them. */
+int adelie_add_route(struct adelie_module *am)
+{
+	struct adelie_route route = {
+		.key_home	= adelie_key_home(am),
+		.first		= adelie_key_home(am),
+		.end		= adelie_key_home(am) + PAGE_SIZE,
+		.limit		= LIMIT_OWN_STACK,
+		.module		= am,
+	};
+	unsigned int number = 1;
+
+	for_each_mod_mem_type(type) {
+		const struct adelie_segment seg = segment_of(am, type);
+
+		route.segments[type] = seg;
+		if (seg.pages) {
+			route.first = min(route.first, seg.home);
+			route.end = max_t(s32, route.end, seg.home + seg.pages * PAGE_SIZE);
+		}
+	}
+	if (route.end - route.first > MAX_SPAN)
+		return stay_home(am, "its parts were placed too far apart, so load it again");
+
+	guard(adelie)();
+	while (adelie_vault.routes[number].module) {
+		if (++number == ADELIE_MAX_MODULES)
+			return stay_home(am, "too many others run far, so unload some first");
 	}
 
-	seg->ptes = kvcalloc(pages, sizeof(*seg->ptes), GFP_KERNEL);
-	if (!seg->ptes)
-		return -ENOMEM;
-	seg->pages = pages;
-	mirror_permissions(am, type);
+	INIT_LIST_HEAD(&am->spares);
+	INIT_LIST_HEAD(&am->bare);
+	INIT_LIST_HEAD(&am->retired);
+	INIT_LIST_HEAD(&am->chosen_node);
+	INIT_LIST_HEAD(&am->awake_node);
+	am->route = number;
+	scoped_guard(adelie_vault)
+		adelie_window->routes[number] = route;
 	return 0;
 }
 
-static void free_segment(struct adelie_module *am, enum mod_mem_type type)
+/* adelie_home() finds a page of text by the page tables, and then its home in the page. */
+static void record_homes(const struct adelie_module *am, enum mod_mem_type type, bool known)
 {
-	struct adelie_segment *seg = &am->segments[type];
+	const struct adelie_segment *seg = &adelie_route(am)->segments[type];
 
-	if (mod_mem_type_is_text(type)) {
-		for (unsigned int i = 0; i < seg->pages; i++)
-			adelie_set_home(seg->ptes[i], 0);
+	for (unsigned int i = 0; mod_mem_type_is_text(type) && i < seg->pages; i++) {
+		const unsigned long home = seg->home + i * PAGE_SIZE;
+
+		set_page_private(vmalloc_to_page((void *)home), known ? home : 0);
 	}
-	kvfree(seg->ptes);
-	*seg = (struct adelie_segment){};
 }
 
 /* Home has its final permissions, and none of the module's code has run. */
@@ -81,16 +97,21 @@ int adelie_module_start(struct module *mod)
 	if (!am)
 		return 0;
 
-	INIT_LIST_HEAD(&am->retired);
 	for_each_mod_mem_type(type) {
-		int err = make_segment(am, type);
+		const struct adelie_segment *seg = &adelie_route(am)->segments[type];
 
-		if (err)
-			return err;
+		/* Under FLARE it never was executable. */
+		if (seg->pages && mod_mem_type_is_text(type) && !flare_enabled) {
+			int err = set_memory_nx(seg->home, seg->pages);
+
+			if (err)
+				return err;
+		}
+		record_homes(am, type, true);
 	}
 
 	guard(adelie)();
-	return adelie_new_generation(am);
+	return adelie_first_generation(am);
 }
 
 /*
@@ -102,26 +123,20 @@ int adelie_module_start(struct module *mod)
 void adelie_module_settle(struct module *mod)
 {
 	struct adelie_module *am = adelie_far(mod);
-	struct adelie_segment *seg;
-	unsigned long delta;
 
 	if (!am)
 		return;
 
 	guard(adelie)();
-	delta = am->generation->delta;
-
 	for_class_mod_mem_type(type, init) {
-		seg = &am->segments[type];
-		adelie_unmap(seg->home + delta, seg->pages);
-		free_segment(am, type);
+		adelie_mirror_again(am, type, true);
+		record_homes(am, type, false);
+		scoped_guard(adelie_vault)
+			adelie_window->routes[adelie_route_number(am)].segments[type].pages = 0;
 	}
+	adelie_mirror_again(am, MOD_RO_AFTER_INIT, false);
 
-	seg = &am->segments[MOD_RO_AFTER_INIT];
-	mirror_permissions(am, MOD_RO_AFTER_INIT);
-	adelie_remap(seg->home + delta, seg->ptes, seg->pages);
-
-	adelie_flush();
+	adelie_flush_idle_cpus_too();
 	WRITE_ONCE(am->settled, true);
 }
 
@@ -133,13 +148,14 @@ void adelie_module_free(struct module *mod)
 	if (!am)
 		return;
 
-	if (am->generation) {
+	if (am->route) {
 		guard(adelie)();
 		adelie_drop_generations(am);
-		adelie_reap();
+		for_each_mod_mem_type(type)
+			record_homes(am, type, false);
+		scoped_guard(adelie_vault)
+			adelie_window->routes[adelie_route_number(am)] = (struct adelie_route){};
 	}
-	for_each_mod_mem_type(type)
-		free_segment(am, type);
 	adelie_load_free(am);
 
 	mod->arch.adelie = NULL;

@@ -4,7 +4,7 @@
  * assembly, and C that the plugin says has one of its own. Every register and
  * flag goes in as the caller left it, and comes out as the function left it.
  *
- * A wrapper pushes its struct adelie_entry, and jumps here.
+ * A wrapper pushes the function's home address and its module's route, and jumps here.
  */
 #include <linux/linkage.h>
 #include <asm/asm.h>
@@ -34,28 +34,28 @@
 
 /* For a module that never moves */
 WAY_IN adelie_careful_jump
-	PUSHED 1
+	PUSHED 2
 	pushq	%rax
+	movq	8(%rsp), %rax
+	movzwl	(%rax), %eax
+	movq	DELTAS(, %rax, 8), %rax
 	pushq	%r11
-	movq	16(%rsp), %r11
-	movq	ENTRY_module(%r11), %rax
-	movq	MODULE_generation(%rax), %rax
-	movq	GENERATION_delta(%rax), %rax
-	movq	ENTRY_function(%r11), %r11
+	movq	24(%rsp), %r11
 	leaq	(%rax, %r11), %rax
-	movq	%rax, 16(%rsp)
+	movq	%rax, 24(%rsp)
 	popq	%r11
 	popq	%rax
+	leaq	8(%rsp), %rsp
 	POP_AND_JUMP
 SYM_CODE_END(adelie_careful_jump)
 _ASM_NOKPROBE(adelie_careful_jump)
 
 /*
- * For a movable module. Save what adelie_trampoline() changes, and go through it.
+ * For a movable module. Save what the trampoline changes, and go through it.
  * That comes back to adelie_call_carefully(), on the stack that it has chosen.
  */
 WAY_IN adelie_careful_trampoline
-	PUSHED 1
+	PUSHED 2
 	pushfq
 	/* After a hint, objtool would misplace a register that is pushed. */
 	leaq	-8(%rsp), %rsp
@@ -66,8 +66,10 @@ WAY_IN adelie_careful_trampoline
 	pushq	%rsi
 	pushq	%rax
 	movq	%rsp, %rdi
-	movq	SAVED_entry(%rdi), %r11
-	call	adelie_trampoline
+	movq	SAVED_route(%rdi), %r10
+	movzwl	(%r10), %r10d
+	movq	$WORDS_CAREFUL, %rax
+	call	adelie_copying_trampoline
 	popq	%rax
 	popq	%rsi
 	popq	%rdi
@@ -76,7 +78,7 @@ WAY_IN adelie_careful_trampoline
 	movq	(%rsp), %rbp
 	leaq	8(%rsp), %rsp
 	popfq
-	leaq	8(%rsp), %rsp
+	leaq	16(%rsp), %rsp
 	RET
 SYM_CODE_END(adelie_careful_trampoline)
 _ASM_NOKPROBE(adelie_careful_trampoline)
@@ -87,7 +89,7 @@ _ASM_NOKPROBE(adelie_careful_trampoline)
 
 /*
  * Call the function with the registers that are saved at %rdi, and save them
- * again. %rbp is still adelie_trampoline()'s.
+ * again. %rbp is still the trampoline's.
  */
 WAY_IN adelie_call_carefully
 	pushq	%rbp
@@ -106,10 +108,9 @@ WAY_IN adelie_call_carefully
 	_ASM_EXTABLE(.Lcopy, .Lcopied)
 
 	/* Not before: a task that is preempted where it may fault can be migrated. */
-	movq	FRAME_generation(%rbp), %rax
-	movq	GENERATION_delta(%rax), %rax
-	movq	SAVED_entry(%rdi), %rsi
-	addq	ENTRY_function(%rsi), %rax
+	movl	FRAME_generation(%rbp), %eax
+	movq	DELTAS(, %rax, 8), %rax
+	addq	SAVED_function(%rdi), %rax
 	movq	%rax, CALL_function(%rsp)
 
 	pushq	SAVED_flags(%rdi)

@@ -21,18 +21,6 @@ DEFINE_LOCK_GUARD_0(adelie, rt_mutex_lock(&adelie_lock), rt_mutex_unlock(&adelie
 extern struct adelie_stats adelie_totals;
 
 /**
- * struct adelie_segment - home pages that every generation maps
- * @home: address of the first page
- * @pages: how many there are
- * @ptes: the entries that an alias gets
- */
-struct adelie_segment {
-	unsigned long home;
-	unsigned int pages;
-	pte_t *ptes;
-};
-
-/**
  * struct adelie_area - space that Adelie adds to a module
  * @type: the memory that it is part of
  * @offset: where it starts in that memory
@@ -46,10 +34,15 @@ struct adelie_area {
 
 /**
  * struct adelie_module - Adelie's view of a module. Every module has one.
- * @generation: the mapping that new calls enter
- * @stack_limit: a call whose stack pointer is below this takes a pooled stack
- * @stack_users: requests for pooled stacks
+ * @route: where the vault has what its calls and its moves depend on, or 0
+ * @generation: the mapping that new calls enter, or NULL if the mover knows of none
  * @next: the mapping that is about to replace it, during a round of moves
+ * @set_aside: for the calls that wake it, while it is dormant
+ * @generations: how many it has in all
+ * @spares: those that are not mapped
+ * @bare: those that have no pages either
+ * @chosen_node: in the list of the modules that move
+ * @awake_node: in the list of those that are not dormant
  * @mod: the module, once it has been placed
  * @load: the loader's state, until the sweep is done
  * @movable: it was built to move
@@ -64,22 +57,25 @@ struct adelie_area {
  *	   then @wrappers. No alias includes it. It is the end of MOD_TEXT or,
  *	   under FLARE, all of MOD_FIXED_TEXT.
  * @wrappers: a stub for each function whose address is taken
- * @entries: the struct adelie_entry of each wrapper, read-only
- * @segments: what a generation maps, by kind of memory
  * @retired: its retired generations, oldest first
  * @oldest_retired_at: when the first of them was retired, or 0; for readers without the lock
- * @settled: init has returned, so @segments is final and moves are allowed
+ * @settled: init has returned, so its route is final and moves are allowed
  * @moves: how often it has moved
  * @has_sysfs: its randmod directory exists
  *
  * Apart from @got, the areas are empty unless the module was laid out to run far.
  */
 struct adelie_module {
+	unsigned int route;
 	struct adelie_generation *generation;
-	unsigned long stack_limit;
-	unsigned int stack_users;
-
 	struct adelie_generation *next;
+	struct adelie_generation *set_aside[2];
+	unsigned int generations;
+	struct list_head spares;
+	struct list_head bare;
+	struct list_head chosen_node;
+	struct list_head awake_node;
+
 	struct module *mod;
 	struct adelie_load *load;
 	bool movable;
@@ -88,8 +84,7 @@ struct adelie_module {
 	unsigned long home_start;
 	unsigned int unencrypted;
 
-	struct adelie_area got, plt, fixed, wrappers, entries;
-	struct adelie_segment segments[MOD_MEM_NUM_TYPES];
+	struct adelie_area got, plt, fixed, wrappers;
 
 	struct list_head retired;
 	ktime_t oldest_retired_at;

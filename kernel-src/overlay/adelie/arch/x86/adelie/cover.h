@@ -5,10 +5,20 @@
 
 #ifdef CONFIG_FLARE
 
-#include <linux/flare.h>
+#include "../flare/dummies.h"
 
 /* The memory that has the fixed text. Under FLARE, what can run and what cannot are far apart. */
 #define ADELIE_FIXED_TYPE	(flare_enabled ? MOD_FIXED_TEXT : MOD_TEXT)
+
+/* What an unused entry for @addr holds, in the range that modules move in. Level 0 has PTEs. */
+static inline u64 flare_vacant_entry(unsigned long addr, int level)
+{
+	const bool code = !(addr & FLARE_STRIPE);
+
+	if (level > 1)
+		return flare_entry(level == 2 ? FLARE_STRIPED_PMDS : FLARE_STRIPED_PUDS);
+	return level ? flare_dummy_pmd(code) : flare_dummy_pte(code);
+}
 
 #else /* !CONFIG_FLARE */
 
@@ -17,13 +27,11 @@
 
 #define ADELIE_FIXED_TYPE	MOD_TEXT
 
-#define FLARE_NR_TABLES		1
 #define flare_enabled		false
 #define flare_memcpy		memcpy
 #define flare_memset		memset
 
-static inline bool flare_is_dummy(u64 pte) { return false; }
-static inline unsigned int flare_shared_table(u64 entry) { return 0; }
+static inline u64 flare_vacant_entry(unsigned long addr, int level) { return 0; }
 static inline bool flare_in_stripe(unsigned long addr, size_t size, bool code) { return true; }
 static inline unsigned long flare_draw_in_zone(void) { return 0; }
 

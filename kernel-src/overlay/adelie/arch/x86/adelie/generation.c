@@ -5,155 +5,302 @@
  *
  * The trampoline and the mover agree without a lock:
  *
- *	call in				move
- *	  gen = am->generation		  am->generation = new
- *	  gen->calls.entered++		  gen->retired = true
- *	  MB				  MB
- *	  if (am->generation != gen)	  if (entered == left)
- *	    call out, and start again	    unmap gen
+ *	call				move
+ *	  n = route->way		  limits[new] = open
+ *	  calls[n]++			  route->way = new
+ *	  if (limits[n] is closed)	  limits[old] = closed
+ *	    count back, start again	  adelie_barrier()
+ *	  run				  if (sum of calls[old] == 0)
+ *	  calls[n]--			    unmap old, and flush
  *
- *	call out
- *	  gen->calls.left++
- *	  MB
- *	  if (gen->retired)
- *	    have the reaper look at gen
+ * The counts are per-CPU, and a call has no barrier of its own. The mover's acts
+ * as one at some point of each call. If that is after the count, the mover sees
+ * it, and otherwise the call sees that the generation is closed. Each generation
+ * has its own counts: a call that sleeps holds up its own mapping, and no other.
  *
- * On the way in, either the mover sees the call or the call sees the move. On
- * the way out, either the mover sees that the call has left or the call sees
- * that somebody is waiting. The barriers on the left are locked increments of
- * per-CPU counters, so calls share no cache line that they write, and a move
- * needs no grace period. Each generation has its own counters: a call that
- * sleeps holds up its own mapping, and no other. It costs later moves nothing,
- * because a generation is only looked at when it retires and when a call leaves.
+ * After the barrier the counts only fall, apart from those of calls that are
+ * late. Such a call may count back on another CPU, and a sum could see only that.
+ * So counting back is apart, and is read first.
  *
  * A caller can be preempted for any time just before it counts itself in. So a
- * struct adelie_generation is never freed, only reused, and its counters are
- * never reset. A late count on a reused one is undone by the second look.
+ * generation stays with its module, and its counts are never reset.
  */
-#include <linux/percpu.h>
+#include <linux/fault-inject.h>
+#include <linux/kprobes.h>
+#include <linux/mm.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 
-#include <asm/adelie.h>
 #include <asm/adelie_return.h>
 
-#include "core.h"
 #include "cover.h"
+#include "cpus.h"
 #include "generation.h"
 #include "mapper.h"
-#include "stack.h"
-#include "trampoline.h"
-#include "wakeup.h"
 
-static_assert(offsetof(struct adelie_entry, module) == ENTRY_module);
-static_assert(offsetof(struct adelie_entry, function) == ENTRY_function);
-static_assert(offsetof(struct adelie_entry, stack_words) == ENTRY_stack_words);
-static_assert(offsetof(struct adelie_module, generation) == MODULE_generation);
-static_assert(offsetof(struct adelie_module, stack_limit) == MODULE_stack_limit);
-static_assert(offsetof(struct adelie_generation, calls) == GENERATION_calls);
-static_assert(offsetof(struct adelie_generation, delta) == GENERATION_delta);
-static_assert(offsetof(struct adelie_generation, retired) == GENERATION_retired);
-static_assert(offsetof(struct adelie_generation, module) == GENERATION_module);
-static_assert(offsetof(struct adelie_calls, entered) == CALLS_entered);
-static_assert(offsetof(struct adelie_calls, left) == CALLS_left);
-static_assert(offsetof(struct adelie_stack, top) == STACK_top);
-static_assert(offsetof(struct adelie_stack, link) == STACK_link);
 static_assert(offsetof(struct adelie_frame, stack) == sizeof(struct adelie_frame) + FRAME_stack);
 static_assert(offsetof(struct adelie_frame, generation) ==
 	      sizeof(struct adelie_frame) + FRAME_generation);
 
-/* Generations that may have become idle */
-static LLIST_HEAD(suspects);
-static LIST_HEAD(spare_generations);
-/* The retired generations of all modules, oldest first */
-static LIST_HEAD(by_age);
+/* A module that has more than its usual generations leaves this many numbers to the others. */
+#define USUAL_GENERATIONS	4
+#define RESERVED_NUMBERS	(ADELIE_MAX_GENERATIONS / 4)
 
-/* A spare generation, which stays on the list until the caller has mapped it */
-static struct adelie_generation *peek_spare(void)
+DEFINE_PER_CPU(u64[ADELIE_MAX_GENERATIONS], adelie_calls);
+static atomic_t counted_back[ADELIE_MAX_GENERATIONS];
+
+/* Oldest first */
+static LIST_HEAD(retired);
+static LIST_HEAD(unflushed);
+
+void adelie_count_in(unsigned int number)
+{
+	this_cpu_add(adelie_calls[number], CALL_ENTERS);
+}
+
+void adelie_count_out(unsigned int number)
+{
+	this_cpu_dec(adelie_calls[number]);
+}
+
+void adelie_count_back(unsigned int number)
+{
+	/* Whoever sees this sees the count that it undoes. */
+	smp_mb__before_atomic();
+	atomic_inc(&counted_back[number]);
+}
+
+static u64 sum_counts(unsigned int number)
+{
+	/* Before the counts, as the top of this file explains */
+	u64 sum = -(u64)(u32)atomic_read_acquire(&counted_back[number]);
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu(adelie_calls, cpu)[number]);
+	return sum;
+}
+
+static bool is_idle(u64 sum)
+{
+	return !(sum % CALL_USES);
+}
+
+/* The number of @gen. Both lie in writable memory, so the vault has the last word. */
+unsigned int adelie_number(const struct adelie_generation *gen, unsigned int route)
+{
+	const unsigned int number = READ_ONCE(gen->number) % ADELIE_MAX_GENERATIONS;
+
+	if (unlikely(!route || adelie_vault.owners[number] != route))
+		panic("adelie: the record of a generation is damaged\n");
+	return number;
+}
+
+static unsigned int number_of(const struct adelie_generation *gen)
+{
+	return adelie_number(gen, adelie_route_number(gen->module));
+}
+
+static struct page *tree_of(unsigned int number)
+{
+	return (struct page *)page_private(adelie_vault.keys[number]);
+}
+
+/* An address in the generation's slot */
+static unsigned long place_of(unsigned int number)
+{
+	return adelie_vault.routes[adelie_vault.owners[number]].key_home +
+	       adelie_vault.deltas[number];
+}
+
+bool adelie_was_used(const struct adelie_generation *gen)
+{
+	return sum_counts(number_of(gen)) != gen->count;
+}
+
+static unsigned int most_leaves(unsigned long pages)
+{
+	return pages ? DIV_ROUND_UP(pages - 1, PTRS_PER_PTE) + 1 : 0;
+}
+
+/* How many tables of PTEs an alias can need, wherever it is */
+static unsigned int leaves_for(const struct adelie_route *route)
+{
+	unsigned int apart = 1;
+
+	for_each_mod_mem_type(type)
+		apart += most_leaves(route->segments[type].pages);
+	return min(apart, most_leaves((route->end - route->first) >> PAGE_SHIFT));
+}
+
+/* One that no call is on its way out of, or 0 */
+static unsigned int free_number(const struct adelie_module *am)
+{
+	const unsigned int reserved = am->generations < USUAL_GENERATIONS ? 0 : RESERVED_NUMBERS;
+
+	for (unsigned int number = 1; number < ADELIE_MAX_GENERATIONS - reserved; number++) {
+		if (!adelie_vault.owners[number] && is_idle(sum_counts(number)))
+			return number;
+	}
+	return 0;
+}
+
+/* A generation with a number, and no pages yet */
+static int add_bare(struct adelie_module *am)
+{
+	const unsigned int number = free_number(am);
+	struct adelie_generation *gen = number ? kzalloc(sizeof(*gen), GFP_KERNEL) : NULL;
+
+	if (!gen)
+		return -ENOMEM;
+
+	scoped_guard(adelie_vault)
+		adelie_window->owners[number] = adelie_route_number(am);
+	gen->number = number;
+	gen->module = am;
+	gen->count = sum_counts(number);
+	list_add(&gen->node, &am->bare);
+	am->generations++;
+	return 0;
+}
+
+/* A flush has to come before its first use, for the key's place in the direct map. */
+static int add_spare(struct adelie_module *am)
 {
 	struct adelie_generation *gen;
+	struct page *tree, *key;
+	unsigned int number;
 
-	if (!list_empty(&spare_generations))
-		return list_first_entry(&spare_generations, struct adelie_generation, node);
+	if (list_empty(&am->bare) && add_bare(am))
+		return -ENOMEM;
+	gen = list_first_entry(&am->bare, typeof(*gen), node);
+	number = adelie_number(gen, adelie_route_number(am));
 
-	gen = kzalloc(sizeof(*gen), GFP_KERNEL);
-	if (!gen)
-		return NULL;
-	gen->calls = alloc_percpu(struct adelie_calls);
-	gen->key = (unsigned long *)get_zeroed_page(GFP_KERNEL);
-	if (!gen->calls || !gen->key) {
-		free_percpu(gen->calls);
-		free_page((unsigned long)gen->key);
-		kfree(gen);
-		return NULL;
+	tree = adelie_alloc_tree(&adelie_alias_range, leaves_for(adelie_route(am)), NUMA_NO_NODE,
+				 GFP_KERNEL);
+	key = tree ? adelie_alloc_key(number) : NULL;
+	if (!key) {
+		adelie_free_tree(tree);
+		return -ENOMEM;
 	}
-	list_add(&gen->node, &spare_generations);
+	set_page_private(key, (unsigned long)tree);
+
+	scoped_guard(adelie_vault)
+		adelie_window->keys[number] = key;
+	list_move_tail(&gen->node, &am->spares);
+	return 0;
+}
+
+/* See that @am has @count spares. Returns how many it added, for the caller to flush, or an error. */
+int adelie_add_spares(struct adelie_module *am, unsigned int count)
+{
+	struct list_head *spare;
+	int added = 0;
+
+	list_for_each(spare, &am->spares) {
+		if (!--count)
+			return 0;
+	}
+	while (added < count && !add_spare(am))
+		added++;
+	if (added == count)
+		return added;
+	if (added)
+		adelie_flush();
+	return -ENOMEM;
+}
+
+struct adelie_generation *adelie_take_spare(struct adelie_module *am)
+{
+	struct adelie_generation *gen = list_first_entry(&am->spares, typeof(*gen), node);
+
+	list_del(&gen->node);
 	return gen;
 }
 
-static bool has_room(unsigned long addr, unsigned int pages, bool code)
+static bool fits(const struct adelie_route *route, unsigned long delta)
 {
-	return addr - ADELIE_RANGE_START <= ADELIE_RANGE_SIZE - pages * PAGE_SIZE &&
-	       flare_in_stripe(addr, pages * PAGE_SIZE, code) && adelie_is_free(addr, pages);
-}
+	if (((route->first + delta) ^ (route->end - 1 + delta)) >= ADELIE_TREE_REACH)
+		return false;
+	if (!flare_enabled)
+		return true;
 
-static bool fits(const struct adelie_module *am, unsigned long delta)
-{
 	for_each_mod_mem_type(type) {
-		const struct adelie_segment *seg = &am->segments[type];
+		const struct adelie_segment *seg = &route->segments[type];
 
-		if (seg->pages &&
-		    !has_room(seg->home + delta, seg->pages, mod_mem_type_is_text(type)))
+		if (seg->pages && !flare_in_stripe(seg->home + delta, seg->pages * PAGE_SIZE,
+						   mod_mem_type_is_text(type)))
 			return false;
 	}
-	return has_room(adelie_key_home(am) + delta, 1, false);
+	return flare_in_stripe(route->key_home + delta, PAGE_SIZE, false);
+}
+
+/* An alias has the permissions of home, except that its text can run and never be written. */
+static void mirror(u64 *to, unsigned long home, unsigned long pages, bool text)
+{
+	const u64 keep = text ? ~(_PAGE_NX | _PAGE_RW) : ~0ULL;
+	const u64 *from = adelie_find_pte(home);
+
+#pragma GCC unroll 4
+	for (unsigned long i = 0; i < pages; i++)
+		WRITE_ONCE(to[i], from[i] & keep);
+}
+
+static void fill_segment(struct adelie_filler *filler, const struct adelie_segment *seg,
+			 unsigned long delta, bool text)
+{
+	unsigned long home = seg->home;
+
+	for (unsigned int n, left = seg->pages; left; left -= n, home += n * PAGE_SIZE) {
+		n = adelie_pages_in_leaf(home + delta, adelie_pages_in_leaf(home, left));
+		mirror(adelie_tree_ptes(filler, home + delta, n), home, n, text);
+	}
 }
 
 /*
- * Put the text at a uniformly random page, among those where the whole module
- * fits. The range is so empty that a second draw is rare, but for FLARE, whose
- * stripes turn down every other one.
+ * Map a spare generation, with its key at the page of the range that @random
+ * picks. Returns false if the module does not fit there, and the caller draws
+ * again. That is rare, but for FLARE, whose stripes turn down every other draw.
  */
-static unsigned long random_delta(const struct adelie_module *am)
+bool adelie_map_generation(unsigned int number, u64 random, unsigned long *delta)
 {
-	unsigned long delta;
+	const struct adelie_route *route = &adelie_vault.routes[adelie_vault.owners[number]];
+	const struct adelie_range *range = &adelie_alias_range;
+	const unsigned long key = range->start + (random & (range->size - 1) & PAGE_MASK);
+	const unsigned long by = key - route->key_home;
+	struct adelie_filler filler;
 
-	do {
-		unsigned long offset = get_random_u64() & (ADELIE_RANGE_SIZE - 1) & PAGE_MASK;
+	if (unlikely(adelie_vault.limits[number] != LIMIT_CLOSED))
+		panic("adelie: the list of spare generations is damaged\n");
 
-		delta = ADELIE_RANGE_START + offset - am->segments[MOD_TEXT].home;
-	} while (!fits(am, delta));
+	if (!fits(route, by) || !adelie_take_slot(range, key))
+		return false;
 
-	return delta;
-}
-
-static void unmap_alias(const struct adelie_module *am, unsigned long delta)
-{
-	adelie_unmap(adelie_key_home(am) + delta, 1);
+	filler = adelie_empty_tree(range, tree_of(number), key);
+	*adelie_tree_ptes(&filler, key, 1) = PFN_PHYS(page_to_pfn(adelie_vault.keys[number])) |
+					     pgprot_val(PAGE_KERNEL_RO);
 	for_each_mod_mem_type(type)
-		adelie_unmap(am->segments[type].home + delta, am->segments[type].pages);
+		fill_segment(&filler, &route->segments[type], by, mod_mem_type_is_text(type));
+	adelie_link_tree(range, tree_of(number), key);
+
+	*delta = by;
+	return true;
 }
 
-static int map_alias(const struct adelie_module *am, unsigned long delta, unsigned long *key)
+/* Before the first move: take a segment out of the one alias, or give it home's permissions. */
+void adelie_mirror_again(struct adelie_module *am, enum mod_mem_type type, bool drop)
 {
-	pte_t key_pte = pfn_pte(PHYS_PFN(__pa(key)), PAGE_KERNEL_RO);
-	int err = adelie_map(adelie_key_home(am) + delta, &key_pte, 1, GFP_KERNEL);
+	const struct adelie_segment *seg = &adelie_route(am)->segments[type];
 
-	for_each_mod_mem_type(type) {
-		const struct adelie_segment *seg = &am->segments[type];
+	for (unsigned int i = 0; i < seg->pages; i++) {
+		const unsigned long home = seg->home + i * PAGE_SIZE;
+		const unsigned long addr = home + adelie_vault.deltas[adelie_current(am)];
 
-		err = err ?: adelie_map(seg->home + delta, seg->ptes, seg->pages, GFP_KERNEL);
+		if (drop)
+			WRITE_ONCE(*adelie_find_pte(addr), adelie_vacant_pte(&adelie_alias_range, addr));
+		else
+			mirror(adelie_find_pte(addr), home, 1, mod_mem_type_is_text(type));
 	}
-	if (err)
-		unmap_alias(am, delta);
-	return err;
-}
-
-/* Works in any context. The xchg() pairs with the one that clears the flag. */
-static void suspect(struct adelie_generation *gen)
-{
-	if (!xchg(&gen->suspected, 1))
-		llist_add(&gen->suspect_node, &suspects);
 }
 
 static void publish_oldest(struct adelie_module *am)
@@ -164,128 +311,163 @@ static void publish_oldest(struct adelie_module *am)
 	WRITE_ONCE(am->oldest_retired_at, oldest ? oldest->retired_at : 0);
 }
 
-static void retire(struct adelie_generation *gen)
+/* It is mapped, and has been closed. */
+void adelie_retire(struct adelie_generation *gen, ktime_t now)
 {
-	WRITE_ONCE(gen->retired, true);
-	gen->retired_at = ktime_get();
+	gen->retired_at = now;
+	gen->fenced = false;
 	list_add_tail(&gen->node, &gen->module->retired);
-	list_add_tail(&gen->age_node, &by_age);
+	list_add_tail(&gen->age_node, &retired);
 	publish_oldest(gen->module);
-	suspect(gen);
-}
-
-/* Map @am at a new address. The caller flushes, after a failure too, and then publishes it. */
-int adelie_prepare_generation(struct adelie_module *am)
-{
-	struct adelie_generation *gen;
-	unsigned long delta;
-	int err;
-
-	lockdep_assert_held(&adelie_lock);
-
-	if (am->next)
-		return 0;
-
-	gen = peek_spare();
-	delta = random_delta(am);
-	err = gen ? map_alias(am, delta, gen->key) : -ENOMEM;
-	if (err)
-		return err;
-
-	list_del(&gen->node);
-	gen->module = am;
-	gen->delta = delta;
-	*gen->key = adelie_make_key(get_random_u64());
-	adelie_totals.mappings++;
-	am->next = gen;
-	return 0;
-}
-
-/* Send new calls to the generation that was prepared, and retire the old one. */
-void adelie_publish_generation(struct adelie_module *am)
-{
-	struct adelie_generation *old = am->generation;
-
-	/* A call that sees the generation must see its delta, its key and its pages. */
-	smp_store_release(&am->generation, am->next);
-	am->next = NULL;
-
-	if (old) {
-		retire(old);
-		adelie_totals.retired++;
-	}
-}
-
-int adelie_new_generation(struct adelie_module *am)
-{
-	int err = adelie_prepare_generation(am);
-
-	adelie_flush();
-	if (!err)
-		adelie_publish_generation(am);
-	return err;
-}
-
-/* Of a retired generation. The caller flushes. */
-static void unmap_generation(struct adelie_generation *gen)
-{
-	unmap_alias(gen->module, gen->delta);
-	list_del(&gen->node);
-	list_del(&gen->age_node);
-	publish_oldest(gen->module);
-	gen->module = NULL;
-	adelie_totals.mappings--;
-}
-
-static bool is_idle(const struct adelie_generation *gen)
-{
-	unsigned long entered = 0, left = 0;
-	int cpu;
-
-	for_each_possible_cpu(cpu)
-		left += READ_ONCE(per_cpu_ptr(gen->calls, cpu)->left);
-
-	/*
-	 * Read the exits first, so that each one counted has its entry counted
-	 * too. The other order lets a short call cancel out a long one.
-	 */
-	smp_rmb();
-
-	for_each_possible_cpu(cpu)
-		entered += READ_ONCE(per_cpu_ptr(gen->calls, cpu)->entered);
-
-	return entered == left;
-}
-
-/* Remove every retired generation that no call is in. The caller flushes. */
-void adelie_unmap_idle_generations(void)
-{
-	struct adelie_generation *gen, *next;
-
-	llist_for_each_entry_safe(gen, next, llist_del_all(&suspects), suspect_node) {
-		/*
-		 * The mover's MB in the diagram above. A call that found the
-		 * flag set has been counted out by now, and a later one sets it
-		 * again.
-		 */
-		xchg(&gen->suspected, 0);
-
-		if (!gen->retired || !is_idle(gen))
-			continue;
-		if (gen->module) {
-			unmap_generation(gen);
-			adelie_totals.freed++;
-		}
-		WRITE_ONCE(gen->retired, false);
-		list_add(&gen->node, &spare_generations);
-	}
+	adelie_totals.retired++;
 }
 
 /*
- * The module's pages are about to be freed, so its aliases go now, idle or
- * not. A call may still be on its way out through the trampoline, which is
- * outside the module: the reaper takes the structures when that is over.
- * adelie_reap() follows.
+ * Map @am at a new address, under a new key. Returns an error, or whether a flush
+ * has to come before adelie_publish_generation().
+ */
+int adelie_prepare_generation(struct adelie_module *am)
+{
+	unsigned long delta, key;
+	unsigned int number;
+	int added;
+
+	lockdep_assert_held(&adelie_lock);
+
+	/* There is nearly always a spare, and tests need this to fail regardless. */
+	added = should_fail(&adelie_fail_alloc, PAGE_SIZE) ? -ENOMEM : adelie_add_spares(am, 1);
+	if (added < 0)
+		return added;
+
+	am->next = adelie_take_spare(am);
+	number = adelie_number(am->next, adelie_route_number(am));
+	while (!adelie_map_generation(number, get_random_u64(), &delta))
+		;
+	key = adelie_make_key(get_random_u64());
+
+	scoped_guard(adelie_vault) {
+		adelie_window->deltas[number] = delta;
+		*adelie_window_key(number) = key;
+	}
+	adelie_totals.mappings++;
+	return added || flare_enabled;
+}
+
+/* Send new calls to the generation that was prepared, and retire the old one. The vault is open. */
+void adelie_publish_generation(struct adelie_module *am, ktime_t now)
+{
+	const unsigned int route = adelie_route_number(am);
+	const unsigned int old = adelie_current(am), new = adelie_number(am->next, route);
+
+	/* A call that finds the generation open must see its delta, its key and its pages. */
+	smp_store_release(&adelie_window->limits[new], adelie_vault.routes[route].limit);
+	/* One that finds the old one closed must find the way to the new one. */
+	smp_store_release(&adelie_window->routes[route].way, new);
+	/* As above */
+	smp_store_release(&adelie_window->limits[old], LIMIT_CLOSED);
+
+	if (am->generation)
+		adelie_retire(am->generation, now);
+	am->generation = am->next;
+	am->next = NULL;
+}
+
+int adelie_first_generation(struct adelie_module *am)
+{
+	int err = adelie_prepare_generation(am);
+
+	if (err < 0)
+		return err;
+	adelie_flush();
+
+	guard(adelie_vault)();
+	adelie_publish_generation(am, 0);
+	return 0;
+}
+
+/* There has been a barrier since each retirement. */
+void adelie_fence_generations(void)
+{
+	struct adelie_generation *gen;
+
+	list_for_each_entry_reverse(gen, &retired, age_node) {
+		if (gen->fenced)
+			break;
+		gen->fenced = true;
+	}
+}
+
+static void unmap_retired(struct adelie_generation *gen)
+{
+	adelie_unlink_tree(&adelie_alias_range, place_of(number_of(gen)));
+	list_del(&gen->node);
+	list_move_tail(&gen->age_node, &unflushed);
+	publish_oldest(gen->module);
+	adelie_totals.mappings--;
+	adelie_totals.freed++;
+}
+
+/*
+ * Remove every retired generation that no call is in. This needs init_mm's lock.
+ * Returns whether there was one, and then adelie_recycle_generations() follows the flush.
+ */
+bool adelie_unmap_idle_generations(void)
+{
+	struct adelie_generation *gen, *next;
+
+	list_for_each_entry_safe(gen, next, &retired, age_node) {
+		if (!gen->fenced)
+			break;
+		gen->count = sum_counts(number_of(gen));
+		if (is_idle(gen->count))
+			unmap_retired(gen);
+	}
+	return !list_empty(&unflushed);
+}
+
+void adelie_recycle_generations(void)
+{
+	struct adelie_generation *gen;
+
+	list_for_each_entry(gen, &unflushed, age_node) {
+		adelie_release_slot(&adelie_alias_range, place_of(number_of(gen)));
+		list_add(&gen->node, &gen->module->spares);
+	}
+	INIT_LIST_HEAD(&unflushed);
+}
+
+/* After a flush of every CPU. They keep their numbers, for the sake of late calls. */
+void adelie_strip_spares(struct adelie_module *am)
+{
+	struct adelie_generation *gen;
+
+	list_for_each_entry(gen, &am->spares, node) {
+		const unsigned int number = number_of(gen);
+
+		adelie_free_tree(tree_of(number));
+		adelie_free_key(number, adelie_vault.keys[number]);
+		scoped_guard(adelie_vault)
+			adelie_window->keys[number] = NULL;
+	}
+	list_splice_init(&am->spares, &am->bare);
+}
+
+static void free_bare(struct adelie_generation *gen)
+{
+	const unsigned int number = number_of(gen);
+
+	scoped_guard(adelie_vault) {
+		adelie_window->limits[number] = LIMIT_CLOSED;
+		adelie_window->deltas[number] = 0;
+		adelie_window->owners[number] = 0;
+	}
+	kfree(gen);
+}
+
+/*
+ * The module's pages are about to be freed, so its aliases go now, idle or not.
+ * A call may still be on its way out through the trampoline, which is outside the
+ * module. Its count keeps the number from the next module until that is over.
  */
 void adelie_drop_generations(struct adelie_module *am)
 {
@@ -293,48 +475,38 @@ void adelie_drop_generations(struct adelie_module *am)
 
 	lockdep_assert_held(&adelie_lock);
 
-	list_for_each_entry_safe(gen, next, &am->retired, node) {
-		unmap_generation(gen);
-		adelie_totals.freed++;
+	if (am->generation) {
+		adelie_retire(am->generation, 0);
+		/* No move has replaced this one. */
+		adelie_totals.retired--;
+		adelie_totals.freed--;
 	}
-	retire(am->generation);
-	unmap_generation(am->generation);
-	adelie_flush();
+	mmap_read_lock(&init_mm);
+	list_for_each_entry_safe(gen, next, &am->retired, node)
+		unmap_retired(gen);
+	mmap_read_unlock(&init_mm);
+
+	adelie_flush_idle_cpus_too();
+	adelie_recycle_generations();
+	adelie_strip_spares(am);
+	list_for_each_entry_safe(gen, next, &am->bare, node)
+		free_bare(gen);
 }
 
 /* When the oldest retired generation that is still mapped was retired, or 0 */
 ktime_t adelie_oldest_retirement(void)
 {
-	if (list_empty(&by_age))
+	if (list_empty(&retired))
 		return 0;
-	return list_first_entry(&by_age, struct adelie_generation, age_node)->retired_at;
+	return list_first_entry(&retired, struct adelie_generation, age_node)->retired_at;
 }
 
-/* Count the call in @frame, whose task cannot run, over to the current generation. */
+/* Count the call in @frame, whose task cannot run, over to its module's current generation. */
 void adelie_transfer_call(struct adelie_frame *frame)
 {
-	struct adelie_generation *old = frame->generation;
+	const unsigned int old = frame->generation % ADELIE_MAX_GENERATIONS;
 
-	frame->generation = old->module->generation;
-	this_cpu_inc(frame->generation->calls->entered);
-	this_cpu_inc(old->calls->left);
-	suspect(old);
-}
-
-/* A call has left a retired generation. Its @stack, if any, has seen a move too. */
-asmlinkage void adelie_left_retired(struct adelie_generation *gen, struct adelie_stack *stack)
-{
-	suspect(gen);
-	adelie_retire_stack(stack);
-	adelie_wake_reaper();
-}
-
-/* The trampoline's way out, for a call that will not take it */
-void adelie_count_out(struct adelie_generation *gen)
-{
-	this_cpu_inc(gen->calls->left);
-	/* The MB of "call out" in the diagram above */
-	smp_mb();
-	if (READ_ONCE(gen->retired))
-		adelie_left_retired(gen, NULL);
+	frame->generation = (u16)READ_ONCE(adelie_vault.routes[adelie_vault.owners[old]].way);
+	adelie_count_in(frame->generation);
+	adelie_count_out(old);
 }

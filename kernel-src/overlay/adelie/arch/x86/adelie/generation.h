@@ -3,56 +3,78 @@
 #define _ADELIE_GENERATION_H
 
 #include <linux/ktime.h>
-#include <linux/linkage.h>
 #include <linux/llist.h>
+#include <linux/percpu.h>
 
-struct adelie_frame;
-struct adelie_module;
-struct adelie_stack;
-
-/* Each only grows. A call may enter on one CPU and leave on another. */
-struct adelie_calls {
-	unsigned long entered;
-	unsigned long left;
-};
+#include "core.h"
+#include "vault.h"
 
 /**
- * struct adelie_generation - one alias of a module
- * @calls: the wrapped calls that have run in it
- * @delta: alias address minus home address, for all of the module's memory
- * @retired: a newer generation has replaced it, and it is not yet spare
- * @retired_at: when
- * @key: a page that starts with the key for return addresses
- * @module: the module, or NULL once nothing is mapped
- * @node: in its module's list of retired generations, or in the list of spares
- * @age_node: in the list of all retired generations that are mapped
- * @suspected: 1 while it is among those that may have become idle
- * @suspect_node: in that list
+ * struct adelie_generation - the mover's notes on one alias of a module
+ * @number: where the vault has the rest. adelie_number() checks it.
+ * @module: the one that it belongs to, until that is unloaded
+ * @count: the sum of its counts, when it was last seen idle
+ * @retired_at: when a newer one replaced it
+ * @fenced: there has been a barrier since
+ * @node: in its module's list of retired generations, of spares or of bare ones
+ * @age_node: in the list of all that are retired, or of those that wait for a flush
+ * @seeds: for the address and the key, if it is set aside for a dormant module
+ * @woken_node: in the list of those that a call has mapped
  */
 struct adelie_generation {
-	struct adelie_calls __percpu *calls;
-	unsigned long delta;
-	bool retired;
-	ktime_t retired_at;
-	unsigned long *key;
+	unsigned int number;
 	struct adelie_module *module;
+	u64 count;
+	ktime_t retired_at;
+	bool fenced;
 	struct list_head node;
 	struct list_head age_node;
-	int suspected;
-	struct llist_node suspect_node;
+	u64 seeds[2];
+	struct llist_node woken_node;
 };
 
+DECLARE_PER_CPU(u64[ADELIE_MAX_GENERATIONS], adelie_calls);
+
+static inline unsigned int adelie_route_number(const struct adelie_module *am)
+{
+	return am->route % ADELIE_MAX_MODULES;
+}
+
+static inline const struct adelie_route *adelie_route(const struct adelie_module *am)
+{
+	return &adelie_vault.routes[adelie_route_number(am)];
+}
+
+/* The number of the generation that calls into @am enter, or 0 if it is dormant */
+static inline unsigned int adelie_current(const struct adelie_module *am)
+{
+	const u32 way = READ_ONCE(adelie_route(am)->way);
+
+	return way & WAY_DORMANT ? 0 : way;
+}
+
 /* These need adelie_lock. */
+int adelie_add_spares(struct adelie_module *am, unsigned int count);
+struct adelie_generation *adelie_take_spare(struct adelie_module *am);
 int adelie_prepare_generation(struct adelie_module *am);
-void adelie_publish_generation(struct adelie_module *am);
-int adelie_new_generation(struct adelie_module *am);
+void adelie_publish_generation(struct adelie_module *am, ktime_t now);
+int adelie_first_generation(struct adelie_module *am);
+void adelie_retire(struct adelie_generation *gen, ktime_t now);
+bool adelie_was_used(const struct adelie_generation *gen);
+void adelie_mirror_again(struct adelie_module *am, enum mod_mem_type type, bool drop);
+void adelie_fence_generations(void);
+bool adelie_unmap_idle_generations(void);
+void adelie_recycle_generations(void);
+void adelie_strip_spares(struct adelie_module *am);
 void adelie_drop_generations(struct adelie_module *am);
-void adelie_unmap_idle_generations(void);
 void adelie_transfer_call(struct adelie_frame *frame);
 ktime_t adelie_oldest_retirement(void);
 
 /* These work in any context. */
-void adelie_count_out(struct adelie_generation *gen);
-asmlinkage void adelie_left_retired(struct adelie_generation *gen, struct adelie_stack *stack);
+unsigned int adelie_number(const struct adelie_generation *gen, unsigned int route);
+bool adelie_map_generation(unsigned int number, u64 random, unsigned long *delta);
+void adelie_count_in(unsigned int number);
+void adelie_count_out(unsigned int number);
+void adelie_count_back(unsigned int number);
 
 #endif /* _ADELIE_GENERATION_H */

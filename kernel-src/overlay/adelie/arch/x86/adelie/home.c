@@ -5,6 +5,7 @@
 #include <linux/adelie.h>
 #include <linux/moduleparam.h>
 #include <linux/random.h>
+#include <linux/sizes.h>
 #include <linux/string.h>
 #include <linux/vmalloc.h>
 
@@ -129,10 +130,13 @@ unsigned long adelie_draw_home(void)
 void *adelie_alloc_home(struct module *mod, size_t size)
 {
 	unsigned long start = mod->arch.adelie->home_start;
+	void *place = NULL;
 
-	if (!start)
-		return NULL;
-	return __vmalloc_node_range(size, PAGE_SIZE, start, MODULES_END, GFP_KERNEL | __GFP_NOWARN,
-				    PAGE_KERNEL, VM_FLUSH_RESET_PERMS, NUMA_NO_NODE,
-				    __builtin_return_address(0));
+	/* A search that starts near the end of the window may find no room. */
+	for (int tries = 0; start && !place && tries < 2; tries++, start -= SZ_128M)
+		place = __vmalloc_node_range(size, PAGE_SIZE, start, MODULES_END,
+					     GFP_KERNEL | __GFP_NOWARN, PAGE_KERNEL,
+					     VM_FLUSH_RESET_PERMS, NUMA_NO_NODE,
+					     __builtin_return_address(0));
+	return place;
 }

@@ -5,7 +5,7 @@
  *	MOD_TEXT:   | its own text | PLT | || static calls | wrappers |
  *	             <-- runs from an alias -><--- runs at home ----->
  *	an alias:   | its own text | PLT | || key |
- *	MOD_RODATA: | its own constants | GOT | wrappers' entries |
+ *	MOD_RODATA: | its own constants | GOT |
  */
 #include <linux/adelie.h>
 #include <linux/bitmap.h>
@@ -23,7 +23,6 @@
 #include "load.h"
 #include "pointers.h"
 #include "stubs.h"
-#include "trampoline.h"
 
 /* The symbols that need a GOT slot, and those that may need a PLT stub */
 struct demand {
@@ -109,7 +108,8 @@ static void reserve_text(struct module *mod, struct adelie_module *am, unsigned 
 
 		shdr->sh_entsize = module_get_offset_and_type(mod, fixed, shdr, load->static_calls);
 	}
-	am->wrappers = reserve(mod, fixed, load->nr_wrappers * ADELIE_STUB_SIZE, ADELIE_STUB_SIZE);
+	am->wrappers = reserve(mod, fixed, load->nr_wrappers * ADELIE_WRAPPER_SIZE,
+			       ADELIE_WRAPPER_SIZE);
 	/* At least a page, which is where an alias has its key */
 	reserve(mod, fixed, !load->nr_wrappers, 1);
 	am->fixed.size = PAGE_ALIGN(mod->mem[fixed].size) - am->fixed.offset;
@@ -145,8 +145,6 @@ static int plan(struct module *mod, struct adelie_module *am)
 	}
 
 	am->got = reserve(mod, MOD_RODATA, slots * sizeof(long), sizeof(long));
-	am->entries = reserve(mod, MOD_RODATA, load->nr_wrappers * sizeof(struct adelie_entry),
-			      sizeof(long));
 	return 0;
 }
 

@@ -9,6 +9,7 @@
 
 #include <asm/adelie_return.h>
 
+#include "alias.h"
 #include "elf.h"
 #include "functions.h"
 #include "load.h"
@@ -68,6 +69,10 @@ int adelie_module_link(struct module *mod)
 	load->placed = true;
 
 	if (!am->stays_home) {
+		int err = adelie_add_route(am);
+
+		if (err)
+			return err;
 		adelie_clear_stubs(am);
 
 		for (unsigned int i = 0; i < load->nr_functions; i++) {

@@ -2,20 +2,17 @@
 /*
  * The page tables of the two ranges: the one for aliases, and the one for stacks.
  *
- * Nearly every alias needs tables of its own at each level. vunmap() never
- * frees tables, and would leak megabytes a second here. This mapper counts the
- * entries of each table in its page's private field, unlinks a table when it is
- * empty, and reuses it after the next TLB flush.
+ * Each generation and each stack has a tree of tables to itself, for life. It is
+ * filled in private and then linked into a free slot: one entry of the tables
+ * below the PGD, which are permanent. So mapping needs no memory and no lock,
+ * and unmapping is one write. A table always serves the same level, so whatever
+ * an idle CPU has cached of it never takes a module's page for a table.
+ *
+ * A tree is a list of pages through their private fields: a table for each level
+ * above the PTEs, and then the leaves. Level 0 holds PTEs.
  *
  * A walk without the lock disables interrupts. That holds up the flush, so what
  * it finds is not reused or freed until it is done.
- *
- * Under FLARE an unused entry is not 0, but leads to dummies. A table of ours
- * starts as a copy of the shared one that it replaces, and is such a copy again
- * by the time it is empty. Its page's index field has the entry to put back.
- *
- * Level 0 holds PTEs. The tables below the PGD are permanent, because each
- * process has a copy of the entries that point to them.
  */
 #include <linux/adelie.h>
 #include <linux/export.h>
@@ -24,41 +21,31 @@
 #include <linux/mm.h>
 
 #include <asm/adelie.h>
-#include <asm/tlbflush.h>
 
 #include "core.h"
 #include "cover.h"
 #include "mapper.h"
 
 #define LEVEL_BITS	9
-#define MAX_LEVELS	4
 #define TOP_LEVEL	(pgtable_l5_enabled() ? 3 : 2)
 
-/* A round of moves takes new tables for every alias before it gives any back. */
-#define MAX_SPARES	(1024 + (TOP_LEVEL + flare_enabled) * adelie_totals.mappings)
-
-/* Empty tables: those that a CPU may still have cached, and the rest by their content */
-static LIST_HEAD(unflushed_tables);
-static struct list_head spare_tables[FLARE_NR_TABLES];
-static unsigned int nr_spares;
-
-/* What a CPU may still have cached: pages that have gone or changed, and dummies */
-static bool needs_flush;
-static bool replaced_dummies;
+/* In the index field of a table's page: the entry that points to it, and its own that are used */
+union table_use {
+	unsigned long word;
+	struct {
+		u16 parent, first, end;
+	};
+};
 
 DECLARE_FAULT_ATTR(adelie_fail_alloc);
+
+static DECLARE_BITMAP(alias_slots, ADELIE_RANGE_ENTRIES * PTRS_PER_PTE);
 
 /*
  * ADELIE_RANGE_START is an alternative, and is wrong between its two patches.
  * text_poke_early() looks addresses up in that time, so they need variables.
  */
-static unsigned long range_start __ro_after_init;
-static unsigned long range_size __ro_after_init;
-
-static __always_inline bool in_reserved_range(unsigned long addr)
-{
-	return addr - range_start < range_size;
-}
+struct adelie_range adelie_alias_range __ro_after_init = { .taken = alias_slots };
 
 static __always_inline unsigned int table_index(unsigned long addr, int level)
 {
@@ -75,48 +62,25 @@ static __always_inline u64 *top_table(unsigned long addr)
 	return table_below(native_pgd_val(swapper_pg_dir[pgd_index(addr)]));
 }
 
-/* The table of PTEs that covers @addr, or NULL */
-static __always_inline u64 *leaf_table(unsigned long addr)
+static __always_inline u64 *descend(u64 *table, unsigned long addr, int level)
+{
+	return table ? table_below(READ_ONCE(table[table_index(addr, level)])) : NULL;
+}
+
+static __always_inline u64 *find_pte(unsigned long addr)
 {
 	u64 *table = top_table(addr);
 
-	for (int level = TOP_LEVEL; table && level > 0; level--)
-		table = table_below(READ_ONCE(table[table_index(addr, level)]));
-	return table;
+	if (pgtable_l5_enabled())
+		table = descend(table, addr, 3);
+	table = descend(descend(table, addr, 2), addr, 1);
+	return table ? &table[table_index(addr, 0)] : NULL;
 }
 
-/* How many of the @pages from @addr share its table of PTEs */
-static unsigned int pages_in_leaf(unsigned long addr, unsigned int pages)
+/* The PTE for @addr, or NULL. That is in one of the ranges or the module window. */
+u64 *adelie_find_pte(unsigned long addr)
 {
-	return min(pages, PTRS_PER_PTE - table_index(addr, 0));
-}
-
-/* Run the body for each stretch of @n pages that lies in one table of PTEs. */
-#define for_each_leaf(addr, pages, n)						\
-	for (unsigned int n; (n = pages_in_leaf(addr, pages));			\
-	     addr += n * PAGE_SIZE, pages -= n)
-
-/* Returns the number of entries in use afterwards. */
-static unsigned long count_entries(u64 *table, long change)
-{
-	return virt_to_page(table)->private += change;
-}
-
-/* A zeroed page, or NULL */
-struct page *adelie_alloc_page(gfp_t gfp)
-{
-	if (should_fail(&adelie_fail_alloc, PAGE_SIZE))
-		return NULL;
-	return alloc_page(gfp | __GFP_ZERO | __GFP_NOWARN);
-}
-
-static struct page *alloc_table(gfp_t gfp)
-{
-	struct page *page = adelie_alloc_page(gfp);
-
-	if (page)
-		adelie_totals.table_pages++;
-	return page;
+	return find_pte(addr);
 }
 
 static u64 table_entry(struct page *page)
@@ -124,205 +88,155 @@ static u64 table_entry(struct page *page)
 	return PFN_PHYS(page_to_pfn(page)) | _KERNPG_TABLE;
 }
 
-static bool is_our_table(u64 entry)
+static struct page *next_table(struct page *page)
 {
-	return entry && !flare_shared_table(entry);
+	return (struct page *)page_private(page);
 }
 
-static bool is_our_page(u64 pte)
+/* What an entry at @level holds while it maps nothing of ours */
+static u64 vacant(const struct adelie_range *range, unsigned long addr, int level)
 {
-	return pte && !flare_is_dummy(pte);
+	return range->covered ? flare_vacant_entry(addr, level) : 0;
 }
 
-static void keep_spare(struct page *page)
+u64 adelie_vacant_pte(const struct adelie_range *range, unsigned long addr)
 {
-	list_add(&page->lru, &spare_tables[flare_shared_table(page->index)]);
-	nr_spares++;
+	return vacant(range, addr, 0);
 }
 
-/* An empty table that can take the place of the entry @unused, or NULL */
-static struct page *take_table(u64 unused, gfp_t gfp)
+/* A zeroed page, or NULL */
+struct page *adelie_alloc_page(int node, gfp_t gfp)
 {
-	struct list_head *spares = &spare_tables[flare_shared_table(unused)];
-	struct page *page = list_first_entry_or_null(spares, struct page, lru);
-
-	if (page) {
-		list_del(&page->lru);
-		nr_spares--;
-		return page;
-	}
-
-	page = alloc_table(gfp);
-	if (!page)
-		return NULL;
-	page->index = unused;
-	if (unused)
-		copy_page(page_address(page), table_below(unused));
-	return page;
-}
-
-/* Like leaf_table(), but adds what is missing: all of it, or nothing. */
-static u64 *make_leaf_table(unsigned long addr, gfp_t gfp)
-{
-	struct page *missing[MAX_LEVELS];
-	u64 *table = top_table(addr);
-	int level = TOP_LEVEL;
-	u64 unused;
-
-	/* There are nearly always spares, and tests need this to fail regardless. */
 	if (should_fail(&adelie_fail_alloc, PAGE_SIZE))
 		return NULL;
+	return alloc_pages_node(node, gfp | __GFP_ZERO | __GFP_NOWARN, 0);
+}
 
-	while (level > 0 && is_our_table(table[table_index(addr, level)]))
-		table = table_below(table[table_index(addr, level--)]);
+void adelie_free_tree(struct page *tree)
+{
+	while (tree) {
+		struct page *page = tree;
 
-	unused = table[table_index(addr, level)];
-	for (int below = level - 1; below >= 0; below--) {
-		missing[below] = take_table(unused, gfp);
-		if (!missing[below]) {
-			while (++below < level)
-				keep_spare(missing[below]);
+		tree = next_table(page);
+		set_page_private(page, 0);
+		__free_page(page);
+		adelie_totals.table_pages--;
+	}
+}
+
+/* With so many tables of PTEs, or NULL */
+struct page *adelie_alloc_tree(const struct adelie_range *range, unsigned int leaves, int node,
+			       gfp_t gfp)
+{
+	struct page *tree = NULL;
+
+	for (int level = 1 - leaves; level < TOP_LEVEL; level++) {
+		struct page *page = adelie_alloc_page(node, gfp);
+
+		if (!page) {
+			adelie_free_tree(tree);
 			return NULL;
 		}
-		unused = ((u64 *)page_address(missing[below]))[table_index(addr, below)];
-	}
+		for (unsigned long i = 0; level > 0 && range->covered && i < PTRS_PER_PTE; i++)
+			((u64 *)page_address(page))[i] = vacant(range, i * PMD_SIZE, level);
 
-	/* A CPU that walks to a copy must find it filled. */
-	smp_wmb();
-
-	for (; level > 0; level--) {
-		WRITE_ONCE(table[table_index(addr, level)], table_entry(missing[level - 1]));
-		count_entries(table, 1);
-		table = page_address(missing[level - 1]);
+		adelie_totals.table_pages++;
+		page->index = 0;
+		set_page_private(page, (unsigned long)tree);
+		tree = page;
 	}
-	return table;
+	return tree;
 }
 
-/* Unlink the empty table of PTEs that covers @addr, and each table that this empties. */
-static void unlink_tables(unsigned long addr)
+static unsigned long slot_of(const struct adelie_range *range, unsigned long addr)
 {
-	u64 *path[MAX_LEVELS];
+	return ((addr - range->start) & (range->size - 1)) >> (PAGE_SHIFT + TOP_LEVEL * LEVEL_BITS);
+}
 
-	path[TOP_LEVEL] = top_table(addr);
-	for (int level = TOP_LEVEL; level > 0; level--)
-		path[level - 1] = table_below(path[level][table_index(addr, level)]);
+/* Returns false if another tree has the slot for @addr, or had it since the last flush. */
+bool adelie_take_slot(const struct adelie_range *range, unsigned long addr)
+{
+	return !test_and_set_bit(slot_of(range, addr), range->taken);
+}
 
+void adelie_release_slot(const struct adelie_range *range, unsigned long addr)
+{
+	clear_bit(slot_of(range, addr), range->taken);
+}
+
+/* Take out what @tree mapped last, and make it ready for the block of @addr. */
+struct adelie_filler adelie_empty_tree(const struct adelie_range *range, struct page *tree,
+				       unsigned long addr)
+{
+	struct page *middle = pgtable_l5_enabled() ? next_table(tree) : tree;
+	u64 *pmds = page_address(middle);
+
+	if (middle != tree) {
+		u64 *puds = page_address(tree);
+
+		puds[middle->index % PTRS_PER_PTE] = vacant(range, 0, 2);
+		middle->index = table_index(addr, 2);
+		puds[middle->index] = table_entry(middle);
+	}
+
+	for (struct page *leaf = next_table(middle); leaf && leaf->index; leaf = next_table(leaf)) {
+		const union table_use use = { leaf->index };
+		const unsigned long was = use.parent * PMD_SIZE;
+
+		memset64((u64 *)page_address(leaf) + use.first, vacant(range, was, 0),
+			 use.end - use.first);
+		pmds[use.parent] = vacant(range, was, 1);
+		leaf->index = 0;
+	}
+	return (struct adelie_filler){ range, pmds, next_table(middle) };
+}
+
+/* Where to write the PTEs for @pages from @addr, which share a table */
+u64 *adelie_tree_ptes(struct adelie_filler *filler, unsigned long addr, unsigned int pages)
+{
+	const u16 parent = table_index(addr, 1), first = table_index(addr, 0);
+	union table_use use = { .parent = parent, .first = first };
+	struct page *leaf = filler->leaf;
+	u64 *ptes;
+
+	if (filler->pmds[parent] == vacant(filler->range, addr, 1)) {
+		const u64 unused = vacant(filler->range, addr, 0);
+
+		filler->leaf = next_table(leaf);
+		filler->pmds[parent] = table_entry(leaf);
+		ptes = page_address(leaf);
+		if (*ptes != unused)
+			memset64(ptes, unused, PTRS_PER_PTE);
+	} else {
+		leaf = pfn_to_page(PHYS_PFN(filler->pmds[parent] & PTE_PFN_MASK));
+		use.word = leaf->index;
+		ptes = page_address(leaf);
+	}
+
+	use.first = min(use.first, first);
+	use.end = max_t(u16, use.end, first + pages);
+	leaf->index = use.word;
+	return ptes + first;
+}
+
+/* Where the range is covered, a flush has to come before the first use. */
+void adelie_link_tree(const struct adelie_range *range, struct page *tree, unsigned long addr)
+{
+	u64 *slot = &top_table(addr)[table_index(addr, TOP_LEVEL)];
+
+	/* One module's calls would go into another's pages. */
+	if (READ_ONCE(*slot) != vacant(range, addr, TOP_LEVEL))
+		panic("adelie: the record of free addresses is damaged\n");
+
+	/* A CPU that walks to the tree must find it filled. */
+	smp_store_release(slot, table_entry(tree));
+}
+
+void adelie_unlink_tree(const struct adelie_range *range, unsigned long addr)
+{
 	/* ptdump reads an entry more than once, and relies on this lock. */
-	mmap_read_lock(&init_mm);
-	for (int level = 1; level <= TOP_LEVEL; level++) {
-		struct page *empty = virt_to_page(path[level - 1]);
-
-		WRITE_ONCE(path[level][table_index(addr, level)], empty->index);
-		list_add(&empty->lru, &unflushed_tables);
-		if (count_entries(path[level], -1))
-			break;
-	}
-	mmap_read_unlock(&init_mm);
-}
-
-/* Whether these pages, which are inside one of the ranges, are unmapped */
-bool adelie_is_free(unsigned long addr, unsigned int pages)
-{
-	for_each_leaf(addr, pages, n) {
-		u64 *table = leaf_table(addr);
-
-		if (!table || flare_shared_table(table_entry(virt_to_page(table))))
-			continue;
-		for (unsigned int i = 0; i < n; i++) {
-			if (is_our_page(table[table_index(addr, 0) + i]))
-				return false;
-		}
-	}
-	return true;
-}
-
-static void write_ptes(u64 *table, unsigned long addr, const pte_t *ptes, unsigned int n)
-{
-	u64 *entry = &table[table_index(addr, 0)];
-
-	for (unsigned int i = 0; i < n; i++)
-		WRITE_ONCE(entry[i], native_pte_val(ptes[i]));
-}
-
-/*
- * Map free pages. After a failure, the caller unmaps the part that was done. In
- * the range for aliases, adelie_flush() must come before their first use.
- */
-int adelie_map(unsigned long addr, const pte_t *ptes, unsigned int pages, gfp_t gfp)
-{
-	/* A CPU could still hold an earlier translation of the same address. */
-	WARN_ON_ONCE(needs_flush);
-
-	for_each_leaf(addr, pages, n) {
-		u64 *table = make_leaf_table(addr, gfp);
-
-		if (!table)
-			return -ENOMEM;
-		replaced_dummies |= flare_is_dummy(table[table_index(addr, 0)]);
-		write_ptes(table, addr, ptes, n);
-		count_entries(table, n);
-		ptes += n;
-	}
-	return 0;
-}
-
-/* Change the permissions of mapped pages. adelie_flush() must follow. */
-void adelie_remap(unsigned long addr, const pte_t *ptes, unsigned int pages)
-{
-	for_each_leaf(addr, pages, n) {
-		write_ptes(leaf_table(addr), addr, ptes, n);
-		needs_flush = true;
-		ptes += n;
-	}
-}
-
-/* Unmap those of the pages that are mapped. adelie_flush() must follow. */
-void adelie_unmap(unsigned long addr, unsigned int pages)
-{
-	for_each_leaf(addr, pages, n) {
-		u64 *table = leaf_table(addr);
-		u64 *entry, *shared, unused;
-
-		/* adelie_map() does all of a stretch, or none of it. */
-		if (!table || !is_our_page(table[table_index(addr, 0)]))
-			continue;
-
-		entry = &table[table_index(addr, 0)];
-		shared = table_below(virt_to_page(table)->index);
-		unused = shared ? *shared : 0;
-		for (unsigned int i = 0; i < n; i++)
-			WRITE_ONCE(entry[i], unused);
-		needs_flush = true;
-		if (!count_entries(table, -(long)n))
-			unlink_tables(addr);
-	}
-}
-
-/*
- * INVLPG would not do: it drops the cached upper levels of the current PCID
- * alone, and every address space shares these tables.
- */
-void adelie_flush(void)
-{
-	struct page *page, *next;
-
-	if (!needs_flush && !replaced_dummies)
-		return;
-
-	flush_tlb_all();
-	needs_flush = false;
-	replaced_dummies = false;
-	adelie_totals.flushes++;
-
-	list_for_each_entry_safe(page, next, &unflushed_tables, lru) {
-		list_del(&page->lru);
-		if (nr_spares < MAX_SPARES) {
-			keep_spare(page);
-		} else {
-			__free_page(page);
-			adelie_totals.table_pages--;
-		}
-	}
+	mmap_assert_locked(&init_mm);
+	WRITE_ONCE(top_table(addr)[table_index(addr, TOP_LEVEL)], vacant(range, addr, TOP_LEVEL));
 }
 
 /*
@@ -331,18 +245,12 @@ void adelie_flush(void)
  */
 noinstr unsigned long adelie_page_private(unsigned long addr, bool text)
 {
-	u64 *table = leaf_table(addr);
-	u64 pte = table ? READ_ONCE(table[table_index(addr, 0)]) : 0;
+	u64 *entry = find_pte(addr);
+	u64 pte = entry ? READ_ONCE(*entry) : 0;
 
 	if (!(pte & _PAGE_PRESENT) || (text && pte & _PAGE_NX))
 		return 0;
 	return READ_ONCE(pfn_to_page((pte & PTE_PFN_MASK) >> PAGE_SHIFT)->private);
-}
-
-/* Record the home address of the text page that @pte maps, or 0 to forget it. */
-void adelie_set_home(pte_t pte, unsigned long home)
-{
-	set_page_private(pte_page(pte), home);
 }
 
 /**
@@ -360,7 +268,7 @@ noinstr unsigned long adelie_home(unsigned long addr)
 {
 	unsigned long flags, home;
 
-	if (likely(!in_reserved_range(addr)))
+	if (likely(addr - adelie_alias_range.start >= adelie_alias_range.size))
 		return addr;
 
 	flags = arch_local_irq_save();
@@ -373,21 +281,20 @@ EXPORT_SYMBOL(adelie_home);
 
 void __init adelie_reserve_range(void)
 {
-	for (int i = 0; i < ARRAY_SIZE(spare_tables); i++)
-		INIT_LIST_HEAD(&spare_tables[i]);
-
 	/* There the hypervisor owns the tables, and every module stays at home. */
 	if (cpu_feature_enabled(X86_FEATURE_XENPV))
 		return;
 
 	for (unsigned long offset = 0; offset < ADELIE_RANGE_SIZE; offset += PGDIR_SIZE) {
 		pgd_t *pgd = pgd_offset_k(ADELIE_RANGE_START + offset);
-		struct page *page = alloc_table(GFP_KERNEL);
+		struct page *page = adelie_alloc_page(NUMA_NO_NODE, GFP_KERNEL);
 
 		if (!page || native_pgd_val(*pgd))
 			panic("adelie: cannot reserve the address range\n");
 		native_set_pgd(pgd, native_make_pgd(table_entry(page)));
+		adelie_totals.table_pages++;
 	}
-	range_start = ADELIE_RANGE_START;
-	range_size = ADELIE_RANGE_SIZE;
+	adelie_alias_range.start = ADELIE_RANGE_START;
+	adelie_alias_range.size = ADELIE_RANGE_SIZE;
+	adelie_alias_range.covered = flare_enabled;
 }

@@ -3,19 +3,66 @@
 #define _ADELIE_MAPPER_H
 
 #include <linux/pgtable.h>
+#include <linux/sizes.h>
+
+/* What one tree maps lies in one aligned block of this size. */
+#define ADELIE_TREE_REACH	SZ_1G
+
+/**
+ * struct adelie_range - where trees are linked
+ * @start: its first address, which starts an entry of the PGD
+ * @size: in bytes, a power of two
+ * @covered: what is unused in it leads to FLARE's dummies
+ * @taken: a bit for each slot, which is an entry of a table below the PGD
+ */
+struct adelie_range {
+	unsigned long start, size;
+	bool covered;
+	unsigned long *taken;
+};
+
+/**
+ * struct adelie_filler - a tree that is being filled
+ * @range: the range that it is for
+ * @pmds: its table of PMDs
+ * @leaf: the next of its tables of PTEs that is not in use
+ */
+struct adelie_filler {
+	const struct adelie_range *range;
+	u64 *pmds;
+	struct page *leaf;
+};
+
+extern struct adelie_range adelie_alias_range;
 
 /* Makes allocations fail, for tests */
 extern struct fault_attr adelie_fail_alloc;
 
-/* These need adelie_lock. */
-struct page *adelie_alloc_page(gfp_t gfp);
-bool adelie_is_free(unsigned long addr, unsigned int pages);
-int adelie_map(unsigned long addr, const pte_t *ptes, unsigned int pages, gfp_t gfp);
-void adelie_remap(unsigned long addr, const pte_t *ptes, unsigned int pages);
-void adelie_unmap(unsigned long addr, unsigned int pages);
-void adelie_flush(void);
+/* These need adelie_lock. A flush of every TLB has to come before a tree is freed. */
+struct page *adelie_alloc_page(int node, gfp_t gfp);
+struct page *adelie_alloc_tree(const struct adelie_range *range, unsigned int leaves, int node,
+			       gfp_t gfp);
+void adelie_free_tree(struct page *tree);
 
-void adelie_set_home(pte_t pte, unsigned long home);
+/* These map, in this order, and work in any context. */
+bool adelie_take_slot(const struct adelie_range *range, unsigned long addr);
+struct adelie_filler adelie_empty_tree(const struct adelie_range *range, struct page *tree,
+				       unsigned long addr);
+u64 *adelie_tree_ptes(struct adelie_filler *filler, unsigned long addr, unsigned int pages);
+void adelie_link_tree(const struct adelie_range *range, struct page *tree, unsigned long addr);
+
+/* These unmap. The first needs init_mm's lock, and a flush has to come before the second. */
+void adelie_unlink_tree(const struct adelie_range *range, unsigned long addr);
+void adelie_release_slot(const struct adelie_range *range, unsigned long addr);
+
+u64 adelie_vacant_pte(const struct adelie_range *range, unsigned long addr);
+u64 *adelie_find_pte(unsigned long addr);
 unsigned long adelie_page_private(unsigned long addr, bool text);
+
+/* How many of the @pages from @addr share its table of PTEs */
+static inline unsigned int adelie_pages_in_leaf(unsigned long addr, unsigned int pages)
+{
+	return min_t(unsigned int, pages, PTRS_PER_PTE - pte_index(addr));
+}
 
 #endif /* _ADELIE_MAPPER_H */

@@ -16,7 +16,6 @@
 #include <linux/hrtimer.h>
 #include <linux/kthread.h>
 #include <linux/module.h>
-#include <linux/rtmutex.h>
 #include <linux/sched.h>
 #include <linux/slab.h>
 #include <linux/string.h>
@@ -33,38 +32,21 @@ struct targets {
 	struct module *mods[];
 };
 
-/* Changing the list takes kernel_param_lock() too, so either lock is enough to read it. */
-static DEFINE_RT_MUTEX(targets_lock);
-static struct targets *targets;
-
 static unsigned int rand_period = 20;
 static unsigned long rounds;
 static struct adelie_stats at_start;
 
 /* Under kernel_param_lock() */
+static struct targets *targets;
 static unsigned int randomize_stack = 1;
+static unsigned int dormancy = 1;
 static struct task_struct *mover;
-static bool switching_stacks;
 
-/* After a change to @randomize_stack or @mover */
-static void update_stacks(void)
+/* After a change to any of those */
+static void apply(void)
 {
-	bool wanted = randomize_stack && mover;
-
-	if (wanted != switching_stacks)
-		adelie_switch_stacks(targets->mods, targets->count, wanted);
-	switching_stacks = wanted;
-}
-
-static void swap_targets(struct targets **list)
-{
-	if (switching_stacks) {
-		adelie_switch_stacks((*list)->mods, (*list)->count, true);
-		adelie_switch_stacks(targets->mods, targets->count, false);
-	}
-	rt_mutex_lock(&targets_lock);
-	swap(targets, *list);
-	rt_mutex_unlock(&targets_lock);
+	if (mover)
+		adelie_choose(targets->mods, targets->count, randomize_stack, dormancy);
 }
 
 static void put_targets(struct targets *list)
@@ -127,8 +109,10 @@ static int set_names(const char *text, const struct kernel_param *kp)
 	if (!err && !list->count)
 		err = no_targets();
 
-	if (!err)
-		swap_targets(&list);
+	if (!err) {
+		swap(targets, list);
+		apply();
+	}
 	put_targets(list);
 	return err;
 }
@@ -166,10 +150,8 @@ static int set_period(const char *text, const struct kernel_param *kp)
 		return -EINVAL;
 	}
 	WRITE_ONCE(rand_period, ms);
-	if (mover) {
-		adelie_set_period(ms_to_ktime(ms));
+	if (mover)
 		wake_up_process(mover);
-	}
 	return 0;
 }
 
@@ -180,26 +162,28 @@ static const struct kernel_param_ops period_ops = {
 module_param_cb(rand_period, &period_ops, &rand_period, 0644);
 MODULE_PARM_DESC(rand_period, "Milliseconds between moves (default: 20)");
 
-static int set_stack(const char *text, const struct kernel_param *kp)
+static int set_switch(const char *text, const struct kernel_param *kp)
 {
 	unsigned int on;
 
 	if (kstrtouint(text, 10, &on) || on > 1) {
-		pr_err("randomize_stack is \"%.*s\": give 0 or 1\n",
+		pr_err("%s is \"%.*s\": give 0 or 1\n", kp->name,
 		       min_t(int, strcspn(text, "\n"), 32), text);
 		return -EINVAL;
 	}
-	randomize_stack = on;
-	update_stacks();
+	*(unsigned int *)kp->arg = on;
+	apply();
 	return 0;
 }
 
-static const struct kernel_param_ops stack_ops = {
-	.set	= set_stack,
+static const struct kernel_param_ops switch_ops = {
+	.set	= set_switch,
 	.get	= param_get_uint,
 };
-module_param_cb(randomize_stack, &stack_ops, &randomize_stack, 0644);
+module_param_cb(randomize_stack, &switch_ops, &randomize_stack, 0644);
 MODULE_PARM_DESC(randomize_stack, "1 to run calls on stacks that change too (default), or 0");
+module_param_cb(dormancy, &switch_ops, &dormancy, 0644);
+MODULE_PARM_DESC(dormancy, "1 to unmap a module while nobody calls it (default), or 0 to move it");
 
 static void report(void)
 {
@@ -226,57 +210,80 @@ static void reporter_fn(struct work_struct *work)
 
 static DECLARE_DELAYED_WORK(reporter, reporter_fn);
 
-/*
- * Sleep until a period after @beat, and advance @beat to then. A new period
- * applies at once. Returns false if the thread is to stop.
- *
- * The thread outranks every ordinary task. So it never catches up on lost
- * rounds, and rests for at least half as long as the last one took: @busy.
- */
-static bool wait_for_beat(ktime_t *beat, ktime_t busy)
+static ktime_t period(void)
 {
-	const ktime_t earliest = ktime_get() + busy / 2;
-	ktime_t next;
+	return ms_to_ktime(READ_ONCE(rand_period));
+}
+
+/*
+ * Sleep until so many @halves of a period after @beat, and at least until
+ * @earliest. A new period applies at once. Returns that time, or 0 if the thread
+ * is to stop.
+ */
+static ktime_t sleep_until(ktime_t beat, unsigned int halves, ktime_t earliest)
+{
+	ktime_t end;
 
 	do {
 		set_current_state(TASK_IDLE);
 		if (kthread_should_stop()) {
 			__set_current_state(TASK_RUNNING);
-			return false;
+			return 0;
 		}
-		next = max(*beat + ms_to_ktime(READ_ONCE(rand_period)), earliest);
-	} while (schedule_hrtimeout(&next, HRTIMER_MODE_ABS));
+		end = max(beat + period() * halves / 2, earliest);
+	} while (schedule_hrtimeout(&end, HRTIMER_MODE_ABS));
 
-	*beat = next;
-	return true;
+	return end;
 }
 
+/* Its timer would wake a CPU that has nothing else to do. It stays within its affinity. */
+static void follow_calls(void)
+{
+	static struct cpumask allowed;
+	int cpu = adelie_better_cpu(&current->cpus_mask);
+
+	if (cpu < 0)
+		return;
+	cpumask_copy(&allowed, &current->cpus_mask);
+	set_cpus_allowed_ptr(current, cpumask_of(cpu));
+	if (cpumask_equal(&current->cpus_mask, cpumask_of(cpu)))
+		set_cpus_allowed_ptr(current, &allowed);
+}
+
+/*
+ * The thread outranks every ordinary task. So it never catches up on lost rounds,
+ * and rests for at least half as long as the last one took. What a call held up
+ * during a round gets one more turn, half-way to the next.
+ */
 static int mover_fn(void *unused)
 {
-	ktime_t beat = ktime_get(), busy = 0;
+	ktime_t beat = ktime_get(), rested = beat, start, end;
 
-	while (wait_for_beat(&beat, busy)) {
-		ktime_t start = ktime_get();
-		int err;
+	for (;;) {
+		if (adelie_wait_for_work())
+			beat = ktime_get();
+		if (adelie_has_leftovers() && rested < beat + period() / 2 && sleep_until(beat, 1, 0))
+			adelie_tidy(period());
 
-		rt_mutex_lock(&targets_lock);
-		err = adelie_move(targets->mods, targets->count);
-		rt_mutex_unlock(&targets_lock);
+		beat = sleep_until(beat, 2, rested);
+		if (!beat)
+			return 0;
 
-		if (err)
+		start = ktime_get();
+		if (adelie_move(start, period()))
 			pr_warn_ratelimited("out of memory: modules skipped a move\n");
 		WRITE_ONCE(rounds, rounds + 1);
-		busy = ktime_get() - start;
+		end = ktime_get();
+		rested = end + (end - start) / 2;
+		follow_calls();
 	}
-	return 0;
 }
 
 static void set_mover(struct task_struct *task)
 {
 	kernel_param_lock(THIS_MODULE);
 	mover = task;
-	adelie_set_period(task ? ms_to_ktime(rand_period) : 0);
-	update_stacks();
+	apply();
 	kernel_param_unlock(THIS_MODULE);
 }
 
@@ -310,10 +317,11 @@ static void __exit randmod_exit(void)
 
 	set_mover(NULL);
 	kthread_stop(task);
+	adelie_choose(NULL, 0, false, false);
 	cancel_delayed_work_sync(&reporter);
 
 	for (deadline = jiffies + DRAIN_TIMEOUT; time_before(jiffies, deadline); msleep(20)) {
-		adelie_tidy();
+		adelie_tidy(0);
 		adelie_read_stats(&stats);
 		if (stats.retired == stats.freed && stats.stacks_mapped == stats.stacks_unmapped)
 			break;

@@ -1,121 +1,101 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The reaper removes the aliases and stacks that nothing uses any more, with
- * one TLB flush for all of them.
+ * Removing the aliases and stacks that nothing uses any more, with one TLB flush
+ * for all of them. No call can bring that flush about sooner.
  *
- * It runs at the end of each round of moves. Calls can ask for it, and any user
- * can make calls, so it has just one more turn: half a period later, or at the
- * first request after that. No request waits longer than half a period.
+ * The mover does this. When there is none, a worker sees to what was left.
  */
-#include <linux/hrtimer.h>
-#include <linux/kthread.h>
-#include <linux/sched.h>
+#include <linux/mm.h>
+#include <linux/workqueue.h>
 
-#include "core.h"
+#include "cpus.h"
 #include "generation.h"
-#include "mapper.h"
 #include "reaper.h"
 #include "stack.h"
 #include "wakeup.h"
 
-/* Between turns, while nothing moves */
-#define IDLE_GAP	(100 * NSEC_PER_MSEC)
+#define BACKGROUND_GAP	(HZ / 10)
 
-/* Under adelie_lock: the period or 0, the end of the last round, and whether its turn is gone */
-static ktime_t period, last_round;
-static bool turn_taken;
+/* Under adelie_lock */
+static bool in_background, needs_fence;
 
-/* Its thread reads this without the lock. */
-static ktime_t next_turn;
+/* Whether there is an alias or a stack that could not be removed yet. This needs no lock. */
+bool adelie_has_leftovers(void)
+{
+	return READ_ONCE(adelie_totals.retired) != READ_ONCE(adelie_totals.freed) ||
+	       !llist_empty(&adelie_retired_stacks);
+}
+EXPORT_SYMBOL_GPL(adelie_has_leftovers);
+
+/* From here on, what has been retired can go once it is idle. */
+void adelie_fence(void)
+{
+	needs_fence = !adelie_barrier();
+	if (!needs_fence)
+		adelie_fence_generations();
+}
+
+/* If the last barrier was not complete, try another. Returns whether one is now. */
+bool adelie_mend_fence(void)
+{
+	if (needs_fence)
+		adelie_fence();
+	return !needs_fence;
+}
 
 void adelie_reap(void)
 {
+	bool unmapped;
+
 	lockdep_assert_held(&adelie_lock);
 
-	adelie_accept_requests();
-
-	/* First, because nothing may be mapped between an unmapping and its flush */
-	adelie_balance_pools();
-
-	/* A task can be dying on a stack for ever, after an oops. */
-	if (!adelie_unmap_retired_stacks())
-		adelie_wake_reaper();
-	adelie_unmap_idle_generations();
-	adelie_flush();
-	adelie_recycle_stacks();
-}
-
-static void plan_turn(void)
-{
-	if (!period)
-		WRITE_ONCE(next_turn, ktime_get() + IDLE_GAP);
-	else
-		WRITE_ONCE(next_turn, turn_taken ? KTIME_MAX : last_round + period / 2);
-}
-
-/* End a round of moves. If it has @flushed more than others do, that was the next turn's. */
-void adelie_end_round(bool flushed)
-{
-	last_round = ktime_get();
-	turn_taken = flushed;
-	plan_turn();
-	adelie_reap();
-}
-
-/**
- * adelie_set_period() - say how often adelie_move() will be called
- * @new: the time between rounds, or 0 when they end
- */
-void adelie_set_period(ktime_t new)
-{
-	guard(adelie)();
-	if (!period)
-		last_round = ktime_get();
-	period = new;
-	turn_taken = false;
-	plan_turn();
-	wake_up_process(adelie_reaper);
-}
-EXPORT_SYMBOL_GPL(adelie_set_period);
-
-/* Zero if nobody has set one */
-ktime_t adelie_period(void)
-{
-	return period;
-}
-
-static void take_turn(void)
-{
-	guard(adelie)();
-
-	/* A round may have come first. */
-	if (!adelie_reaper_is_wanted() || ktime_get() < next_turn)
+	if (!adelie_has_leftovers())
 		return;
-	turn_taken = true;
-	plan_turn();
-	adelie_reap();
-}
 
-static int reaper_fn(void *unused)
-{
-	while (!kthread_should_stop()) {
-		ktime_t due;
+	mmap_read_lock(&init_mm);
+	unmapped = adelie_unmap_retired_stacks();
+	unmapped |= adelie_unmap_idle_generations();
+	mmap_read_unlock(&init_mm);
 
-		set_current_state(TASK_IDLE);
-		due = adelie_reaper_is_wanted() ? READ_ONCE(next_turn) : KTIME_MAX;
-		if (!schedule_hrtimeout(due == KTIME_MAX ? NULL : &due, HRTIMER_MODE_ABS))
-			take_turn();
+	if (unmapped) {
+		adelie_flush();
+		adelie_recycle_stacks();
+		adelie_recycle_generations();
 	}
+}
+
+static void background_fn(struct work_struct *work)
+{
+	guard(adelie)();
+	if (!in_background)
+		return;
+
+	adelie_mend_fence();
+	adelie_reap();
+	adelie_free_spare_stacks();
+	if (adelie_has_leftovers())
+		schedule_delayed_work(to_delayed_work(work), BACKGROUND_GAP);
+}
+
+static DECLARE_DELAYED_WORK(background, background_fn);
+
+static int work_was_announced(struct wait_queue_entry *entry, unsigned int mode, int flags,
+			      void *key)
+{
+	schedule_delayed_work(&background, BACKGROUND_GAP);
 	return 0;
 }
 
-/* A user who keeps every CPU busy must not be able to delay it. */
-static int __init adelie_reaper_init(void)
+void adelie_reap_in_background(bool on)
 {
-	adelie_reaper = kthread_run(reaper_fn, NULL, "adelie_reaper");
-	if (IS_ERR(adelie_reaper))
-		panic("adelie: cannot start the reaper\n");
-	sched_set_fifo_low(adelie_reaper);
-	return 0;
+	static struct wait_queue_entry listener = { .func = work_was_announced };
+
+	if (on && !in_background)
+		add_wait_queue(&adelie_no_work, &listener);
+	else if (!on && in_background)
+		remove_wait_queue(&adelie_no_work, &listener);
+
+	in_background = on;
+	if (on)
+		schedule_delayed_work(&background, BACKGROUND_GAP);
 }
-core_initcall(adelie_reaper_init);

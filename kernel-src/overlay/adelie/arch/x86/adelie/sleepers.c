@@ -22,7 +22,7 @@
 #include "unwind.h"
 
 /* Most calls end by themselves sooner than this, and are not worth a search. */
-#define SEARCH_AFTER_NS		(10 * NSEC_PER_MSEC)
+#define SEARCH_AFTER_NS		(8 * NSEC_PER_MSEC)
 #define MAX_EDITS		512
 
 enum outcome {
@@ -53,25 +53,36 @@ static bool add_edit(void *place, unsigned long word)
 	return true;
 }
 
-/* The generation that a frame at @ip is to continue in, or NULL if it is in no alias */
-static const struct adelie_generation *destination(unsigned long ip)
+/* The module that a frame at @ip is in, or NULL if it is in no alias */
+static const struct adelie_module *module_at(unsigned long ip)
 {
 	struct module *mod = adelie_home(ip) != ip ? __module_text_address(ip) : NULL;
 
-	return mod ? mod->arch.adelie->generation : NULL;
+	return mod ? mod->arch.adelie : NULL;
 }
 
-/* The frame at @state continues in @gen. The frame that it called continues in @callee. */
-static bool plan_address(struct unwind_state *state, const struct adelie_generation *gen,
-			 const struct adelie_generation *callee)
+static unsigned long current_delta(const struct adelie_module *am)
+{
+	return adelie_vault.deltas[adelie_current(am)];
+}
+
+/* The frame at @state is in @am. The frame that it called is in @callee. */
+static bool plan_address(struct unwind_state *state, const struct adelie_module *am,
+			 const struct adelie_module *callee)
 {
 	unsigned long *slot = unwind_get_return_address_ptr(state);
-	unsigned long word = gen ? adelie_home(state->ip) + gen->delta : state->ip;
+	unsigned long word = state->ip;
+
+	/* The call slipped in as the module became dormant. */
+	if (am && !adelie_current(am))
+		return false;
+	if (am)
+		word = adelie_home(word) + current_delta(am);
 
 	if (adelie_is_ciphertext(*slot)) {
 		if (!callee)
 			return false;
-		word ^= *callee->key;
+		word ^= *(unsigned long *)(adelie_route(callee)->key_home + current_delta(callee));
 	} else if (*slot != state->ip) {
 		/* A tracer has put its own address here, and keeps the real one elsewhere. */
 		return word == state->ip;
@@ -81,23 +92,25 @@ static bool plan_address(struct unwind_state *state, const struct adelie_generat
 
 static bool plan_call(struct adelie_frame *frame)
 {
-	const struct adelie_generation *gen = frame->generation;
+	const unsigned int number = frame->generation % ADELIE_MAX_GENERATIONS;
+	const unsigned int route = adelie_vault.owners[number];
+	const u32 way = READ_ONCE(adelie_vault.routes[route].way);
 
 	/* The task is dying, or the module has gone. */
-	if (!gen || !gen->module)
+	if (!route || way & WAY_DORMANT)
 		return false;
-	return !gen->retired || add_edit(frame, 0);
+	return way == number || add_edit(frame, 0);
 }
 
 static bool plan(struct task_struct *task)
 {
-	const struct adelie_generation *gen, *callee = NULL;
+	const struct adelie_module *am, *callee = NULL;
 	struct unwind_state state;
 
 	nr_edits = 0;
 	unwind_start(&state, task, NULL, NULL);
 
-	for (; !unwind_done(&state) && !unwind_error(&state); callee = gen) {
+	for (; !unwind_done(&state) && !unwind_error(&state); callee = am) {
 		struct adelie_frame *frame;
 
 		if (state.regs && user_mode(state.regs))
@@ -110,8 +123,8 @@ static bool plan(struct task_struct *task)
 		if (state.regs && !search_exception_tables(state.ip))
 			return false;
 
-		gen = destination(state.ip);
-		if (!plan_address(&state, gen, callee))
+		am = module_at(state.ip);
+		if (!plan_address(&state, am, callee))
 			return false;
 
 		frame = adelie_unwind_next(&state);
@@ -186,23 +199,24 @@ static bool search_step(void)
 	return pid;
 }
 
-/*
- * Take along the tasks that slept through the last round, and look for others
- * if an old generation lingers. Each of the two may take @budget_ns.
- */
-void adelie_migrate_sleepers(s64 budget_ns)
+/* If an old generation lingers, look for the tasks that hold it, for up to @budget_ns. */
+void adelie_search_for_sleepers(ktime_t now, s64 budget_ns)
 {
-	ktime_t now, oldest = adelie_oldest_retirement();
+	ktime_t oldest = adelie_oldest_retirement();
 
-	if (!xa_empty(&known))
-		migrate_known(ktime_get() + budget_ns);
-
-	now = ktime_get();
 	if (!oldest || now - oldest < SEARCH_AFTER_NS)
 		return;
 
-	while (search_step() && ktime_get() < now + budget_ns)
+	for (now = ktime_get(); search_step() && ktime_get() < now + budget_ns; )
 		;
+}
+
+/* Take along the tasks that slept through the last round. The search has as long again. */
+void adelie_migrate_sleepers(ktime_t now, s64 budget_ns)
+{
+	if (!xa_empty(&known))
+		migrate_known(ktime_get() + budget_ns);
+	adelie_search_for_sleepers(now, budget_ns);
 }
 
 /* Try every task once, however long that takes. */

@@ -1,144 +1,228 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The stacks that calls into moving modules run on.
+ * The life of a stack that calls into moving modules run on. It is mapped at a
+ * random address, used for one round, retired, and unmapped. After the flush it
+ * is a spare, whose pages can go to a new address.
  *
- * Each CPU has a pool of mapped stacks. A slot is only ever changed by an
- * atomic exchange, so any context on any CPU may use it, and whoever takes a
- * stack out owns it. The trampoline tries slot 0, and comes here for the rest.
- *
- * A stack that has been used is retired at the next round of moves, or when its
- * call ends if it is busy then. It is unmapped, and after the TLB flush its
- * pages can go to a new random address.
- *
- * Calls that end on another CPU than they began on empty one pool and overfill
- * another. What does not fit is surplus, and refills the pools until the next
- * round. So such calls cost no flush, and no more memory than they hold at once.
- *
- * A call switches if its stack pointer is below the range, as it is on the
- * stacks of tasks and interrupts. So one comparison also keeps a nested call on
- * the pooled stack that it is on, and an NMI on its own.
+ * An idle CPU may still have a spare's old address in its TLB, so spares are
+ * only freed after a flush of every CPU: when the moves end, or memory is short.
  */
 #define pr_fmt(fmt) "adelie: " fmt
 
-#include <linux/irq_work.h>
+#include <linux/fault-inject.h>
+#include <linux/kprobes.h>
 #include <linux/mm.h>
-#include <linux/percpu.h>
 #include <linux/random.h>
 #include <linux/sched/task.h>
-#include <linux/slab.h>
+#include <linux/shrinker.h>
+#include <linux/stackleak.h>
 #include <linux/vmalloc.h>
-#include <linux/workqueue.h>
+
+#include <asm/tlbflush.h>
 
 #include "core.h"
 #include "mapper.h"
 #include "stack.h"
-#include "trampoline.h"
 #include "wakeup.h"
-
-/* A pool that is down to POOL_LOW stacks is filled up to POOL_FILL. */
-#define POOL_LOW	4
-#define POOL_FILL	8
-#define MAX_SPARES	64
 
 /* A call can do without a stack, so a move never waits for memory for one. */
 #define STACK_GFP	(GFP_NOWAIT | __GFP_NOWARN)
+/* The range has a slot for each stack, and so can be nearly full. */
+#define MAX_DRAWS	64
+/* No more than this many are worth a flush. */
+#define FEW_SPARES	64
 
-DEFINE_PER_CPU_ALIGNED(struct adelie_pool, adelie_pool);
+#define STACK_TREE	ADELIE_STACK_PAGES
 
+static_assert(offsetof(struct adelie_stack, link) == 0);
+static_assert(sizeof(adelie_stacks) == 8 * STACK_HANDLES);
+
+struct adelie_stack adelie_stacks[ADELIE_MAX_STACKS];
 unsigned long adelie_stack_range __ro_after_init;
-static atomic_long_t missed;
 
-/* In the order in which a stack passes through them. The last two need adelie_lock. */
-static LLIST_HEAD(surplus);
-static LLIST_HEAD(retired);
+static DECLARE_BITMAP(slots, ADELIE_STACK_RANGE_ENTRIES * PTRS_PER_PTE);
+static struct adelie_range range __ro_after_init = { .taken = slots };
+
+/* In the order in which a stack passes through them. All but the first need adelie_lock. */
+LLIST_HEAD(adelie_retired_stacks);
 static LLIST_HEAD(unflushed);
-static LLIST_HEAD(spares);
+static struct llist_head spares[MAX_NUMNODES];
 static unsigned int nr_spares;
-
-/* Requests for stacks, summed over modules */
-static unsigned int users;
+static DECLARE_BITMAP(numbers, ADELIE_MAX_STACKS);
 
 /* Walks of tasks that may be running */
 static atomic_t walks;
 
-static struct adelie_stack **pool_of(int cpu)
+#define for_each_stack(stack, next, first) \
+	for (stack = adelie_stack_at(first); \
+	     stack && (next = adelie_stack_at(stack->node.next), true); stack = next)
+
+static const struct adelie_stack_memory *memory_of(const struct adelie_stack *stack)
 {
-	return per_cpu_ptr(&adelie_pool, cpu)->slots;
+	return &adelie_vault.stacks[adelie_stack_number(stack)];
 }
 
-static void free_stack(struct adelie_stack *stack)
+static struct page *part_of(const struct adelie_stack_memory *memory, int part)
 {
-	for (int i = 0; i < ADELIE_STACK_PAGES && !pte_none(stack->ptes[i]); i++) {
-		set_page_private(pte_page(stack->ptes[i]), 0);
-		__free_page(pte_page(stack->ptes[i]));
-	}
-	kfree(stack);
+	return memory->frames[part] ? pfn_to_page(memory->frames[part] & ~STACK_FRAME_MARK) : NULL;
 }
 
-static struct adelie_stack *alloc_stack(void)
+static void free_memory(const struct adelie_stack_memory *memory)
 {
-	struct adelie_stack *stack;
-
-	if (nr_spares) {
-		nr_spares--;
-		return llist_entry(llist_del_first(&spares), struct adelie_stack, node);
+	for (int i = 0; i < ADELIE_STACK_PAGES && memory->frames[i]; i++) {
+		set_page_private(part_of(memory, i), 0);
+		__free_page(part_of(memory, i));
 	}
+	adelie_free_tree(part_of(memory, STACK_TREE));
+}
 
-	stack = kzalloc(sizeof(*stack), STACK_GFP);
-	for (int i = 0; stack && i < ADELIE_STACK_PAGES; i++) {
-		struct page *page = adelie_alloc_page(STACK_GFP);
+static struct adelie_stack *alloc_stack(int node)
+{
+	const unsigned int number = find_first_zero_bit(numbers, ADELIE_MAX_STACKS);
+	struct adelie_stack_memory memory = {};
+
+	if (number == ADELIE_MAX_STACKS)
+		return NULL;
+
+	for (int i = 0; i <= STACK_TREE; i++) {
+		struct page *page = i == STACK_TREE ? adelie_alloc_tree(&range, 1, node, STACK_GFP) :
+						      adelie_alloc_page(node, STACK_GFP);
 
 		if (!page) {
-			free_stack(stack);
+			free_memory(&memory);
 			return NULL;
 		}
-		set_page_private(page, (unsigned long)stack);
-		stack->ptes[i] = mk_pte(page, PAGE_KERNEL);
+		if (i != STACK_TREE)
+			set_page_private(page, (unsigned long)&adelie_stacks[number]);
+		memory.frames[i] = page_to_pfn(page) | STACK_FRAME_MARK;
 	}
-	return stack;
+
+	__set_bit(number, numbers);
+	scoped_guard(adelie_vault)
+		adelie_window->stacks[number] = memory;
+	return &adelie_stacks[number];
 }
 
 static void keep_spare(struct adelie_stack *stack)
 {
-	if (nr_spares < MAX_SPARES) {
-		__llist_add(&stack->node, &spares);
-		nr_spares++;
-	} else {
-		free_stack(stack);
-	}
+	__llist_add(&stack->node, &spares[page_to_nid(part_of(memory_of(stack), 0))]);
+	nr_spares++;
 }
 
-/* A stack at a new random address, or NULL */
-static struct adelie_stack *make_stack(void)
+/* The allocator gives another node's pages when it has to, and they may be reused here. */
+static struct adelie_stack *take_spare(int node)
 {
-	struct adelie_stack *stack = alloc_stack();
-	unsigned long base;
+	struct adelie_stack *stack;
 
-	if (!stack)
-		return NULL;
-
-	do {
-		base = get_random_u64() & (ADELIE_STACK_RANGE_SIZE - 1) & -(2 * THREAD_SIZE);
-		base += adelie_stack_range + THREAD_SIZE;
-	} while (!adelie_is_free(base, ADELIE_STACK_PAGES));
-
-	/* With room for a careful wrapper to read its guess of arguments, and not fault */
-	stack->top = base + THREAD_SIZE - ADELIE_GUESSED_WORDS * sizeof(long);
-
-	/* It lies within one page table, so a failure leaves nothing mapped. */
-	if (adelie_map(base, stack->ptes, ADELIE_STACK_PAGES, STACK_GFP)) {
-		keep_spare(stack);
-		return NULL;
+	if (!spares[node].first && nr_spares > FEW_SPARES) {
+		for_each_node(node) {
+			if (spares[node].first)
+				break;
+		}
 	}
-	adelie_totals.stacks_mapped++;
+	stack = node < MAX_NUMNODES ? adelie_stack_at(spares[node].first) : NULL;
+	if (stack) {
+		spares[node].first = stack->node.next;
+		nr_spares--;
+	}
 	return stack;
 }
 
-/* @stack may be NULL. The caller sees to it that the reaper runs. */
-void adelie_retire_stack(struct adelie_stack *stack)
+/* Returns how many there were. */
+unsigned long adelie_free_spare_stacks(void)
 {
-	if (stack)
-		llist_add(&stack->node, &retired);
+	const unsigned long count = nr_spares;
+	struct adelie_stack *stack, *next;
+	int node;
+
+	if (count)
+		flush_tlb_all();
+
+	for_each_node(node) {
+		for_each_stack(stack, next, __llist_del_all(&spares[node])) {
+			const unsigned int number = adelie_stack_number(stack);
+
+			free_memory(memory_of(stack));
+			__clear_bit(number, numbers);
+			scoped_guard(adelie_vault)
+				adelie_window->stacks[number] = (struct adelie_stack_memory){};
+		}
+	}
+	nr_spares = 0;
+	return count;
+}
+
+#ifdef CONFIG_GCC_PLUGIN_STACKLEAK
+/* The lowest word has what a task has in lowest_stack. adelie_track_stack() lowers it. */
+static void poison(unsigned long base, unsigned long from, unsigned long top)
+{
+	memset64((u64 *)from, STACKLEAK_POISON, (top - from) / sizeof(u64));
+	*(unsigned long *)base = top;
+}
+
+/* After each call */
+asmlinkage void adelie_erase_stack(long handle)
+{
+	const unsigned long top = memory_of(adelie_stack_of(handle))->top;
+	const unsigned long base = ALIGN_DOWN(top, THREAD_SIZE), low = base + sizeof(long);
+	/* The search has to start below the random offset, which nothing writes to. */
+	const unsigned long lowest = clamp(*(unsigned long *)base & -sizeof(long), low, top - SZ_1K);
+
+	poison(base, stackleak_find_top_of_poison(low, lowest), top);
+}
+NOKPROBE_SYMBOL(adelie_erase_stack);
+#else
+static void poison(unsigned long base, unsigned long from, unsigned long top) { }
+#endif
+
+/* Of an address that is free, or 0. Below each stack is a guard of its own size. */
+static unsigned long draw_base(void)
+{
+	for (int draws = 0; draws < MAX_DRAWS; draws++) {
+		unsigned long offset = get_random_u64() & (range.size - 1) & -(2 * THREAD_SIZE);
+
+		if (adelie_take_slot(&range, range.start + offset))
+			return range.start + offset + THREAD_SIZE;
+	}
+	return 0;
+}
+
+/* A stack at a new random address, for a CPU of @node; or NULL */
+struct adelie_stack *adelie_make_stack(int node)
+{
+	const struct adelie_stack_memory *memory;
+	struct adelie_filler filler;
+	struct adelie_stack *stack;
+	unsigned long base, top;
+	u64 *ptes;
+
+	/* There are nearly always spares, and tests need this to fail regardless. */
+	if (should_fail(&adelie_fail_alloc, PAGE_SIZE))
+		return NULL;
+
+	stack = take_spare(node) ?: alloc_stack(node);
+	if (!stack)
+		return NULL;
+	base = draw_base();
+	if (!base) {
+		keep_spare(stack);
+		return NULL;
+	}
+
+	memory = memory_of(stack);
+	filler = adelie_empty_tree(&range, part_of(memory, STACK_TREE), base);
+	ptes = adelie_tree_ptes(&filler, base, ADELIE_STACK_PAGES);
+	for (int i = 0; i < ADELIE_STACK_PAGES; i++)
+		ptes[i] = PFN_PHYS(memory->frames[i]) | pgprot_val(PAGE_KERNEL);
+	adelie_link_tree(&range, part_of(memory, STACK_TREE), base);
+
+	/* With room for a careful wrapper to read its guess of arguments, and not fault */
+	top = base + THREAD_SIZE - ADELIE_GUESSED_WORDS * sizeof(long);
+	poison(base, base, top);
+	scoped_guard(adelie_vault)
+		adelie_window->stacks[adelie_stack_number(stack)].top = top;
+	adelie_totals.stacks_mapped++;
+	return stack;
 }
 
 /* The current task will stay on @stack until it is dead. */
@@ -146,143 +230,7 @@ void adelie_orphan_stack(struct adelie_stack *stack)
 {
 	stack->owner = get_task_struct(current);
 	adelie_retire_stack(stack);
-	adelie_wake_reaper();
-}
-
-static void refill_fn(struct work_struct *work)
-{
-	guard(adelie)();
-	adelie_balance_pools();
-	if (!llist_empty(&retired))
-		adelie_wake_reaper();
-}
-
-static DECLARE_WORK(refill, refill_fn);
-
-static void refill_irq_fn(struct irq_work *work)
-{
-	queue_work(system_highpri_wq, &refill);
-}
-
-/* A call can begin in an NMI, or under the locks that queueing work takes. */
-static DEFINE_IRQ_WORK(refill_irq, refill_irq_fn);
-
-/* Slot 0 was empty. *@place is NULL, and stays so if the whole pool is. */
-asmlinkage void adelie_take_stack(struct adelie_stack **place)
-{
-	struct adelie_stack **pool = pool_of(raw_smp_processor_id());
-	unsigned int left = 0;
-
-	for (int i = 0; i < ADELIE_POOL_SLOTS && left <= POOL_LOW; i++) {
-		if (!READ_ONCE(pool[i]))
-			continue;
-		if (*place)
-			left++;
-		else
-			*place = xchg(&pool[i], NULL);
-	}
-	if (!*place)
-		atomic_long_inc(&missed);
-	if (left <= POOL_LOW)
-		irq_work_queue(&refill_irq);
-}
-
-static void add_to_pool(struct adelie_stack **pool, struct adelie_stack *stack)
-{
-	for (int i = 0; i < ADELIE_POOL_SLOTS; i++) {
-		if (!READ_ONCE(pool[i]) && !cmpxchg(&pool[i], NULL, stack))
-			return;
-	}
-	/* That is a full barrier: either this sees the last user go, or the reaper sees the stack. */
-	llist_add(&stack->node, &surplus);
-	if (!READ_ONCE(users))
-		adelie_wake_reaper();
-}
-
-static void retire_surplus(void)
-{
-	struct adelie_stack *stack, *next;
-
-	llist_for_each_entry_safe(stack, next, llist_del_all(&surplus), node)
-		adelie_retire_stack(stack);
-}
-
-/* Another stack has taken the place of @stack in slot 0. */
-asmlinkage void adelie_put_stack(struct adelie_stack *stack)
-{
-	add_to_pool(pool_of(raw_smp_processor_id()), stack);
-}
-
-unsigned long adelie_missed_stacks(void)
-{
-	return atomic_long_read(&missed);
-}
-
-/* Without memory for a new stack, the used one goes all the same. */
-void adelie_replace_used_stacks(void)
-{
-	int cpu;
-
-	if (!users)
-		return;
-
-	retire_surplus();
-	for_each_online_cpu(cpu) {
-		struct adelie_stack **pool = pool_of(cpu);
-
-		for (int i = 0; i < ADELIE_POOL_SLOTS; i++) {
-			struct adelie_stack *stack = READ_ONCE(pool[i]);
-
-			if (stack && READ_ONCE(stack->link))
-				adelie_retire_stack(xchg(&pool[i], make_stack()));
-		}
-	}
-}
-
-static void fill_pool(struct adelie_stack **pool)
-{
-	unsigned int count = 0;
-
-	for (int i = 0; i < ADELIE_POOL_SLOTS; i++)
-		count += !!READ_ONCE(pool[i]);
-	if (count > POOL_LOW)
-		return;
-
-	for (; count < POOL_FILL; count++) {
-		struct llist_node *node = llist_del_first(&surplus);
-		struct adelie_stack *stack = node ? llist_entry(node, typeof(*stack), node) :
-						    make_stack();
-
-		if (!stack)
-			return;
-		add_to_pool(pool, stack);
-	}
-}
-
-static void drain_pool(struct adelie_stack **pool)
-{
-	for (int i = 0; i < ADELIE_POOL_SLOTS; i++) {
-		if (READ_ONCE(pool[i]))
-			adelie_retire_stack(xchg(&pool[i], NULL));
-	}
-}
-
-/* A CPU that comes online misses a stack once, which asks for a refill. */
-void adelie_balance_pools(void)
-{
-	int cpu;
-
-	if (!users && adelie_totals.stacks_mapped == adelie_totals.stacks_unmapped)
-		return;
-
-	for_each_possible_cpu(cpu) {
-		if (users && cpu_online(cpu))
-			fill_pool(pool_of(cpu));
-		else
-			drain_pool(pool_of(cpu));
-	}
-	if (!users)
-		retire_surplus();
+	adelie_announce_work();
 }
 
 void adelie_begin_stack_walk(struct task_struct *task)
@@ -325,48 +273,53 @@ static bool is_deserted(struct adelie_stack *stack)
 	return !stacks_are_walked();
 }
 
-/* Returns false if some have to wait. adelie_recycle_stacks() follows the flush. */
+/*
+ * Needs init_mm's lock. Returns whether it unmapped any, and then
+ * adelie_recycle_stacks() follows the flush. Some may have to wait.
+ */
 bool adelie_unmap_retired_stacks(void)
 {
 	struct adelie_stack *stack, *next;
-	bool all = true;
 
-	llist_for_each_entry_safe(stack, next, llist_del_all(&retired), node) {
+	for_each_stack(stack, next, llist_del_all(&adelie_retired_stacks)) {
 		if (is_deserted(stack)) {
-			adelie_unmap(ALIGN_DOWN(stack->top, THREAD_SIZE), ADELIE_STACK_PAGES);
+			adelie_unlink_tree(&range, memory_of(stack)->top);
 			__llist_add(&stack->node, &unflushed);
 			adelie_totals.stacks_unmapped++;
 		} else {
 			adelie_retire_stack(stack);
-			all = false;
 		}
 	}
-	return all;
+	return !llist_empty(&unflushed);
 }
 
 void adelie_recycle_stacks(void)
 {
 	struct adelie_stack *stack, *next;
 
-	llist_for_each_entry_safe(stack, next, __llist_del_all(&unflushed), node)
+	for_each_stack(stack, next, __llist_del_all(&unflushed)) {
+		adelie_release_slot(&range, memory_of(stack)->top);
 		keep_spare(stack);
+	}
 }
 
-/* Add a request for each of @mods, or take one back. adelie_reap() follows. */
-void adelie_request_stacks(struct module *const *mods, unsigned int count, bool on)
+static unsigned long count_spares(struct shrinker *shrinker, struct shrink_control *control)
 {
-	const int change = on ? 1 : -1;
+	const unsigned int count = READ_ONCE(nr_spares);
 
-	WRITE_ONCE(users, users + change * count);
-	if (on)
-		adelie_balance_pools();
+	return count > FEW_SPARES ? count : 0;
+}
 
-	for (unsigned int i = 0; i < count; i++) {
-		struct adelie_module *am = mods[i]->arch.adelie;
+static unsigned long shrink_spares(struct shrinker *shrinker, struct shrink_control *control)
+{
+	unsigned long freed = SHRINK_STOP;
 
-		am->stack_users += change;
-		WRITE_ONCE(am->stack_limit, am->stack_users ? adelie_stack_range : 0);
+	if (rt_mutex_trylock(&adelie_lock)) {
+		if (nr_spares > FEW_SPARES)
+			freed = adelie_free_spare_stacks();
+		rt_mutex_unlock(&adelie_lock);
 	}
+	return freed;
 }
 
 /*
@@ -376,12 +329,22 @@ void adelie_request_stacks(struct module *const *mods, unsigned int count, bool 
 static int __init adelie_stack_init(void)
 {
 	unsigned long start = ALIGN(VMALLOC_START + (VMALLOC_END - VMALLOC_START) / 2, PGDIR_SIZE);
+	struct shrinker *shrinker = shrinker_alloc(0, "adelie-stacks");
 
-	if (__get_vm_area_caller(ADELIE_STACK_RANGE_SIZE, VM_SPARSE, start,
-				 start + ADELIE_STACK_RANGE_SIZE + PAGE_SIZE, adelie_stack_init))
-		adelie_stack_range = start;
-	else
+	if (!shrinker || !__get_vm_area_caller(ADELIE_STACK_RANGE_SIZE, VM_SPARSE, start,
+					       start + ADELIE_STACK_RANGE_SIZE + PAGE_SIZE,
+					       adelie_stack_init)) {
 		pr_err("no room in vmalloc space: calls will stay on their own stacks\n");
+		shrinker_free(shrinker);
+		return 0;
+	}
+
+	adelie_stack_range = start;
+	range.start = start;
+	range.size = ADELIE_STACK_RANGE_SIZE;
+	shrinker->count_objects = count_spares;
+	shrinker->scan_objects = shrink_spares;
+	shrinker_register(shrinker);
 	return 0;
 }
 core_initcall(adelie_stack_init);

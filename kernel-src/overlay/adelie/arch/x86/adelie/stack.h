@@ -2,54 +2,70 @@
 #ifndef _ADELIE_STACK_H
 #define _ADELIE_STACK_H
 
+#include <linux/cache.h>
 #include <linux/llist.h>
-#include <linux/percpu.h>
-#include <linux/pgtable.h>
 
-struct module;
+#include <asm/adelie.h>
 
-#define ADELIE_STACK_PAGES	(THREAD_SIZE / PAGE_SIZE)
-#define ADELIE_POOL_SLOTS	16
-
-/* Stacks lie in this part of vmalloc space, each above a guard of its own size. */
-#define ADELIE_STACK_RANGE_SIZE	(16 * PGDIR_SIZE)
-extern unsigned long adelie_stack_range;
+#include "vault.h"
 
 /**
- * struct adelie_stack - a pooled stack. The private field of each of its pages points here.
- * @top: the stack pointer that a call starts with
+ * struct adelie_stack - what changes of a pooled stack. Its pages' private fields point here.
  * @link: the trampoline's frame on the stack that the latest call came from;
  *	  0 until it has been used at this address, and again just before it leaves it
- * @node: in one of the lists of stack.c, unless it is in a pool or in use
+ * @round: the round in which it was first used
+ * @node: in a list, unless it is in a slot, among the fresh ones or in use
  * @owner: a task that is dying on it, or NULL
- * @ptes: the entries that map it
  */
 struct adelie_stack {
-	unsigned long top;
 	unsigned long link;
+	unsigned long round;
 	struct llist_node node;
 	struct task_struct *owner;
-	pte_t ptes[ADELIE_STACK_PAGES];
-};
+} __aligned(64);
 
-struct adelie_pool {
-	struct adelie_stack *slots[ADELIE_POOL_SLOTS];
-};
+extern struct adelie_stack adelie_stacks[ADELIE_MAX_STACKS];
+extern struct llist_head adelie_retired_stacks;
 
-DECLARE_PER_CPU_ALIGNED(struct adelie_pool, adelie_pool);
+/* A pointer to a stack lies in writable memory, so it only ever counts as an index. */
+static __always_inline unsigned int adelie_stack_number(const void *within)
+{
+	return (unsigned long)(within - (void *)adelie_stacks) / sizeof(*adelie_stacks) %
+	       ADELIE_MAX_STACKS;
+}
+
+static __always_inline struct adelie_stack *adelie_stack_at(const void *within)
+{
+	return within ? &adelie_stacks[adelie_stack_number(within)] : NULL;
+}
+
+/* To and from what a slot or a frame has: the handle, less STACK_HANDLES */
+static __always_inline long adelie_stack_ticket(const struct adelie_stack *stack)
+{
+	return 8L * adelie_stack_number(stack) - STACK_HANDLES;
+}
+
+static __always_inline struct adelie_stack *adelie_stack_of(long ticket)
+{
+	return &adelie_stacks[(u16)ticket / 8];
+}
+
+/* This works in any context, and in code that may not be instrumented. */
+static __always_inline void adelie_retire_stack(struct adelie_stack *stack)
+{
+	stack->node.next = READ_ONCE(adelie_retired_stacks.first);
+	while (!raw_try_cmpxchg(&adelie_retired_stacks.first, &stack->node.next, &stack->node))
+		;
+}
 
 /* These need adelie_lock. */
-void adelie_request_stacks(struct module *const *mods, unsigned int count, bool on);
-void adelie_replace_used_stacks(void);
-void adelie_balance_pools(void);
+struct adelie_stack *adelie_make_stack(int node);
 bool adelie_unmap_retired_stacks(void);
 void adelie_recycle_stacks(void);
+unsigned long adelie_free_spare_stacks(void);
 
 /* These work in any context. */
-asmlinkage void adelie_take_stack(struct adelie_stack **place);
-asmlinkage void adelie_put_stack(struct adelie_stack *stack);
-void adelie_retire_stack(struct adelie_stack *stack);
+asmlinkage void adelie_erase_stack(long handle);
 void adelie_orphan_stack(struct adelie_stack *stack);
-unsigned long adelie_missed_stacks(void);
 
 #endif /* _ADELIE_STACK_H */

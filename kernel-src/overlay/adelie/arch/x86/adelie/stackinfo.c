@@ -10,16 +10,11 @@
 #include "mapper.h"
 #include "stack.h"
 
-static __always_inline bool in_stack_range(unsigned long addr)
-{
-	return addr - adelie_stack_range < ADELIE_STACK_RANGE_SIZE && adelie_stack_range;
-}
-
 /* Where the latest call on the stack at @addr came from, or 0 */
 static __always_inline unsigned long link_of(unsigned long addr)
 {
 	unsigned long flags = arch_local_irq_save();
-	struct adelie_stack *stack = (void *)adelie_page_private(addr, false);
+	struct adelie_stack *stack = adelie_stack_at((void *)adelie_page_private(addr, false));
 	unsigned long link = stack ? READ_ONCE(stack->link) : 0;
 
 	arch_local_irq_restore(flags);
@@ -40,7 +35,7 @@ noinstr bool adelie_stack_info(unsigned long *addr, struct task_struct *task,
 {
 	unsigned long link;
 
-	if (!in_stack_range((unsigned long)addr))
+	if (!adelie_in_stack_range((unsigned long)addr))
 		return false;
 
 	link = link_of((unsigned long)addr);
@@ -65,7 +60,7 @@ void *adelie_own_stack(const void *obj)
 {
 	unsigned long base = ALIGN_DOWN(current_stack_pointer, THREAD_SIZE);
 
-	if (in_stack_range(base) && (unsigned long)obj - base < THREAD_SIZE)
+	if (adelie_in_stack_range(base) && (unsigned long)obj - base < THREAD_SIZE)
 		return (void *)base;
 	return NULL;
 }
@@ -74,5 +69,7 @@ EXPORT_SYMBOL(adelie_own_stack);
 /* How far @stack is in use by the caller, whose stack pointer @sp may have left it */
 unsigned long adelie_stack_pointer(const void *stack, unsigned long sp)
 {
-	return in_stack_range(sp) && sp - (unsigned long)stack >= THREAD_SIZE ? link_of(sp) : sp;
+	if (adelie_in_stack_range(sp) && sp - (unsigned long)stack >= THREAD_SIZE)
+		return link_of(sp);
+	return sp;
 }

@@ -6,7 +6,8 @@
  * A PLT stub changes no register and no flag, because helpers such as
  * __get_user_8 have calling conventions of their own. It is an indirect branch
  * where there was a direct one, so it takes the form that this boot's
- * mitigations prescribe. Under IBT, a target without ENDBR gets a retpoline too.
+ * mitigations prescribe. Where the CPU enforces IBT, a target without ENDBR
+ * gets a retpoline too.
  */
 #include <linux/adelie.h>
 #include <linux/err.h>
@@ -20,11 +21,12 @@
 
 #include "cover.h"
 #include "functions.h"
+#include "generation.h"
 #include "load.h"
 #include "stubs.h"
-#include "trampoline.h"
 
 #define PUSH_IMM32_OPCODE	0x68
+#define PUSH_IMM32_SIZE		5
 
 #define EMIT(p, bytes...)					\
 ({								\
@@ -82,15 +84,20 @@ void adelie_clear_stubs(struct adelie_module *am)
 
 unsigned long adelie_wrapper(const struct adelie_module *am, unsigned int index)
 {
-	return (unsigned long)adelie_area_base(am, &am->wrappers) + index * ADELIE_STUB_SIZE;
+	return (unsigned long)adelie_area_base(am, &am->wrappers) + index * ADELIE_WRAPPER_SIZE;
+}
+
+static const u8 *first_instruction(unsigned long within_wrapper)
+{
+	return (u8 *)ALIGN_DOWN(within_wrapper, ADELIE_WRAPPER_SIZE) + ENDBR_INSN_SIZE;
 }
 
 /* The home address of the function behind any address inside a wrapper */
-static unsigned long wrapped_function(const struct adelie_module *am, unsigned long wrapper)
+static unsigned long wrapped_function(unsigned long wrapper)
 {
-	const struct adelie_entry *entries = adelie_area_base(am, &am->entries);
+	const u8 *first = first_instruction(wrapper);
 
-	return entries[(wrapper - adelie_wrapper(am, 0)) / ADELIE_STUB_SIZE].function;
+	return get_unaligned((s32 *)(first + (*first == PUSH_IMM32_OPCODE ? 1 : 3)));
 }
 
 static const char *way_in(const struct adelie_module *am, const struct adelie_function *fn)
@@ -99,28 +106,31 @@ static const char *way_in(const struct adelie_module *am, const struct adelie_fu
 		return am->movable ? adelie_careful_trampoline : adelie_careful_jump;
 	if (!am->movable)
 		return adelie_jump;
-	return fn->flags & ADELIE_TAIL_CALLS ? adelie_chaining_trampoline : adelie_trampoline;
+	if (fn->flags & ADELIE_TAIL_CALLS)
+		return adelie_chaining_trampoline;
+	return fn->stack_words ? adelie_copying_trampoline : adelie_trampoline;
 }
 
-/* A careful wrapper has no register to spare, and passes its entry on the stack. */
+/* A careful wrapper has no register to spare, and passes on the stack what the others load. */
 void adelie_write_wrapper(struct adelie_module *am, const struct adelie_function *fn)
 {
-	struct adelie_entry *entry = adelie_area_base(am, &am->entries);
+	const unsigned long home = adelie_function_home(am->load, fn);
+	const unsigned long route = (unsigned long)adelie_route(am);
 	u8 *wrapper = (u8 *)adelie_wrapper(am, fn->wrapper);
-	u8 code[ADELIE_STUB_SIZE], *p = emit_endbr(code);
-
-	entry += fn->wrapper;
-	*entry = (struct adelie_entry){ am, adelie_function_home(am->load, fn), fn->stack_words };
+	u8 code[ADELIE_WRAPPER_SIZE], *p = emit_endbr(code);
+	const char *target = way_in(am, fn);
 
 	if (adelie_needs_care(fn)) {
-		entry->stack_words = ENTRY_CAREFUL;
-		p = EMIT(p, PUSH_IMM32_OPCODE);		/* push $entry */
+		p = emit_s32(EMIT(p, PUSH_IMM32_OPCODE), home);
+		p = emit_s32(EMIT(p, PUSH_IMM32_OPCODE), route);
 	} else {
-		p = EMIT(p, 0x49, 0xc7, 0xc3);		/* mov $entry, %r11 */
+		p = emit_s32(EMIT(p, 0x49, 0xc7, 0xc3), home);			/* mov $home, %r11 */
+		p = emit_s32(EMIT(p, 0x44, 0x0f, 0xb7, 0x14, 0x25), route);	/* movzwl route, %r10d */
 	}
-	p = emit_s32(p, (unsigned long)entry);
-	p = EMIT(p, JMP32_INSN_OPCODE);
-	p = emit_rel32(p, way_in(am, fn) + (code - wrapper));
+	if (target == adelie_chaining_trampoline || target == adelie_copying_trampoline)
+		p = emit_s32(EMIT(p, 0xb8), fn->stack_words);			/* mov $words, %eax */
+
+	p = emit_rel32(EMIT(p, JMP32_INSN_OPCODE), target + (code - wrapper));
 	flare_memcpy(wrapper, code, p - code);
 }
 
@@ -249,7 +259,8 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target)
 	/* home.c has made sure that a plain return is enough, or is accepted. */
 	if (cpu_feature_enabled(X86_FEATURE_RETHUNK) && target == (unsigned long)x86_return_thunk)
 		*stub = RET_INSN_OPCODE;
-	else if (adelie_plt_uses_got() && is_landing_place(target))
+	else if (adelie_plt_uses_got() &&
+		 (!cpu_feature_enabled(X86_FEATURE_IBT) || is_landing_place(target)))
 		err = write_got_jump(am, stub, target);
 	else
 		write_retpoline(stub, target);
@@ -265,12 +276,14 @@ static bool plt_has_pushed(unsigned long ip)
 	return *stub == CALL_INSN_OPCODE && ip >= (unsigned long)stub + CALL_INSN_SIZE;
 }
 
-/* The same, for a wrapper */
-static bool wrapper_has_pushed(unsigned long ip)
+/* How many words a wrapper has there */
+static unsigned int wrapper_pushes(unsigned long ip)
 {
-	const u8 *first = (u8 *)ALIGN_DOWN(ip, ADELIE_STUB_SIZE) + ENDBR_INSN_SIZE;
+	const u8 *first = first_instruction(ip);
 
-	return *first == PUSH_IMM32_OPCODE && ip >= (unsigned long)first + 1 + sizeof(s32);
+	if (*first != PUSH_IMM32_OPCODE || ip < (unsigned long)first)
+		return 0;
+	return min((ip - (unsigned long)first) / PUSH_IMM32_SIZE, 2UL);
 }
 
 #define STUB_ORC(words) {				\
@@ -280,7 +293,7 @@ static bool wrapper_has_pushed(unsigned long ip)
 	.bp_reg		= ORC_REG_UNDEFINED,		\
 }
 
-static struct orc_entry stub_orc[] __ro_after_init = { STUB_ORC(0), STUB_ORC(1) };
+static struct orc_entry stub_orc[] __ro_after_init = { STUB_ORC(0), STUB_ORC(1), STUB_ORC(2) };
 
 /* How to unwind from the home address @ip, if it is in code that objtool never saw */
 struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip)
@@ -290,7 +303,7 @@ struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip)
 	if (adelie_area_contains(am, &am->plt, ip))
 		return &stub_orc[plt_has_pushed(ip)];
 	if (adelie_area_contains(am, &am->wrappers, ip))
-		return &stub_orc[wrapper_has_pushed(ip)];
+		return &stub_orc[wrapper_pushes(ip)];
 	if (adelie_area_contains(am, &am->fixed, ip))
 		return &stub_orc[0];
 	return NULL;
@@ -305,6 +318,6 @@ unsigned long adelie_symbol_address(const struct module *mod, unsigned long addr
 	const struct adelie_module *am = mod->arch.adelie;
 
 	if (adelie_area_contains(am, &am->wrappers, addr))
-		return wrapped_function(am, addr);
+		return wrapped_function(addr);
 	return adelie_home(addr);
 }

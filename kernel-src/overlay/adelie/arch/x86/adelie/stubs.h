@@ -6,8 +6,9 @@
 
 struct adelie_function;
 
-/* Of a wrapper, and of a stub in the PLT */
+/* Of a stub in the PLT, and of a wrapper */
 #define ADELIE_STUB_SIZE	16
+#define ADELIE_WRAPPER_SIZE	32
 
 unsigned int adelie_plt_stride(void);
 bool adelie_plt_uses_got(void);

@@ -12,12 +12,14 @@
 #include <linux/seq_file.h>
 #include <linux/sysfs.h>
 
-#include "core.h"
+#include "dormancy.h"
 #include "generation.h"
 #include "mapper.h"
 
+/* Whoever checks that a module moves should see it do so. */
 static ssize_t moves_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
 {
+	adelie_use(mk->mod->arch.adelie);
 	return sysfs_emit(buf, "%llu\n", READ_ONCE(mk->mod->arch.adelie->moves));
 }
 
@@ -56,7 +58,9 @@ static ssize_t base_read(struct file *file, struct kobject *kobj, struct bin_att
 		return err;
 
 	guard(adelie)();
-	snprintf(text, sizeof(text), "%#lx\n", am->segments[MOD_TEXT].home + am->generation->delta);
+	adelie_use(am);
+	snprintf(text, sizeof(text), "%#lx\n",
+		 adelie_route(am)->segments[MOD_TEXT].home + adelie_vault.deltas[adelie_current(am)]);
 	return memory_read_from_buffer(buf, count, &pos, text, strlen(text));
 }
 
@@ -120,6 +124,8 @@ static int stats_show(struct seq_file *m, void *unused)
 	seq_printf(m, "retired %llu\nfreed %llu\nmappings %lu\ntable_pages %lu\n",
 		   stats.retired, stats.freed, stats.mappings, stats.table_pages);
 	seq_printf(m, "flushes %llu\nmigrations %llu\n", stats.flushes, stats.migrations);
+	seq_printf(m, "barriers %llu\ndormant %lu\nwakings %llu\n",
+		   stats.barriers, stats.dormant, stats.wakings);
 	seq_printf(m, "stacks_mapped %llu\nstacks_unmapped %llu\nstacks_missed %llu\n",
 		   stats.stacks_mapped, stats.stacks_unmapped, stats.stacks_missed);
 	return 0;

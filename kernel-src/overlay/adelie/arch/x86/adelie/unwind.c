@@ -34,10 +34,14 @@ unsigned long adelie_return_address(unsigned long ip, unsigned long word)
 	return get_kernel_nofault(key, place) ? word : word ^ key;
 }
 
-/* Without retpolines the call is patched to a shorter one, followed by a NOP. */
+/* Without retpolines a call is patched to a shorter one, followed by a NOP. */
 static bool returns_to_trampoline(unsigned long ip)
 {
-	return (ip > adelie_call_start && ip <= adelie_call_end) || ip == adelie_careful_call_end;
+	for (int i = 0; i < TRAMPOLINE_CALLS; i++) {
+		if (ip > adelie_call_sites[i].start && ip <= adelie_call_sites[i].end)
+			return true;
+	}
+	return false;
 }
 
 /* Go on to the caller. If the frame that this leaves is a wrapped call's, return it. */
@@ -57,13 +61,19 @@ struct adelie_frame *adelie_unwind_next(struct unwind_state *state)
 static void abandon(struct adelie_frame *frame)
 {
 	/* A task can come here more than once on its way out. */
-	struct adelie_generation *gen = xchg(&frame->generation, NULL);
+	const unsigned long generation = xchg(&frame->generation, 0);
 
-	if (!gen)
+	if (!generation)
 		return;
-	adelie_count_out(gen);
+	adelie_count_out(generation % ADELIE_MAX_GENERATIONS);
 	if (frame->stack)
-		adelie_orphan_stack(frame->stack);
+		adelie_orphan_stack(adelie_stack_of(frame->stack));
+}
+
+/* The trampoline will not follow the %rbp that a function has given back. */
+asmlinkage void adelie_frame_is_forged(void)
+{
+	pr_crit("adelie: a module's function has returned with an overwritten frame pointer\n");
 }
 
 /*

@@ -1,40 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Requests for the reaper. They are apart from it, because they come from the
- * generations and the stacks that it removes.
- */
-#include <linux/atomic.h>
+/* How a call tells the mover, or the reaper, that there is something to do again. */
 #include <linux/irq_work.h>
-#include <linux/sched.h>
+#include <linux/percpu.h>
 
 #include "wakeup.h"
 
-struct task_struct *adelie_reaper;
+DECLARE_WAIT_QUEUE_HEAD(adelie_no_work);
 
-/* The reaper's thread reads this without the lock. */
-static int wanted;
-
-static void reaper_irq_fn(struct irq_work *work)
+static void wake_fn(struct irq_work *work)
 {
-	wake_up_process(adelie_reaper);
+	wake_up_all(&adelie_no_work);
 }
 
-static DEFINE_IRQ_WORK(reaper_irq, reaper_irq_fn);
+/*
+ * A call can be made in an NMI, or under the locks that a wake-up takes. A CPU
+ * that goes offline may leave its work pending, so each has its own.
+ */
+static DEFINE_PER_CPU(struct irq_work, wake_work) = IRQ_WORK_INIT(wake_fn);
 
-/* A call can end in an NMI, or under the locks that a wake-up takes. */
-void adelie_wake_reaper(void)
+void adelie_announce_work(void)
 {
-	if (!xchg(&wanted, 1))
-		irq_work_queue(&reaper_irq);
-}
-
-bool adelie_reaper_is_wanted(void)
-{
-	return READ_ONCE(wanted);
-}
-
-/* Whatever a request was for, either the run that follows sees it or the flag is set again. */
-void adelie_accept_requests(void)
-{
-	xchg(&wanted, 0);
+	guard(preempt)();
+	if (wq_has_sleeper(&adelie_no_work))
+		irq_work_queue(this_cpu_ptr(&wake_work));
 }

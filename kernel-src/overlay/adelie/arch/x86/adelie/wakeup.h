@@ -2,14 +2,12 @@
 #ifndef _ADELIE_WAKEUP_H
 #define _ADELIE_WAKEUP_H
 
-#include <linux/types.h>
+#include <linux/wait.h>
+
+/* Whoever waits here has no timer running, and looks for work after it is woken. */
+extern struct wait_queue_head adelie_no_work;
 
 /* This works in any context. */
-void adelie_wake_reaper(void);
-
-/* For the reaper, which sets the first to its thread */
-extern struct task_struct *adelie_reaper;
-bool adelie_reaper_is_wanted(void);
-void adelie_accept_requests(void);
+void adelie_announce_work(void);
 
 #endif /* _ADELIE_WAKEUP_H */

@@ -1,110 +1,113 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The counts of calls, on a module of one page that nothing runs in. */
+/* Counts of calls, and dormancy, on a module of one page that nothing runs in. */
 #include <kunit/test.h>
+#include <linux/execmem.h>
 #include <linux/mm.h>
+#include <linux/uaccess.h>
 
-#include "../core.h"
+#include "../alias.h"
+#include "../dormancy.h"
 #include "../generation.h"
-#include "../mapper.h"
-#include "../reaper.h"
-#include "../trampoline.h"
-
-struct fixture {
-	struct module mod;
-	struct adelie_module am;
-	pte_t pte;
-};
-
-static u8 text[PAGE_SIZE] __aligned(PAGE_SIZE);
 
 static int set_up(struct kunit *test)
 {
-	struct fixture *f = kunit_kzalloc(test, sizeof(*f), GFP_KERNEL);
+	struct module *mod = kunit_kzalloc(test, sizeof(*mod), GFP_KERNEL);
+	struct adelie_module *am = mod ? kzalloc(sizeof(*am), GFP_KERNEL) : NULL;
 
-	if (!f)
+	if (!am)
 		return -ENOMEM;
 
-	f->pte = pfn_pte(PHYS_PFN(__pa_symbol(text)), PAGE_KERNEL_RO);
-	f->mod.arch.adelie = &f->am;
-	f->mod.mem[MOD_TEXT].base = text;
-	f->am.mod = &f->mod;
-	f->am.fixed.offset = PAGE_SIZE;
-	f->am.segments[MOD_TEXT] = (struct adelie_segment){ (unsigned long)text, 1, &f->pte };
-	INIT_LIST_HEAD(&f->am.retired);
-	test->priv = &f->am;
-
-	guard(adelie)();
-	return adelie_new_generation(&f->am);
+	test->priv = am;
+	am->mod = mod;
+	am->fixed = (struct adelie_area){ MOD_TEXT, PAGE_SIZE, PAGE_SIZE };
+	mod->arch.adelie = am;
+	mod->mem[MOD_TEXT].size = 2 * PAGE_SIZE;
+	mod->mem[MOD_TEXT].base = execmem_alloc(EXECMEM_MODULE_TEXT, 2 * PAGE_SIZE);
+	if (!mod->mem[MOD_TEXT].base)
+		return -ENOMEM;
+	return adelie_add_route(am) ?: adelie_module_start(mod);
 }
 
 static void tear_down(struct kunit *test)
 {
 	struct adelie_module *am = test->priv;
+	struct module *mod = am ? am->mod : NULL;
 
-	guard(adelie)();
-	if (am && am->generation) {
-		adelie_drop_generations(am);
-		adelie_reap();
+	adelie_choose(NULL, 0, false, false);
+	if (mod) {
+		adelie_module_free(mod);
+		execmem_free(mod->mem[MOD_TEXT].base);
 	}
+}
+
+static struct adelie_module *chosen(struct kunit *test, bool dormancy)
+{
+	struct adelie_module *am = test->priv;
+
+	adelie_choose(&am->mod, 1, false, dormancy);
+	return am;
 }
 
 static void move(struct kunit *test)
 {
-	struct adelie_module *am = test->priv;
-
-	KUNIT_EXPECT_EQ(test, adelie_move(&am->mod, 1), 0);
+	KUNIT_EXPECT_EQ(test, adelie_move(ktime_get(), NSEC_PER_MSEC), 0);
 }
 
 /* What the trampoline does on the way in, as if on @cpu */
-static struct adelie_generation *enter(struct adelie_module *am, int cpu)
+static unsigned int enter(struct adelie_module *am, int cpu)
 {
-	per_cpu_ptr(am->generation->calls, cpu)->entered++;
-	return am->generation;
+	per_cpu(adelie_calls, cpu)[adelie_current(am)] += CALL_ENTERS;
+	return adelie_current(am);
 }
 
-/* After the reaper has had its turn */
-static bool is_mapped(unsigned long delta)
+static unsigned long *key_of(struct adelie_module *am, unsigned int number)
 {
-	guard(adelie)();
-	adelie_reap();
-	return !adelie_is_free((unsigned long)text + delta, 1);
+	return (unsigned long *)(adelie_key_home(am) + adelie_vault.deltas[number]);
+}
+
+/* After the half-way turn */
+static bool is_mapped(unsigned long *key)
+{
+	unsigned long value;
+
+	adelie_tidy(NSEC_PER_MSEC);
+	return !get_kernel_nofault(value, key);
 }
 
 static void an_idle_generation_goes_with_the_move(struct kunit *test)
 {
-	struct adelie_module *am = test->priv;
-	const unsigned long delta = am->generation->delta, key = *am->generation->key;
+	struct adelie_module *am = chosen(test, false);
+	unsigned long *place = key_of(am, adelie_current(am)), key = *place;
 
 	adelie_count_out(enter(am, 0));
 	move(test);
 	KUNIT_EXPECT_TRUE(test, list_empty(&am->retired));
-	KUNIT_EXPECT_FALSE(test, is_mapped(delta));
-	KUNIT_EXPECT_TRUE(test, is_mapped(am->generation->delta));
-	KUNIT_EXPECT_NE(test, *am->generation->key, key);
+	KUNIT_EXPECT_FALSE(test, is_mapped(place));
+	KUNIT_EXPECT_NE(test, *key_of(am, adelie_current(am)), key);
 }
 
 static void a_call_holds_its_own_generation_alone(struct kunit *test)
 {
-	struct adelie_module *am = test->priv;
-	struct adelie_generation *gen = enter(am, 0);
-	const unsigned long delta = gen->delta;
+	struct adelie_module *am = chosen(test, false);
+	const unsigned int number = enter(am, 0);
+	unsigned long *place = key_of(am, number);
 
 	for (int i = 0; i < 5; i++)
 		move(test);
 	KUNIT_EXPECT_TRUE(test, list_is_singular(&am->retired));
-	KUNIT_EXPECT_TRUE(test, is_mapped(delta));
+	KUNIT_EXPECT_TRUE(test, is_mapped(place));
 	KUNIT_EXPECT_NE(test, am->oldest_retired_at, 0);
 
-	adelie_count_out(gen);
-	KUNIT_EXPECT_FALSE(test, is_mapped(delta));
+	adelie_count_out(number);
+	KUNIT_EXPECT_FALSE(test, is_mapped(place));
 	KUNIT_EXPECT_EQ(test, am->oldest_retired_at, 0);
 }
 
 static void calls_may_leave_on_another_cpu(struct kunit *test)
 {
-	struct adelie_module *am = test->priv;
-	struct adelie_generation *gen = am->generation;
-	const unsigned long delta = gen->delta;
+	struct adelie_module *am = chosen(test, false);
+	const unsigned int number = adelie_current(am);
+	unsigned long *place = key_of(am, number);
 	int cpu;
 
 	for_each_possible_cpu(cpu)
@@ -112,54 +115,105 @@ static void calls_may_leave_on_another_cpu(struct kunit *test)
 	move(test);
 
 	for_each_possible_cpu(cpu) {
-		KUNIT_EXPECT_TRUE(test, is_mapped(delta));
-		adelie_count_out(gen);
+		KUNIT_EXPECT_TRUE(test, is_mapped(place));
+		adelie_count_out(number);
 	}
-	KUNIT_EXPECT_FALSE(test, is_mapped(delta));
+	KUNIT_EXPECT_FALSE(test, is_mapped(place));
 }
 
 /* A caller was preempted between picking a generation and counting itself in. */
-static void a_late_count_on_a_spare_does_no_harm(struct kunit *test)
+static void a_late_call_is_sent_on_and_holds_nothing_else(struct kunit *test)
 {
-	struct adelie_module *am = test->priv;
-	struct adelie_generation *gen = am->generation;
+	struct adelie_module *am = chosen(test, false);
+	unsigned long number = adelie_current(am);
 
 	move(test);
-	this_cpu_inc(gen->calls->entered);
-	move(test);
-	KUNIT_EXPECT_PTR_EQ(test, am->generation, gen);
+	adelie_count_in(number);
+	KUNIT_EXPECT_EQ(test, adelie_vault.limits[number], LIMIT_CLOSED);
+	adelie_reroute(&number);
+	KUNIT_EXPECT_EQ(test, number, adelie_current(am));
 
-	move(test);
-	adelie_count_out(gen);
-	KUNIT_EXPECT_FALSE(test, is_mapped(gen->delta));
+	adelie_count_out(number);
+	for (int i = 0; i < 3; i++)
+		move(test);
 	KUNIT_EXPECT_TRUE(test, list_empty(&am->retired));
 }
 
 static void a_transferred_call_holds_the_new_generation(struct kunit *test)
 {
-	struct adelie_module *am = test->priv;
+	struct adelie_module *am = chosen(test, false);
 	struct adelie_frame frame = { .generation = enter(am, 0) };
-	unsigned long delta = frame.generation->delta;
+	unsigned long *place = key_of(am, frame.generation);
 
 	move(test);
 	scoped_guard(adelie)
 		adelie_transfer_call(&frame);
-	KUNIT_EXPECT_PTR_EQ(test, frame.generation, am->generation);
-	KUNIT_EXPECT_FALSE(test, is_mapped(delta));
+	KUNIT_EXPECT_EQ(test, frame.generation, adelie_current(am));
+	KUNIT_EXPECT_FALSE(test, is_mapped(place));
 
-	delta = frame.generation->delta;
+	place = key_of(am, frame.generation);
 	move(test);
-	KUNIT_EXPECT_TRUE(test, is_mapped(delta));
+	KUNIT_EXPECT_TRUE(test, is_mapped(place));
 	adelie_count_out(frame.generation);
-	KUNIT_EXPECT_FALSE(test, is_mapped(delta));
+	KUNIT_EXPECT_FALSE(test, is_mapped(place));
+}
+
+static void a_module_is_dormant_between_calls(struct kunit *test)
+{
+	struct adelie_module *am = chosen(test, true);
+	unsigned long *place;
+
+	if (!adelie_can_be_dormant())
+		kunit_skip(test, "needs RDRAND, and no FLARE");
+
+	adelie_count_out(enter(am, 0));
+	move(test);
+	KUNIT_ASSERT_NE(test, adelie_current(am), 0);
+	place = key_of(am, adelie_current(am));
+
+	move(test);
+	KUNIT_EXPECT_EQ(test, adelie_current(am), 0);
+	KUNIT_EXPECT_FALSE(test, is_mapped(place));
+
+	place = key_of(am, adelie_wake(am->route));
+	KUNIT_EXPECT_TRUE(test, is_mapped(place));
+	move(test);
+	KUNIT_EXPECT_FALSE(test, is_mapped(place));
+	KUNIT_EXPECT_NE(test, adelie_current(am), 0);
+}
+
+/* As an NMI finds it, when it has interrupted the call that took the first generation */
+static void a_call_that_cannot_wait_wakes_the_module_too(struct kunit *test)
+{
+	struct adelie_module *am = chosen(test, true);
+	struct adelie_generation *first;
+	unsigned int number;
+
+	if (!adelie_can_be_dormant())
+		kunit_skip(test, "needs RDRAND, and no FLARE");
+
+	move(test);
+	first = xchg(&am->set_aside[0], NULL);
+	KUNIT_ASSERT_NOT_NULL(test, first);
+
+	scoped_guard(irqsave) {
+		this_cpu_inc(adelie_waking);
+		number = adelie_wake(am->route);
+		this_cpu_dec(adelie_waking);
+	}
+	KUNIT_EXPECT_NE(test, number, first->number);
+	KUNIT_EXPECT_TRUE(test, is_mapped(key_of(am, number)));
+	WRITE_ONCE(am->set_aside[0], first);
 }
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(an_idle_generation_goes_with_the_move),
 	KUNIT_CASE(a_call_holds_its_own_generation_alone),
 	KUNIT_CASE(calls_may_leave_on_another_cpu),
-	KUNIT_CASE(a_late_count_on_a_spare_does_no_harm),
+	KUNIT_CASE(a_late_call_is_sent_on_and_holds_nothing_else),
 	KUNIT_CASE(a_transferred_call_holds_the_new_generation),
+	KUNIT_CASE(a_module_is_dormant_between_calls),
+	KUNIT_CASE(a_call_that_cannot_wait_wakes_the_module_too),
 	{}
 };
 

@@ -11,6 +11,26 @@
  */
 #define ADELIE_RANGE_START	(pgtable_l5_enabled() ? 0xffdf000000000000UL : \
 							0xffffec0000000000UL)
-#define ADELIE_RANGE_SIZE	(32 * PGDIR_SIZE)
+#define ADELIE_RANGE_ENTRIES	32
+#define ADELIE_RANGE_SIZE	(ADELIE_RANGE_ENTRIES * PGDIR_SIZE)
+
+/* Pooled stacks lie in this part of vmalloc space. */
+#define ADELIE_STACK_RANGE_ENTRIES	16
+#define ADELIE_STACK_RANGE_SIZE		(ADELIE_STACK_RANGE_ENTRIES * PGDIR_SIZE)
+extern unsigned long adelie_stack_range;
+
+static __always_inline bool adelie_in_stack_range(unsigned long addr)
+{
+	return addr - adelie_stack_range < ADELIE_STACK_RANGE_SIZE && adelie_stack_range;
+}
+
+/* For STACKLEAK. A pooled stack has in its lowest word how deep it has been used. */
+static __always_inline void adelie_track_stack(unsigned long sp)
+{
+	unsigned long *lowest = (unsigned long *)(sp & -THREAD_SIZE);
+
+	if (adelie_in_stack_range(sp) && sp < *lowest)
+		*lowest = sp;
+}
 
 #endif /* _ASM_X86_ADELIE_H */
