@@ -45,7 +45,7 @@ check: setup-tests
 	@$(SIDE_BY_SIDE) $(LINTERS) unit-tests
 
 unit-tests:
-	$(PYTEST) -q -m 'not (vm or shuffled or browser or drawn or slow)'
+	$(PYTEST) -q -m 'not (vm or shuffled or browser or drawn or checked or slow)'
 
 # Building first shows progress, which pytest would swallow.
 test: lint
