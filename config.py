@@ -16,6 +16,7 @@ TESTS_TO_RUN = [
     "SCALE",  # Section 5.4
     "EXPOSURE",  # Section 6
     "MOVE",  # The cost of one move
+    "IDLE",  # The cost of idle modules, and to idle CPUs
     "XEN",  # A moving driver in Xen's Dom0; builds one more kernel
     "FLARE",  # Figures 8 and 9 of the FLARE paper, and its costs
     "BOOT",  # Figures 3 to 6 and 9 of the in-monitor KASLR paper

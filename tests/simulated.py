@@ -46,6 +46,8 @@ PRICES = {
         "refill": (5, 10),
         "send": (1000, 2000),
         "receive": (500, 1000),
+        "barrier_send": (800, 1500),
+        "barrier_receive": (400, 700),
     }.items()
     for level, price in zip(("low", "high"), both, strict=True)
 } | {"wrapped_instructions": 20, "switched_instructions": 30, "stub_instructions": 3}
@@ -63,8 +65,8 @@ class SimulatedCounter:
         switches = calls * bool(bed.period_ms)
         self.server.update(user=50_000 * requests + 70_000, kernel=150_000 * requests)
         self.server.update(kernel=20 * calls + 10 * switches, wrapped=calls, switches=switches)
-        self.server.update(ticks=3, in_ticks=9000, flushes=rounds, epochs=8, pages=1600)
-        self.mover.update(kernel=40_000 * rounds, rounds=rounds)
+        self.server.update(ticks=3, in_ticks=9000, epochs=8, pages=1600)
+        self.mover.update(kernel=40_000 * rounds, rounds=rounds, flushes=rounds)
         self.sent += 1100 * requests
 
     def read(self):
@@ -142,7 +144,7 @@ class SimulatedTestbed(testbed.Testbed):
         if not arguments:
             return PRICES
         calls, stubs, pages, period_us, _ = arguments
-        added = calls * (15 + 7.5 * stubs) + (750 + 7.5 * pages) / period_us
+        added = calls * (15 + 7.5 * stubs) + (750 + 550 + 7.5 * pages) / period_us
         return {"plain": 1e6, "added": 1000 * added * self.native_cost, "moves": 1e6 / period_us}
 
     def server_address(self, nic="e1000e"):
@@ -198,7 +200,7 @@ class SimulatedTestbed(testbed.Testbed):
                 self.work_for_a_second()
                 cost = CALL_COSTS[self.driver] * 1000 // (100 - int(waste))
                 return f"calls 10\ninstructions {cost}\n"
-            case ["busy", _]:
+            case ["busy", _, _]:
                 self.work_for_a_second()
                 rounds = 10 if self.period_ms else 0
                 extra = 777 + rounds * (9000 + 1000 * self.moving)
@@ -219,7 +221,7 @@ class SimulatedTestbed(testbed.Testbed):
                 ]:
                     report = re.sub(rf"({label}: +)\S+", rf"\g<1>{value}", report)
                 return report
-            case ["modprobe", "randmod", names, period]:
+            case ["modprobe", "randmod", names, period, *_]:
                 self.moving = len(names.split(","))
                 assert self.kernel == "kaslr"
                 assert self.period_ms is None

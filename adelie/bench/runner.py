@@ -118,9 +118,10 @@ class Runner:
         task.advance(experiment.set_up_seconds())
 
         for batch in session.batches:
-            experiment.select(batch.variant)
+            experiment.select(variant := batch.variant)
+            dormancy = bool(variant.options.get("dormancy", True))
             for modules, points in itertools.groupby(batch.points, partial(self._modules, batch)):
-                with moving(server, modules, batch.variant.period_ms, batch.variant.stacks):
+                with moving(server, modules, variant.period_ms, variant.stacks, dormancy):
                     for point in points:
                         task.describe(str(batch.key(point)))
                         self._sample([batch], point, take, folder)
@@ -176,6 +177,7 @@ class Runner:
                 taken=datetime.now(UTC),
                 seconds=outcome.seconds,
                 moves=outcome.moves,
+                rounds=max(outcome.moves.values(), default=None),
                 values=outcome.values,
                 breakdown=outcome.breakdown,
                 error=error,

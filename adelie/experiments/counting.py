@@ -29,6 +29,7 @@ METRICS = [
             ("tick", "A tick", "instructions"),
             ("round", "A round", "instructions"),
             ("flushes", "TLB flushes", "per round"),
+            ("barriers", "Barriers", "per round"),
         ]
     ),
 ]
@@ -41,9 +42,7 @@ _EVENTS = ("wrapped", "switches", "stubs", "clearings", "interrupts", "wakings")
 _FEWEST_EPOCHS = 6
 
 _SET_PERIOD = f"""
-for thread in $(pgrep -x 'randmod|adelie_reaper'); do
-    taskset --pid --cpu-list {MOVER_CPU} "$thread"
-done
+taskset --pid --cpu-list {MOVER_CPU} "$(pgrep -x randmod)"
 echo "$1" >/sys/module/randmod/parameters/rand_period
 """
 # The pause lets the server finish, and go idle.
@@ -78,7 +77,8 @@ class _Window(NamedTuple):
         return {
             "tick": server.in_ticks / max(server.ticks, 1),
             "round": waking + mover.kernel / mover.rounds if mover.rounds else 0,
-            "flushes": server.flushes / mover.rounds if mover.rounds else 0,
+            "flushes": mover.flushes / mover.rounds if mover.rounds else 0,
+            "barriers": mover.barriers / mover.rounds if mover.rounds else 0,
         }
 
 

@@ -52,7 +52,7 @@ def _sample_rows(run: Run) -> Iterator[Row]:
                 "metric": metric.name,
                 "unit": metric.unit,
                 "value": sample.values[metric.name],
-                "moves": sample.fewest_moves,
+                "moves": sample.rounds_made,
                 "achieved_period_ms": sample.achieved_period_ms,
                 "saturated": sample.saturated(period_ms),
             }

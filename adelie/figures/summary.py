@@ -93,7 +93,7 @@ def _cell(
         for metric in series.metrics
     }
 
-    moves = sum(sample.fewest_moves for sample in own.values())
+    moves = sum(sample.rounds_made for sample in own.values())
     seconds = sum(sample.seconds or 0 for sample in own.values())
     values = {m.name: [sample.values[m.name] for sample in own.values()] for m in series.metrics}
     return Cell(

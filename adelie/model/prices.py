@@ -42,9 +42,17 @@ class Prices:
         counts = {"wrapped": wrapped - switches, "switched": switches, "stub": stubs}
         return sum(count * self.found[f"{event}_instructions"] for event, count in counts.items())
 
-    def sending(self, cores: int) -> float:
+    def _interrupts(self, side: str, flushes: float, barriers: float) -> float:
+        counts = {side: flushes, f"barrier_{side}": barriers}
+        return sum(count * self.of(event) for event, count in counts.items() if count)
+
+    def receiving(self, flushes: float, barriers: float) -> float:
+        return self._interrupts("receive", flushes, barriers)
+
+    def sending(self, cores: int, flushes: float, barriers: float) -> float:
         """Extrapolated from one receiver: the others cost nothing more, or as much again each."""
-        return self.of("send") * min(cores - 1, 1 if self.level == "low" else cores)
+        receivers = min(cores - 1, 1 if self.level == "low" else cores)
+        return receivers * self._interrupts("send", flushes, barriers)
 
 
 def corners(run: Run) -> list[Prices]:

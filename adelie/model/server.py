@@ -50,23 +50,22 @@ class Server:
             added = other * self.prices.of("instruction") + cleared * self.prices.of("clearing")
         return self.prices.calls(*events) | {PER_REQUEST[2]: added}
 
-    @property
-    def _shares(self) -> tuple[float, float, float, float]:
-        """Of one core's time: the mover's, any core's, and two that only a serving core pays."""
+    def _shares(self, awake: float) -> tuple[float, float, float, float]:
+        """Of one core's time: the mover's, and three that a serving core pays."""
         rounds = 1 / (self.period_ms * _NS_PER_MS) if self.period_ms else 0
-        prices, flushes = self.prices, self._count("flushes")
+        prices, flushes, barriers = self.prices, self._count("flushes"), self._count("barriers")
         # It runs seldom, so its code is as cold as an event is dear.
         mover = self._count("round") * prices.of("instruction")
         return (
-            rounds * (mover + flushes * prices.sending(self.model.cores)),
-            rounds * flushes * prices.of("receive"),
+            rounds * (mover + prices.sending(math.ceil(awake), flushes, barriers)),
+            rounds * prices.receiving(flushes, barriers),
             rounds * flushes * self._count("pages") * prices.of("refill"),
             rounds * self._count("blocks") * prices.of("block"),
         )
 
     def parts(self) -> dict[str, float]:
         """What each adds to a request's CPU time, in %, when every core is busy."""
-        mover, *each_core = self._shares
+        mover, *each_core = self._shares(self.model.cores)
         shares = dict(zip(PER_ROUND, [mover / self.model.cores, *each_core], strict=True))
         added = {name: ns / self._plain_ns for name, ns in self._added_ns.items()}
         return {name: 100 * share for name, share in (added | shares).items()}
@@ -74,7 +73,9 @@ class Server:
     def under_load(self, clients: int) -> dict[str, float]:
         """Requests a second, the % of all cores that is busy, and a request's CPU time in µs."""
         model, harsh = self.model, self.prices.level == "high"
-        mover, interrupted, *others = self._shares
+        # A kernel that has barriers leaves idle cores alone.
+        awake = min(clients + 1, model.cores) if self._count("barriers") else model.cores
+        mover, interrupted, *others = self._shares(awake)
         cold = sum(others)
         left = max(1 - interrupted - cold, 1e-3)
         service = self._plain_ns + sum(self._added_ns.values())
@@ -88,7 +89,7 @@ class Server:
         rate = min(clients / latency, capacity, 1 / link if link else math.inf)
 
         serving = min(clients, model.cores) if harsh else rate * service
-        busy = rate * service + mover + model.cores * interrupted + serving * cold
+        busy = rate * service + mover + awake * interrupted + serving * cold
         return {
             "throughput": 1e9 * rate,
             "cpu": 100 * min(busy / model.cores, 1),
@@ -103,6 +104,7 @@ def period_for(parts: Mapping[str, float], period_ms: int, percent: float) -> fl
 
 
 def randomizer_percent(model: Model, prices: Prices, counted: float, period_ms: int) -> float:
-    """Of one core, from the % of 10⁹ instructions a second, with a shootdown for each round."""
-    sending = 100 * prices.sending(model.cores) / (period_ms * _NS_PER_MS)
+    """Of one core, from the % of 10⁹ instructions a second, with every core of the server busy."""
+    barriers = float("barrier_send_low" in prices.found)
+    sending = 100 * prices.sending(model.cores, 1, barriers) / (period_ms * _NS_PER_MS)
     return counted * prices.of("instruction") + sending

@@ -14,4 +14,5 @@ def added_ns(prices: Prices, plan: Plan, point: Point, flushes: float) -> float:
     calls, options = float(point["calls"]), plan.options
     stubs, pages = calls * float(options["stubs_per_call"] or 0), float(options["pages"] or 0)
     each_flush = prices.of("receive") + pages * prices.of("refill")
+    each_flush += prices.receiving(0, float(options.get("barriers_per_move") or 0))
     return sum(prices.calls(calls, calls, stubs).values()) + flushes * each_flush

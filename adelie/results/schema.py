@@ -210,6 +210,8 @@ class Sample(Record):
     taken: AwareDatetime
     seconds: Annotated[float, Field(gt=0)] | None = None
     moves: dict[str, Annotated[int, Field(ge=0)]] = {}
+    rounds: Annotated[int, Field(ge=0)] | None = None
+    """The moves of the module that was dormant least. Without it, each moved in every round."""
     values: dict[str, float] = {}
     breakdown: Breakdown = {}
     error: str | None = None
@@ -225,20 +227,20 @@ class Sample(Record):
         return SampleKey.of(self.experiment, self.clock, self.variant, self.point, self.repeat)
 
     @property
-    def fewest_moves(self) -> int:
-        return min(self.moves.values(), default=0)
+    def rounds_made(self) -> int:
+        return min(self.moves.values(), default=0) if self.rounds is None else self.rounds
 
     @property
     def achieved_period_ms(self) -> float | None:
-        """The mean time between moves of the module that moved least."""
-        if not self.seconds or not self.fewest_moves:
+        """The mean time between rounds."""
+        if not self.seconds or not self.rounds_made:
             return None
-        return 1000 * self.seconds / self.fewest_moves
+        return 1000 * self.seconds / self.rounds_made
 
     def saturated(self, period_ms: int | None) -> bool:
         if period_ms is None or self.seconds is None:
             return False
-        return self.fewest_moves < SATURATED_BELOW * math.floor(1000 * self.seconds / period_ms)
+        return self.rounds_made < SATURATED_BELOW * math.floor(1000 * self.seconds / period_ms)
 
 
 class Run(Record):

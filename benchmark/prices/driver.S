@@ -23,12 +23,19 @@
 .endm
 
 	.text
-	.globl	retpoline_rax, call_driver, wrapper, adelie_call_carefully
+	.globl	retpoline_r11, call_driver, wrapper, adelie_call_carefully, adelie_frame_is_forged
 	.balign	32
 retpoline_rax:
 	call	1f
 	int3
 1:	movq	%rax, (%rsp)
+	ret
+
+	.balign	32
+retpoline_r11:
+	call	1f
+	int3
+1:	movq	%r11, (%rsp)
 	ret
 
 	/* void call_driver(long calls, void *function), as the kernel calls through a pointer */
@@ -45,12 +52,14 @@ kernel_function:
 FUNCTION plain_function, kernel_function
 
 	/* As adelie_write_wrapper() writes it */
-	.balign	16
+	.balign	32
 wrapper:
-	movq	$entry, %r11
+	movq	$moving_function, %r11
+	movzwl	way, %r10d
 	jmp	adelie_trampoline
 
 adelie_call_carefully:
+adelie_frame_is_forged:
 	ud2
 
 	/* More code than the caches of instructions and the predictor hold */

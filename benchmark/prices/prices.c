@@ -297,7 +297,7 @@ static void price_refill(void)
 	print("refill", beside / RING_PAGES, extra_ticks(walk) / RING_PAGES);
 }
 
-/* A shootdown: what the sender waits, and what a running CPU loses. The first and last decile. */
+/* An interrupt: what the sender waits, and what a running CPU loses. The first and last decile. */
 
 static volatile u64 longest_gap;
 static volatile bool done;
@@ -330,16 +330,25 @@ static bool is_spinning(void)
 	return was;
 }
 
-static void price_shootdown(void)
+static u64 timed_barrier(void)
+{
+	u64 start = ticks();
+
+	barrier();
+	return ticks() - start;
+}
+
+static void price_interrupt(u64 (*send)(void), const char *sending, const char *receiving)
 {
 	u64 sent[TRIALS], lost[TRIALS];
 	pthread_t spinner;
 	double alone;
 
 	for (int i = 0; i < TRIALS; i++)
-		sent[i] = flush();
+		sent[i] = send();
 	alone = percentile(sent, TRIALS, 50);
 
+	done = false;
 	if (pthread_create(&spinner, NULL, spin, NULL))
 		errx(1, "cannot start a thread");
 	usleep(20000);
@@ -350,15 +359,15 @@ static void price_shootdown(void)
 			errx(1, "two threads never ran at once: stop what else uses the cores");
 		pause_for(100000);
 		was_running = is_spinning();
-		sent[i] = flush();
+		sent[i] = send();
 		pause_for(20000);
 		lost[i] = longest_gap;
 		i += was_running && is_spinning();
 	}
 	done = true;
 	pthread_join(spinner, NULL);
-	print("send", percentile(sent, TRIALS, 10) - alone, percentile(sent, TRIALS, 90) - alone);
-	print("receive", percentile(lost, TRIALS, 10), percentile(lost, TRIALS, 90));
+	print(sending, percentile(sent, TRIALS, 10) - alone, percentile(sent, TRIALS, 90) - alone);
+	print(receiving, percentile(lost, TRIALS, 10), percentile(lost, TRIALS, 90));
 }
 
 int main(void)
@@ -376,6 +385,7 @@ int main(void)
 	/* A block that ends in no taken branch costs nothing. */
 	print("block", 0, extra_ticks(branch_chain) / BRANCHES);
 	price_refill();
-	price_shootdown();
+	price_interrupt(flush, "send", "receive");
+	price_interrupt(timed_barrier, "barrier_send", "barrier_receive");
 	return 0;
 }

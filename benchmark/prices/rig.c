@@ -3,6 +3,7 @@
 #include <asm/prctl.h>
 #include <err.h>
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <sched.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -19,20 +20,22 @@
 #define ALIASES		0x100000000000UL
 #define RING_STRIDE	(9 * PAGE)
 
-#define AT(object, offset) (*(volatile u64 *)((char *)(object) + (offset)))
+#define LIMITS		(adelie_vault + VAULT_limits / 8)
+#define DELTAS		(adelie_vault + VAULT_deltas / 8)
+#define PER_CPU(name)	((name) + PER_CPU_BASE / 8)
 
 extern char moving_start[], moving_end[];
 
-/* Each is laid out by the offsets in trampoline.h. */
-static struct {
-	char bytes[128];
-} __attribute__((aligned(128))) module, generations[2], counts[2], stack;
-char entry[64] __attribute__((aligned(64)));
-char adelie_pool[2 * PER_CPU_BASE] __attribute__((aligned(128)));
+/* Each is laid out as trampoline.h has it. There is one stack, and generations 0 and 1. */
+volatile u64 adelie_vault[VAULT_owners / 8 + 1] __attribute__((aligned(128)));
+volatile u64 adelie_calls[16] __attribute__((aligned(128)));
+volatile u64 adelie_pool[16] __attribute__((aligned(128)));
+volatile u64 adelie_stacks[16] __attribute__((aligned(128)));
+volatile unsigned short way __attribute__((aligned(128)));
 
 static char stack_memory[4 * PAGE] __attribute__((aligned(PAGE)));
-static int code_file, current;
-static char *alias;
+static int code_file;
+static char *aliases[2];
 
 static void *map(void *at, size_t size, int protection, int flags, int file)
 {
@@ -45,30 +48,36 @@ static void *map(void *at, size_t size, int protection, int flags, int file)
 
 void *in_alias(void *home)
 {
-	return alias + ((char *)home - moving_start);
+	return aliases[way] + ((char *)home - moving_start);
 }
 
+void barrier(void)
+{
+	if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0))
+		err(1, "membarrier");
+}
+
+/* No generation is ever closed, since the kernel's slow paths are not here. So one stays mapped. */
 void move_driver(void)
 {
 	void *place = (void *)(ALIASES + (u64)random() % (1 << 30) * PAGE);
-	char *old = alias;
-	int left = current;
+	int next = !way;
+	char *old = aliases[next];
 
-	alias = map(place, FLUSHING_PAGES * PAGE, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_POPULATE,
-		    code_file);
-	current = !current;
-	AT(&generations[current], GENERATION_delta) = alias - moving_start;
-	AT(&module, MODULE_generation) = (u64)&generations[current];
-	__sync_synchronize();
-	while (AT(&counts[left], CALLS_left) != AT(&counts[left], CALLS_entered))
+	aliases[next] = map(place, FLUSHING_PAGES * PAGE, PROT_READ | PROT_EXEC,
+			    MAP_SHARED | MAP_POPULATE, code_file);
+	DELTAS[next] = aliases[next] - moving_start;
+	barrier();
+	while (PER_CPU(adelie_calls)[next] % CALL_USES)
 		_mm_pause();
+	way = next;
 	if (old)
 		munmap(old, FLUSHING_PAGES * PAGE);
 }
 
 void switch_stacks(bool on)
 {
-	AT(&module, MODULE_stack_limit) = on ? -1ULL : 0;
+	LIMITS[0] = LIMITS[1] = on ? -1ULL : 1;
 }
 
 void start_rig(void)
@@ -76,15 +85,14 @@ void start_rig(void)
 	code_file = memfd_create("driver", 0);
 	if (write(code_file, moving_start, moving_end - moving_start) < 0 ||
 	    fallocate(code_file, 0, 0, FLUSHING_PAGES * PAGE) ||
+	    syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) ||
 	    syscall(SYS_arch_prctl, ARCH_SET_GS, PER_CPU_BASE))
 		err(1, "setting the driver up");
 
-	AT(entry, ENTRY_module) = (u64)&module;
-	AT(entry, ENTRY_function) = (u64)moving_function;
-	for (int i = 0; i < 2; i++)
-		AT(&generations[i], GENERATION_calls) = (u64)&counts[i] - PER_CPU_BASE;
-	AT(&stack, STACK_top) = (u64)stack_memory + sizeof(stack_memory);
-	AT(adelie_pool, PER_CPU_BASE) = (u64)&stack;
+	adelie_vault[VAULT_stacks / 8] = (u64)stack_memory + sizeof(stack_memory);
+	*PER_CPU(adelie_pool) = -STACK_HANDLES;
+	switch_stacks(false);
+	move_driver();
 	move_driver();
 }
 

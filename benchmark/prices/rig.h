@@ -21,6 +21,7 @@ void some_other_code(void);
 void start_rig(void);
 void switch_stacks(bool on);
 /* Map the driver elsewhere, wait for its calls to leave, unmap it and flush every TLB. */
+void barrier(void);
 void move_driver(void);
 /* Where a place in the driver is now */
 void *in_alias(void *home);

@@ -127,15 +127,15 @@ def test_many_modules_move_on_reused_page_tables_and_can_be_profiled(ready, test
         lines = server.run("sleep 1; grep ^pgalloc /proc/vmstat").stdout.splitlines()
         return sum(int(line.split()[1]) for line in lines), read_stats(server)["retired"]
 
-    with moving(server, filler_names(950), 20):
+    with moving(server, filler_names(950), 20, dormancy=False):
         before, _, after = (allocated_and_moved() for _ in range(3))
     assert after[0] - before[0] < (after[1] - before[1]) / 2
 
     point, variant = {"modules": "5 drivers"}, experiment.plan.series[0].variants[-1]
-    with moving(server, experiment.modules(point), variant.period_ms):
+    with moving(server, experiment.modules(point), variant.period_ms, dormancy=False):
         assert 0 < measure(experiment, **point)[0]["randomizer"] < 100
         (profile,) = experiment.break_down("wall", variant, point).values()
-    assert "adelie_map" in profile
+    assert "adelie_map_generation" in profile
 
 
 @pytest.mark.slow

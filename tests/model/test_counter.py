@@ -61,15 +61,16 @@ def test_rounds_and_flushes_are_those_that_the_kernel_reports(counting):
     before = read_stats(server)
 
     def move():
-        with moving(server, ["e1000e"], 1):
+        with moving(server, ["e1000e"], 1, dormancy=False):
             server.run(f"taskset -pc {MOVER_CPU} $(pgrep -x randmod); sleep 0.2", check=True)
 
     counts = during(counting, move)
     after = read_stats(server)
     assert sum(cpu.rounds for cpu in counts) == after["retired"] - before["retired"] > 50
     assert counts[MOVER_CPU].rounds > 50
-    flushes = after["flushes"] - before["flushes"]
-    assert flushes <= counts[CLIENT_CPU].flushes < flushes + 20  # Loading randmod flushes too.
+    assert sum(cpu.barriers for cpu in counts) == after["barriers"] - before["barriers"]
+    # Loading and unloading randmod also flush idle CPUs, which is not counted.
+    assert sum(cpu.flushes for cpu in counts) == after["flushes"] - before["flushes"] - 3
 
 
 def test_a_request_goes_over_the_wire_and_its_events_are_apart_from_the_rounds(counting, ready):
@@ -81,6 +82,7 @@ def test_a_request_goes_over_the_wire_and_its_events_are_apart_from_the_rounds(c
     assert values["wrapped"] > values["switches"] >= values["interrupts"] > 2
     assert values["stubs"] > 0
     assert values["instructions"] > values["kernel"] > values["round"] > values["tick"] > 0
-    assert 1 <= values["flushes"] <= 2
+    assert values["barriers"] == pytest.approx(1, abs=0.1)
+    assert 0.9 <= values["flushes"] <= 2
     assert 50 < values["pages"] < 2000
     assert values["blocks"] > 50

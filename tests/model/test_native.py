@@ -24,7 +24,7 @@ def test_the_priced_calls_are_the_kernels_own(built):
     """IOCTL counts the same in a guest: what wrappers, and then stacks, add to a plain call."""
     values = built("PRICES").measure("host", {}, lambda: None)
     counted = [values[f"{event}_instructions"] for event in ("wrapped", "switched", "stub")]
-    assert counted == [311 - 278, 321 - 278, 3]
+    assert counted == [303 - 278, 312 - 278, 3]
     assert 0 < values["instruction_low"] <= values["instruction_high"]
 
 

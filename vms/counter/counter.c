@@ -36,7 +36,7 @@ enum mode { OFF, COUNT, WATCH };
 
 struct totals {
 	u64 user, kernel[ACCOUNTS];
-	u64 ticks, interrupts, wakings, flushes, rounds, wrapped, switches, stubs, clearings;
+	u64 ticks, interrupts, wakings, flushes, barriers, rounds, wrapped, switches, stubs, clearings;
 	u64 epochs, pages, blocks;
 };
 
@@ -218,9 +218,11 @@ static struct mark {
 	{ "schedule_idle", task_begins, WORK, COUNTS(wakings) },
 	{ "io_schedule", sleeps_on_disk },
 	{ "io_schedule_timeout", sleeps_on_disk },
-	{ "do_flush_tlb_all", COUNTS(flushes) },
+	{ "adelie_flush", COUNTS(flushes) },
+	{ "adelie_barrier", COUNTS(barriers) },
 	{ "adelie_move", COUNTS(rounds) },
 	{ "adelie_trampoline", COUNTS(wrapped) },
+	{ "adelie_copying_trampoline", COUNTS(wrapped) },
 	/* Into a module that cannot move, which costs what a stub does: one more indirect branch */
 	{ "adelie_jump", COUNTS(stubs) },
 	{ }

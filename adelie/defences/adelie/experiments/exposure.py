@@ -60,6 +60,7 @@ class Exposure(Experiment):
             "home_bits": entropy(parse_homes(listing, self._fillers.names)),
             "median": statistics.median(lives),
             "p99": statistics.quantiles(lives, n=100, method="inclusive")[-1],
+            "p999": statistics.quantiles(lives, n=1000, method="inclusive")[-1],
             "longest": max(lives),
         }
 

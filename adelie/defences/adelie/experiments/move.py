@@ -7,7 +7,6 @@ from adelie.defences.adelie.fillers import Fillers, filler_names, most_fillers
 from adelie.experiments.base import Experiment, Started
 from adelie.experiments.busy import BusyLoop
 from adelie.results.schema import Clock, Point, Value
-from adelie.testbed.moving import moving
 
 
 def _module_names(modules: Value) -> list[str]:
@@ -21,14 +20,12 @@ class Move(Experiment):
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         self._fillers.load()
-        # The first rounds allocate the page tables that later ones reuse.
-        with moving(self.testbed.server, filler_names(most_fillers(self.plan)), 1):
-            self.testbed.server.run("sleep 0.005", check=True)
         self._loop.set_up()
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
         started()
-        period_ms, at_rest = int(point["period"]), self._loop.at_rest()
+        period_ms = int(point["period"])
+        at_rest = self._loop.at_rest(period_ms)
         one = self._loop.cost(_module_names(1), period_ms, at_rest)
         ours = self._loop.cost(_module_names(point["modules"]), period_ms, at_rest)
         return {

@@ -16,9 +16,10 @@ class Prices(Experiment):
         """Each measurement warms itself up."""
 
     def measure(self, clock: Clock, point: Point, started: Started) -> dict[str, float]:
-        metrics = self.plan.series[0].metrics
+        metrics = [metric for metric in self.plan.series[0].metrics if metric.name != "share"]
         found = run_with_rig(self._program, [], (metric.name for metric in metrics))
-        return {m.name: found[m.name] / (1000 if m.unit == "ns" else 1) for m in metrics}
+        prices = {m.name: found[m.name] / (1000 if m.unit == "ns" else 1) for m in metrics}
+        return prices | {"share": 100 * prices["switched_high"] / prices["ioctl_low"]}
 
     def expected_seconds(self, clock: Clock, point: Point) -> float:
         return 0.5

@@ -68,7 +68,7 @@ class Flare(Experiment):
 
     def _move(self) -> float:
         """The loads leave deferred work behind, which now and then falls into a loop."""
-        at_rest = min(self._loop.at_rest() for _ in range(2))
+        at_rest = min(self._loop.at_rest(_MOVE_PERIOD_MS) for _ in range(2))
         costs = (self._loop.cost(["e1000"], _MOVE_PERIOD_MS, at_rest) for _ in range(3))
         return median(cost.instructions for cost in costs)
 
