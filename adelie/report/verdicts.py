@@ -119,7 +119,8 @@ def _what_would_narrow(found: Evidence) -> str:
     )
     if needed > _MOST_REPEATS:
         return f"It is too near for {_MOST_REPEATS} repeats: a quieter machine would decide it."
-    return f"About {math.ceil(needed) + 1} repeats would decide it: set REPEATS."
+    where = f"benchmark/{found.summary.plan.name.lower()}/experiment.toml"
+    return f"About {math.ceil(needed) + 1} repeats would decide it: raise `repeats` in {where}."
 
 
 def _judged(found: Evidence) -> Evidence:

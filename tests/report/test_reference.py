@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from adelie.core.paths import data_root
+from adelie.figures import wording
 from adelie.figures.projection import summarize_with_model
 from adelie.report.claims import read_claims
 from adelie.report.plot import run_plot
@@ -32,6 +33,14 @@ def test_the_reference_run_is_whole_and_redraws_with_no_guest(tmp_path):
     assert kept == {path.name for path in shown.iterdir() if path.is_file()}
     for name in ("claims.csv", "summary.csv"):
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), pd.read_csv(shown / name))
+
+
+def test_what_is_modelled_is_titled_so_even_from_exact_counts():
+    models = [
+        s for s in summarize_with_model(store.load(reference.RUN)) if s.series.clock == "model"
+    ]
+    assert "IOCTL" in {model.plan.name for model in models}
+    assert {wording.accelerator(model) for model in models} == {"modelled"}
 
 
 def test_no_reference_verdict_is_the_emulators_and_each_open_one_says_what_it_lacks():
