@@ -25,7 +25,7 @@ def test_plot_ends_with_the_table_and_both_figures(run_bench, capsys):
     run = run_bench()
     run_plot(None, None)
     output = capsys.readouterr().out
-    assert "wrapped call (Adelie, at rest): 25.0. Target: at most 40, met." in output
+    assert "wrapped call (Adelie, with stacks): 25.0. Target: at most 40, met." in output
     assert "emulated" in output
     assert output.splitlines()[-3:] == [
         "ApacheBench: plots/fig8.pdf, plots/fig8.png",
@@ -55,7 +55,8 @@ def test_a_wide_table_goes_on_below():
         assert max(map(len, lines)) <= 132
         assert all(metric.label in "".join(lines) for metric in summary.series.metrics)
         intervals = sum(len(cell.comparisons) for cell in summary.cells)
-        assert "".join(lines).count("[") == intervals
+        only_means = summary.series.clock == "events"
+        assert "".join(lines).count("[") == (0 if only_means else intervals)
 
 
 def test_the_cost_of_a_move_leaves_out_the_idle_system(run_bench, capsys):
@@ -65,7 +66,7 @@ def test_the_cost_of_a_move_leaves_out_the_idle_system(run_bench, capsys):
     assert found[100] == pytest.approx([1090, 0.109, 1])
 
     run_plot(None, None)
-    assert "Modules e1000): 10,000. Target: at most 60,000, met." in capsys.readouterr().out
+    assert "Modules e1000): 10,000. Target: at most 8,000, missed." in capsys.readouterr().out
 
 
 def test_each_variant_has_a_row_with_its_value_and_target(run_bench):
@@ -75,14 +76,15 @@ def test_each_variant_has_a_row_with_its_value_and_target(run_bench):
     labels = [label.get_text() for label in counted.get_yticklabels()]
     values = dict(zip(labels, (text.get_text() for text in counted.texts), strict=True))
     assert values["Vanilla"] == "300"
-    assert values["Adelie, at rest"] == "325 (+25.0; target +40.0)"
+    assert values["Adelie, at rest"] == "325"
+    assert values[labels[-1]] == "325 (+25.0; target +40.0)"
 
 
 def test_a_target_is_not_met_by_a_module_that_moved_too_seldom(run_bench, bed):
     bed.move_share = 0.5
     run = run_bench("IOCTL")
     lines = list(describe(run, summarize(run)))
-    assert any(line.endswith("stacks): 25.0. Target: at most 60, inconclusive.") for line in lines)
+    assert any(line.endswith("stacks): 25.0. Target: at most 40, inconclusive.") for line in lines)
 
 
 def test_the_interval_of_a_positive_quantity_ends_at_zero(run_bench):

@@ -161,6 +161,7 @@ def test_a_far_module_gets_one_wrapper_for_each_function_whose_address_is_taken(
         with open_elf(assemble(code + more, **module)) as file:
             return running_code(file).fixed
 
-    assert re.fullmatch(rb"(?s)(\x49\xc7\xc3....\xe9....\xcc{4}){2}", fixed(adelie=True))
+    wrapper = rb"\x49\xc7\xc3....\x44\x0f\xb7\x14\x25....\xe9....\xcc{11}"
+    assert re.fullmatch(wrapper * 2, fixed(adelie=True), re.DOTALL)
     assert fixed('\n.section .adelie.args, "a"; .quad 0, 0') == fixed(adelie=True)
     assert fixed() == fixed(release="6.12-KASLR") == b""
