@@ -20,6 +20,7 @@
 #include <linux/cpuhotplug.h>
 #include <linux/export.h>
 #include <linux/kprobes.h>
+#include <linux/sched/isolation.h>
 #include <linux/smp.h>
 
 #include <asm/tlbflush.h>
@@ -182,6 +183,7 @@ static unsigned long rounds_since_call(int cpu)
  * @allowed: the CPUs that it may run on
  *
  * Return: one on which calls are made, if none are on this one; or a negative number.
+ * It is never one that has been isolated.
  */
 int adelie_better_cpu(const struct cpumask *allowed)
 {
@@ -190,7 +192,7 @@ int adelie_better_cpu(const struct cpumask *allowed)
 	if (rounds_since_call(raw_smp_processor_id()) < LONELY_ROUNDS)
 		return -1;
 	for_each_cpu_and(cpu, allowed, cpu_active_mask) {
-		if (!rounds_since_call(cpu))
+		if (!rounds_since_call(cpu) && !cpu_is_isolated(cpu))
 			return cpu;
 	}
 	return -1;
