@@ -58,6 +58,7 @@ test: lint
 test-all: lint
 	@scripts/setup --tests $(LONGER_TEST_PACKAGES) $(LONGEST_TEST_PACKAGES)
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug kaslr-xen fgkaslr fgkaslr-small
+	$(BIN)/adelie build kaslr-trace vanilla-trace
 	$(BIN)/adelie build vanilla-small unsplit split hardened split-small
 	$(BIN)/pytest
 

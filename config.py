@@ -16,6 +16,8 @@ TESTS_TO_RUN = [
     "SCALE",  # Section 5.4
     "EXPOSURE",  # Section 6
     "MOVE",  # The cost of one move
+    "NEARCALL",  # The cost of a call and of a move, with a return thunk
+    "NEARMOVE",
     "IDLE",  # The cost of idle modules, and to idle CPUs
     "XEN",  # A moving driver in Xen's Dom0; builds one more kernel
     "FLARE",  # Figures 8 and 9 of the FLARE paper, and its costs

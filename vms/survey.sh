@@ -8,6 +8,10 @@ set -u
 modprobe "$1" || exit 1
 if [ $# -eq 1 ]; then
 	modprobe randmod module_names="$1" rand_period=1 || exit 2
+	if ! grep -qE '^(moving|dormant)' "/sys/module/$1/randmod/state"; then
+		rmmod randmod
+		exit 2
+	fi
 	until read -r moves <"/sys/module/$1/randmod/moves" && [ "$moves" -ge 2 ]; do
 		sleep 0.01
 	done

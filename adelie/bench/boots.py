@@ -5,17 +5,16 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from adelie.bench.mitigations import THUNKS_OFF, check_no_weaker, thunk_mitigations, thunks_needed
+from adelie.bench.mitigations import check_no_weaker
 from adelie.bench.schedule import Session
-from adelie.core import inputs, progress
+from adelie.core import inputs
 from adelie.core.errors import AdelieError
 from adelie.results.schema import COUNTING, Boot
 from adelie.testbed import Testbed
 from adelie.testbed.accelerator import cpu_model
-from adelie.testbed.loader import BZIMAGE
 
 PLAIN_KERNEL = "vanilla"
-"""Every run boots this first, to learn of the CPU's mitigations."""
+"""Shows a real server's mitigations under our kernels, where a variant would change them."""
 
 # Counting makes delay loops slow to emulate, and they are most of a boot. These shorten the
 # drivers' delays a hundredfold, and skip the timer's calibration or the comparison of clocks.
@@ -31,9 +30,9 @@ _KERNEL_FIELDS = ("kernel_release", "source_version", "config_hash", "compiler",
 _MACHINE_FIELDS = ("accelerator", "cpus", "host_cpu", "guest_cpu", "qemu_version")
 
 
-def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
+def _start(testbed: Testbed, session: Session) -> Boot:
     icount = session.clock == "icount"
-    options = [session.append, _SHORT_DELAYS.get(session.clock), THUNKS_OFF if thunks_off else ""]
+    options = [session.append, _SHORT_DELAYS.get(session.clock)]
     append = " ".join(filter(None, options))
     if session.clock == "events":
         testbed.boot_counting(session.kernel, append=append, client=session.client)
@@ -58,32 +57,8 @@ def _start(testbed: Testbed, session: Session, thunks_off: bool) -> Boot:
         command_line=found.command_line,
         append=session.append,
         method=session.method,
-        thunks_off=thunks_off,
         mitigations=found.mitigations,
     )
-
-
-def _start_first(
-    testbed: Testbed, session: Session, own: Mapping[str, str] | None, far: bool
-) -> Boot:
-    """Learn from the vanilla kernel whether this CPU's mitigations would keep modules still."""
-    method = session.method and BZIMAGE
-    probe = Session(session.clock, PLAIN_KERNEL, "", session.batches, method)
-    found = _start(testbed, probe, thunks_off=False)
-    thunks = thunk_mitigations(found.mitigations)
-    if own is not None:
-        check_no_weaker(own, found.mitigations, probe.kernel)
-        if thunks and far:
-            raise thunks_needed()
-        thunks = []
-    if thunks:
-        progress.note(
-            f"On this CPU the mitigation of {' and '.join(thunks)} works only at a fixed address. "
-            f"Both kernels are booted with `{THUNKS_OFF}`, and the results say so."
-        )
-    elif probe == session:
-        return found
-    return _start(testbed, session, thunks_off=bool(thunks))
 
 
 def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> str:
@@ -162,28 +137,22 @@ def describe_host(earlier: Sequence[Boot]) -> Boot:
 
 
 def boot_for(
-    testbed: Testbed,
-    session: Session,
-    earlier: Sequence[Boot],
-    *,
-    weaken: bool = False,
-    far: bool = True,
+    testbed: Testbed, session: Session, earlier: Sequence[Boot], *, weaken: bool = False
 ) -> Boot:
-    """A real server keeps its own mitigations, unless the user lets us `weaken` it.
-
-    `far` says whether the run needs modules to leave home on it, in this boot or another.
-    """
+    """A real server keeps its own mitigations, unless the user lets us `weaken` it."""
+    if any(boot.thunks_off for boot in earlier):
+        raise AdelieError(
+            "This run was started with the CPU's return thunks off, and they now stay on.",
+            "Start a new run without --resume. This one can still be plotted.",
+        )
     in_qemu = session.clock in COUNTING or session.method
     own = None if weaken or in_qemu else testbed.own_mitigations()
-    # Counting is always emulated, so its CPU and mitigations may not be those of the timings.
-    first = next((boot for boot in earlier if boot.clock == session.clock), None)
-    if first is None:
-        boot = _start_first(testbed, session, own, far)
-    elif first.thunks_off and own is not None:
-        raise thunks_needed()
-    else:
-        boot = _start(testbed, session, first.thunks_off)
-    if own is not None and all(batch.variant.retpolines is None for batch in session.batches):
+    as_it_comes = all(batch.variant.retpolines is None for batch in session.batches)
+    if own is not None and not as_it_comes and all(b.clock != session.clock for b in earlier):
+        probe = _start(testbed, Session(session.clock, PLAIN_KERNEL, ""))
+        check_no_weaker(own, probe.mitigations, PLAIN_KERNEL)
+    boot = _start(testbed, session)
+    if own is not None and as_it_comes:
         check_no_weaker(own, boot.mitigations, session.kernel)
     check_comparable(boot, earlier)
     _check_retpolines(boot, session)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from adelie.bench.boots import PLAIN_KERNEL, boot_for, describe_host
 from adelie.bench.schedule import Batch, Session, schedule
-from adelie.build.recipe import KERNELS
 from adelie.core import cache, inputs, progress
 from adelie.core.errors import CommandError, GuestError
 from adelie.experiments import create_experiment
@@ -102,9 +101,7 @@ class Runner:
 
     def _run_session(self, session: Session, folder: Path, task: progress.Task) -> None:
         task.describe(f"booting {session.kernel} for {session.experiment}")
-        alike = (KERNELS[s.kernel] for s in self._sessions if s.clock == session.clock)
-        far = any("adelie" in flavour.series for flavour in alike)
-        boot = boot_for(self._testbed, session, self._run.boots, weaken=self._weaken, far=far)
+        boot = boot_for(self._testbed, session, self._run.boots, weaken=self._weaken)
         self._run.boots.append(boot)
         server, experiment = self._testbed.server, self._experiments[session.experiment]
         meter = Meter(server, self._meter_program)

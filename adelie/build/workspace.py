@@ -21,6 +21,7 @@ OBJECT_TREE_BYTES = cache.GIB // 2
 
 # What base.config and small.config compile; only the progress estimate uses these.
 _SERVER_OBJECTS, _MICROVM_OBJECTS = 1330, 700
+_PYTHON = os.path.realpath(sys.executable)
 _KBUILD_STEP = re.compile(r"  ([A-Z][A-Z0-9_]+)(?: \[M\])? +\S")
 _MAKE_CHATTER = re.compile(r"make(\[\d+\])?: (Entering|Leaving|\*\*\* Waiting|Target .* not rem)")
 _FAILED_OBJECT = re.compile(r"make(?:\[\d+\])?: \*\*\* \[.*: (\S+\.o)\] Error")
@@ -30,6 +31,13 @@ _NOT_A_MODULE = re.compile(r"ERROR: modpost: missing MODULE_LICENSE\(\) in (\S+\
 _NO_KERNEL = re.compile(
     r"WARNING: (vmlinux.o is missing|modpost: .*(undefined!|unresolved symbol))"
 )
+
+
+def _python_folder() -> Path:
+    """For PATH. The tools that make BTF run a script which looks for python3 there."""
+    return cache.entry(
+        "python", cache.digest(_PYTHON), lambda to: (to / "python3").symlink_to(_PYTHON), keep=4
+    )
 
 
 class CompileError(AdelieError):
@@ -88,14 +96,13 @@ class Workspace:
             return None if _MAKE_CHATTER.match(line) else line
 
         # A series may start Python for each file. The python3 on PATH may be old, or a shim.
-        python = f"PYTHON3={shlex.quote(os.path.realpath(sys.executable))}"
+        python = f"PYTHON3={shlex.quote(_PYTHON)}"
         options = [f"O={self.objects}", f"-j{process.cores()}", *self.recipe.compiler.variables]
         options.append("LZMA=xz --format=lzma")  # Debian's `lzma` is a link that a script makes.
         # A user's Makefile may run any program of the host's. The kernel's gets none, or Kconfig
         # would record what it found there.
-        path = os.pathsep.join(
-            [self.recipe.compiler.path, *(os.get_exec_path() if shown_as else [])]
-        )
+        hosts = os.get_exec_path() if shown_as else []
+        path = os.pathsep.join([self.recipe.compiler.path, *hosts, str(_python_folder())])
         identity = {"KBUILD_BUILD_USER": "adelie", "KBUILD_BUILD_HOST": "adelie"}
         try:
             tools().run(

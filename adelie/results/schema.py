@@ -195,6 +195,7 @@ class Boot(Record):
     append: str = ""
     method: str | None = None
     thunks_off: bool = False
+    """Only in runs of releases that turned the return thunks off."""
     mitigations: dict[str, str]
 
 

@@ -9,8 +9,6 @@ from adelie.core.errors import AdelieError
 from adelie.testbed import Guest
 
 MAX_PERIOD_MS = 60_000
-OPT_IN = "adelie.weak_returns=1"
-"""Lets modules move in a guest on hosts whose return thunk would keep them at home."""
 
 
 def _read_numbers(server: Guest, command: str) -> dict[str, int]:
@@ -27,6 +25,19 @@ def read_memory(server: Guest) -> dict[str, int]:
     refresh = "echo 2 >/proc/sys/vm/drop_caches; echo >/proc/sys/vm/stat_refresh"
     found = _read_numbers(server, f"{refresh}; cat /proc/meminfo") | read_stats(server)
     return found | {"used": found["MemTotal"] - found["MemAvailable"]}
+
+
+def _check_states(server: Guest, modules: Sequence[str]) -> None:
+    """randmod accepts a name that is not loaded, and one that cannot move."""
+    files = [f"/sys/module/{name.replace('-', '_')}/randmod/state" for name in modules]
+    still = server.run(["grep", "-HvE", "^(moving|dormant|stalled)", *files])
+    if still.stdout or still.stderr:
+        server.run(["rmmod", "randmod"])
+        raise AdelieError(
+            f"The kernel refused to move some of {','.join(modules)}.",
+            "Load each of them first, or do what its state says.",
+            excerpt=still.stdout + still.stderr,
+        )
 
 
 @contextmanager
@@ -55,5 +66,6 @@ def moving(
             "The end of its log, above, gives the reason.",
             excerpt=started.stderr + log,
         )
+    _check_states(server, modules)
     yield
     server.run(["rmmod", "randmod"], check=True)

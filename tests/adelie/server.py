@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 from scipy.stats import binomtest, chisquare
 
-from adelie.testbed.moving import OPT_IN
-
 HERE = Path(__file__).parent
 PROBE = "/sys/kernel/debug/adelie_probe"
 PAGE = 4096
 PARAMETERS = "/sys/module/randmod/parameters"
+FAR = "spec_rstack_overflow=off retbleed=off"
+"""So that a test has the same range on every host, unless it chooses a CPU."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,13 @@ class Mapping:
 
 
 class Server:
-    def __init__(self, testbed, kernel="kaslr", append="", icount=False):
+    def __init__(self, testbed, kernel="kaslr", append="", icount=False, qemu=()):
         self.testbed = testbed
         self.kernel = kernel
         modules = testbed.build_module(HERE / "probe", kernel)
-        testbed.boot(kernel, cpus=1 if icount else 2, icount=icount, append=f"{OPT_IN} {append}")
+        append = append if "-cpu" in qemu else f"{FAR} {append}"
+        cpus = 1 if icount else 2
+        testbed.boot(kernel, cpus=cpus, icount=icount, append=append, qemu_arguments=qemu)
         self.guest = testbed.server
         for module in modules:
             self.guest.put(module)
@@ -84,6 +86,13 @@ class Server:
 
     def randmod(self, name, module="adelie_probe"):
         return self.number(f"/sys/module/{module}/randmod/{name}")
+
+    def state(self, module="adelie_probe"):
+        return self.sh(f"cat /sys/module/{module}/randmod/state").strip()
+
+    def logs(self, command):
+        """What the kernel logged while the command succeeded."""
+        return self.sh(f"dmesg -C && {command} && dmesg -t")
 
     def stats(self):
         return self.table("/sys/kernel/debug/adelie/stats")

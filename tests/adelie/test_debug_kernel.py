@@ -17,7 +17,7 @@ TRACING = "/sys/kernel/tracing"
 
 @pytest.fixture(scope="module", params=["flare=off", "flare=on"])
 def booted(request, testbed):
-    append = f"kunit.enable=1 adelie.stay_home=mbcache,adelie_tamper nohz_full=1 {request.param}"
+    append = f"kunit.enable=1 adelie.stay_home=adelie_tamper nohz_full=1 {request.param}"
     server = Tampered(testbed, "kaslr-debug", append)
     server.sh(f"mountpoint -q {TRACING} || mount -t tracefs none {TRACING}")
     return server
@@ -26,8 +26,8 @@ def booted(request, testbed):
 @pytest.mark.parametrize("suite", ["allocator", "counts", "sweep"])
 def test_kunit(server, suite):
     results = server.sh(f"cat /sys/kernel/debug/kunit/adelie_{suite}/results")
-    # No module is dormant under FLARE.
-    skipped = 2 * (suite == "counts" and "flare=on" in server.sh("cat /proc/cmdline"))
+    # No module is dormant under FLARE, and one case is for the near range.
+    skipped = (suite == "counts") * (1 + 2 * ("flare=on" in server.sh("cat /proc/cmdline")))
     assert re.search(rf"# Totals: pass:[1-9]\d* fail:0 skip:{skipped} ", results), results
 
 
@@ -62,21 +62,17 @@ def test_page_tables_can_be_dumped_while_they_change(server):
         assert [m for m in server.mappings() if m.writable and m.executable] == []
 
 
-def test_ftrace_leaves_out_modules_that_run_far(server):
-    traceable = server.sh(f"cat {TRACING}/available_filter_functions")
-    assert "[mbcache]" in traceable
-    assert "[ext4]" not in traceable
+def test_tracers_and_probes_keep_to_the_locking_rules(server):
+    """test_tracing.py has what they show."""
     with server.moving(20):
-        server.sh(f"echo function > {TRACING}/current_tracer; cat {PROBE}/where", 300)
-        server.sh(f"echo function_graph > {TRACING}/current_tracer", 300)
-        server.sh(f"echo 200 > {PROBE}/nest", 300)
-        server.sh(f"echo nop > {TRACING}/current_tracer", 300)
-
-
-def test_kprobes_work_at_home_and_are_refused_elsewhere(server):
-    server.sh(f"echo 'p:still mb_cache_create' > {TRACING}/kprobe_events")
-    server.fails(f"echo 'p:moving adelie_probe:probe_where' >> {TRACING}/kprobe_events")
-    server.sh(f"echo > {TRACING}/kprobe_events")
+        server.sh(f"cd {TRACING}; echo '*:mod:adelie_probe' >set_ftrace_filter")
+        server.sh(f"cd {TRACING}; echo 'r:back adelie_probe:descend' >kprobe_events")
+        server.sh(f"echo 1 >{TRACING}/events/kprobes/enable")
+        for tracer in ("function", "function_graph"):
+            server.sh(f"echo {tracer} >{TRACING}/current_tracer; echo 200 >{PROBE}/nest", 300)
+            assert "descend" in server.sh(f"cat {TRACING}/trace")
+        server.sh(f"cd {TRACING}; echo nop >current_tracer; echo >set_ftrace_filter", 300)
+        server.sh(f"cd {TRACING}; echo 0 >events/kprobes/enable; echo >kprobe_events")
 
 
 def test_tracepoints_fire_in_moving_code(server):

@@ -27,7 +27,7 @@ def test_a_module_that_is_not_movable_runs_far_and_stays(server):
     assert max(bases) < MODULE_WINDOW <= min(homes)
     assert max(bases) - min(bases) > 2**36
     assert max(homes) - min(homes) > 2**22
-    assert "was not built as movable" in server.fails("modprobe randmod module_names=mbcache")
+    assert server.state("mbcache").startswith("fixed: was not built as movable")
 
 
 def test_the_administrator_can_keep_a_module_at_home(server):
@@ -35,7 +35,7 @@ def test_the_administrator_can_keep_a_module_at_home(server):
     server.sh(f"echo fus,xhci-hcd > {setting}; modprobe -a fuse xhci_hcd; echo > {setting}")
     assert mapping_at(server.mappings(), server.home_text("xhci_hcd")).executable
     assert not mapping_at(server.mappings(), server.home_text("fuse")).executable
-    assert "adelie.stay_home says so" in server.fails("modprobe randmod module_names=xhci_hcd")
+    assert server.state("xhci_hcd").startswith("home: stays at home because adelie.stay_home")
 
 
 def test_the_functions_without_encryption_are_counted(server):

@@ -8,12 +8,14 @@ from .server import eventually
 pytestmark = pytest.mark.vm
 
 
-def test_unloading_a_moving_module_is_refused(server):
-    with server.moving():
-        result = server.guest.run("rmmod adelie_probe")
-        assert "in use" in result.stderr
-        moves = server.randmod("moves")
-        eventually(lambda: server.randmod("moves") > moves)
+@pytest.mark.parametrize("dormancy", [0, 1])
+def test_a_moving_module_can_be_unloaded_and_joins_again(server, dormancy):
+    before = server.stats()["mappings"]
+    with server.moving(options=f"dormancy={dormancy}"):
+        eventually(lambda: server.state() == ["moving", "dormant"][dormancy])
+        server.sh("rmmod adelie_probe && insmod adelie_probe.ko")
+        eventually(lambda: server.randmod("moves") > 5)
+    assert server.stats()["mappings"] == before
 
 
 def test_unloading_removes_the_alias(server):

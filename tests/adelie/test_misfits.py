@@ -61,7 +61,7 @@ def load_all(server, variables=()):
     server.sh("dmesg -C")
     failed = server.sh(f"for m in {' '.join(MISFITS)}; do insmod $m.ko || echo $m; done")
     assert failed.split() == []
-    far = server.sh("ls -d /sys/module/*/randmod")
+    far = server.sh("ls /sys/module/*/randmod/base")
     return server.sh("dmesg -t"), {name for name in MISFITS if f"/{name}/" not in far}
 
 
@@ -92,7 +92,7 @@ def test_a_movable_misfit_works_at_home_and_the_log_says_why(server, unloading):
     assert server.stats()["mappings"] == mappings
     assert mapping_at(server.mappings(), server.home_text("leaps")).executable
 
-    refusal = server.fails(f"modprobe randmod module_names={','.join(MISFITS)}")
+    refusal = server.logs(f"modprobe randmod module_names={','.join(MISFITS)} && rmmod randmod")
     assert unexplained(refusal, MISFITS, "randmod") == [], refusal
 
 
@@ -125,7 +125,7 @@ def test_other_conventions_work_at_rest_and_while_moving(server, unloading):
 
 def test_other_conventions_work_in_a_module_that_is_not_movable(server, unloading):
     server.copy_modules(HERE / "conventions", ["ADELIE_MOVABLE=0"])
-    server.sh("insmod conventions.ko && test -e /sys/module/conventions/randmod")
+    server.sh("insmod conventions.ko && test -e /sys/module/conventions/randmod/base")
     assert server.sh(WRONG) == "of 8:"
 
 
@@ -142,7 +142,7 @@ def test_a_stripped_module_moves(server, unloading, tmp_path, option):
 def test_assembly_that_has_lost_its_symbols_works_at_home(server, tmp_path):
     built = server.testbed.build_module(HERE / "assorted", server.kernel)
     (hidden,) = (module for module in built if module.stem == "hidden")
-    server.sh(f"insmod {server.guest.put(hidden)} && test -e /sys/module/hidden/randmod")
+    server.sh(f"insmod {server.guest.put(hidden)} && test -e /sys/module/hidden/randmod/base")
     subprocess.run(["strip", "--strip-unneeded", "-o", tmp_path / hidden.name, hidden], check=True)
     server.sh(f"rmmod hidden; dmesg -C; insmod {server.guest.put(tmp_path / hidden.name)}")
     assert "whose symbols were stripped: strip it with --strip-debug" in server.sh("dmesg")
@@ -164,7 +164,7 @@ def test_opting_out_reaches_subfolders(server, unloading, tmp_path):
         kbuild.write("ADELIE_MOVABLE := 0\n")
     server.copy_modules(folder)
     server.sh("insmod library.ko")
-    assert "was not built as movable" in server.fails("modprobe randmod module_names=library")
+    assert server.state("library").startswith("fixed: was not built as movable")
 
 
 def test_an_unknown_way_to_opt_out_is_an_error(testbed):

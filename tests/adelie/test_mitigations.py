@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The PLT follows the CPU mitigations in force, and none is weakened without consent."""
+"""The PLT follows the CPU mitigations in force."""
 
 import pytest
 
 from adelie.testbed import open_testbed
 
-from .server import OPT_IN, Server, assert_features_work_while_moving
+from .server import Server, assert_features_work_while_moving
 
 pytestmark = pytest.mark.vm
 
@@ -34,34 +34,6 @@ def test_code_moves_with_each_kind_of_plt_stub(testbed, append, flaw, state):
     assert state in server.sh(f"cat {VULNERABILITIES}/{flaw}")
     assert_features_work_while_moving(server)
     testbed.check_kernel_log()
-
-
-def on_milan(adelie, append, script):
-    cpu = ["--icount", "--qemu=-cpu", "--qemu=EPYC-Milan"]
-    script = f"cat {VULNERABILITIES}/spec_rstack_overflow; {script}; dmesg -t"
-    result = adelie(
-        "exec", "--kernel", "kaslr", *cpu, f"--append={append}", "--", "sh", "-c", script
-    )
-    assert result.returncode == 0, result.stderr
-    assert "Safe RET" in result.stdout.splitlines()[0]
-    return result.stdout
-
-
-def test_safe_ret_keeps_modules_at_home(adelie):
-    output = on_milan(adelie, "", "modprobe randmod module_names=e1000 || echo refused")
-    assert "\nrefused\n" in output
-    assert "randmod: e1000 cannot move without losing this CPU's return thunk" in output
-    assert OPT_IN in output
-
-
-def test_modules_move_once_the_administrator_opts_in(adelie):
-    script = """modprobe randmod module_names=e1000,ext4 rand_period=5
-    moves=/sys/module/e1000/randmod/moves
-    for i in $(seq 100); do [ "$(cat $moves)" -gt 10 ] || sleep 0.1; done
-    rmmod randmod; cat $moves"""
-    output = on_milan(adelie, OPT_IN, script)
-    assert int(output.splitlines()[1]) > 10
-    assert "leave the kernel open to SRSO" in output
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,17 @@ PERIOD_HELP = "give a whole number of milliseconds, from 1 to 60000"
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("", "no module to move: name some"),
-        ("module_names=,", "no module to move: name some"),
-        ("module_names=e1000,e100", "e100 is not loaded: check the name"),
-        ("module_names=e1000,mbcache", "mbcache was not built as movable: add it to MOVABLE_MOD"),
-        ("module_names=e1000,randmod", "randmod was not built as movable"),
+        ("module_names=-e1000", 'only leaves modules out: start it with "all"'),
+        ("module_names=e1000,-", 'the entry "-" names no module'),
+        ("module_names=e1000.ko", 'names a file: leave out ".ko"'),
+        ("'module_names=e1000;nvme'", "separate entries with commas"),
+        ("module_names=e1000:0", PERIOD_HELP),
+        ("module_names=e1000:5ms", PERIOD_HELP),
+        ("module_names=e1000:60001", PERIOD_HELP),
+        ("module_names=all,-e1000:5", "leaves modules out, and so has no period"),
+        ("'module_names=e[01'", 'lacks a "]"'),
+        (f"module_names={'e' * 60}", "is longer than the name of a module can be"),
+        (f"module_names={'e,' * 2048}", "use patterns"),
         ("module_names=e1000 rand_period=0", PERIOD_HELP),
         ("module_names=e1000 rand_period=-5", PERIOD_HELP),
         ("module_names=e1000 rand_period=1.5", PERIOD_HELP),
@@ -31,9 +37,9 @@ PERIOD_HELP = "give a whole number of milliseconds, from 1 to 60000"
         ("module_names=e1000 randomize_stack=2", 'randomize_stack is "2": give 0 or 1'),
     ],
 )
-def test_bad_parameters_are_refused_and_nothing_is_pinned(server, arguments, message):
+def test_bad_parameters_are_refused_and_nothing_moves(server, arguments, message):
     assert message in server.fails(f"modprobe randmod {arguments}")
-    assert server.number("/sys/module/e1000/refcnt") == 0
+    assert server.state("e1000").startswith("unlisted")
 
 
 def test_the_log_has_the_statistics_and_no_address(server):
@@ -41,6 +47,9 @@ def test_the_log_has_the_statistics_and_no_address(server):
     server.sh("dmesg -C")
     # Dashes are underscores, and a repeated name counts once.
     with server.moving(5, "e1000,nvme-core,e1000", "dormancy=0"):
+        server.sh("sleep 6")
+        assert "SMR Delta" not in server.sh("dmesg")
+        server.sh(f"echo 1 >{PARAMETERS}/log_stats")
         eventually(lambda: "SMR Delta" in server.sh("dmesg"))
     log = server.sh("dmesg -t")
 
@@ -73,7 +82,7 @@ def test_the_period_can_change_while_modules_move(server):
 
 def test_the_set_can_change_while_modules_move(server):
     with server.moving(2, "e1000"):
-        assert "e100 is not loaded" in server.fails(f"echo e1000e,e100 > {PARAMETERS}/module_names")
+        assert PERIOD_HELP in server.fails(f"echo e1000e,nvme:0 > {PARAMETERS}/module_names")
         assert server.sh(f"cat {PARAMETERS}/module_names") == "e1000\n"
 
         server.sh(f"echo e1000e,adelie-probe > {PARAMETERS}/module_names")
@@ -81,5 +90,4 @@ def test_the_set_can_change_while_modules_move(server):
         dropped, added = server.randmod("moves", "e1000"), server.randmod("moves", "e1000e")
         eventually(lambda: server.randmod("moves", "e1000e") > added + 10)
         assert server.randmod("moves", "e1000") == dropped
-        assert server.number("/sys/module/e1000/refcnt") == 0
-    assert server.number("/sys/module/e1000e/refcnt") == 0
+    assert server.state("e1000e").startswith("unlisted")

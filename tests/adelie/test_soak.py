@@ -10,7 +10,7 @@ from scipy.stats import theilslopes
 from adelie.experiments import httpd
 from adelie.experiments.ab import run_ab
 from adelie.experiments.meter import Meter, build_meter
-from adelie.testbed.moving import OPT_IN, moving, read_memory, read_stats
+from adelie.testbed.moving import moving, read_memory, read_stats
 
 pytestmark = [pytest.mark.vm, pytest.mark.alone]
 
@@ -65,7 +65,7 @@ def last_count(log, label):
     ],
 )
 def test_soak(testbed, tmp_path, capsys, rounds, round_seconds, enough_moves, download_bytes):
-    testbed.boot("kaslr", cpus=2, client=True, append=OPT_IN)
+    testbed.boot("kaslr", cpus=2, client=True)
     server = testbed.server
     meter = Meter(server, build_meter(tmp_path))
     httpd.serve(testbed, [PAGE_BYTES, download_bytes], len(NICS) * CONCURRENCY, NICS)

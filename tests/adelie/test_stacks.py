@@ -3,7 +3,7 @@
 
 import pytest
 
-from .server import HERE, OPT_IN, PARAMETERS, PROBE, eventually
+from .server import HERE, PARAMETERS, PROBE, eventually
 
 pytestmark = pytest.mark.vm
 
@@ -84,7 +84,7 @@ def test_an_overflow_hits_the_guard_page(adelie, testbed, option, stack, flare):
     done = adelie(
         "exec",
         *(f"--copy={module}" for module in modules),
-        f"--append={OPT_IN} flare={flare}",
+        f"--append=flare={flare}",
         rf"--expect=BUG: {stack} stack guard page was hit(.|\n)* recurse\+0x",
         "--",
         "insmod adelie_peer.ko && insmod adelie_probe.ko && "

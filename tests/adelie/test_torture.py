@@ -22,6 +22,7 @@ from adelie.experiments.httpd import DOCUMENT_ROOT
         pytest.param("kaslr-debug", 10, 2, "flare=off", marks=pytest.mark.slow),
         pytest.param("kaslr-debug", 10, 4, "nohz_full=2,3", marks=pytest.mark.slow),
         pytest.param("kaslr-debug", 2, 2, "flare=on", marks=pytest.mark.slow),
+        pytest.param("kaslr-debug", 2, 2, "retbleed=force,unret", marks=pytest.mark.slow),
     ],
 )
 def test_torture(adelie_command, tmp_path, kernel, minutes, cpus, append):
@@ -35,6 +36,14 @@ def test_torture(adelie_command, tmp_path, kernel, minutes, cpus, append):
     assert int(re.search(r"migrated: (\d+)", done.stdout)[1]) > 0
     assert (int(re.search(r"woken: (\d+)", done.stdout)[1]) > 0) == (append != "flare=on")
     assert f"Passed on {kernel}" in done.stdout
+
+
+@pytest.mark.vm
+@pytest.mark.slow
+def test_torture_on_a_cpu_that_needs_safe_ret(settings, capsys):
+    emulated = settings.model_copy(update={"accelerator": "tcg"})
+    run_torture(emulated, "kaslr", minutes=10, qemu=["-cpu", "EPYC-Milan"])
+    assert "Passed on kaslr" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

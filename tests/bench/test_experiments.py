@@ -17,7 +17,7 @@ from adelie.experiments.base import SampleError
 from adelie.experiments.definition import load_plan
 from adelie.results import store
 from adelie.settings import Settings, known_tests
-from adelie.testbed.moving import OPT_IN, moving, read_stats
+from adelie.testbed.moving import moving, read_stats
 
 pytestmark = pytest.mark.vm
 
@@ -34,7 +34,7 @@ def ready(settings, testbed, tmp_path):
         plan = load_plan(name, settings, "quick")
         experiment = create_experiment(plan, testbed, tmp_path)
         experiment.build([kernel])
-        testbed.boot(kernel, append=f"{OPT_IN} {append}", client=plan.client)
+        testbed.boot(kernel, append=append, client=plan.client)
         experiment.set_up(kernel, "wall")
         return experiment
 
@@ -163,7 +163,7 @@ def test_flare_sees_the_cover_and_counts_its_costs(
     variants = {variant.append: variant for variant in plan.series[0].variants}
     experiment = create_experiment(plan, testbed, tmp_path)
     experiment.build(["kaslr"])
-    testbed.boot("kaslr", cpus=1, icount=True, append=f"{OPT_IN} flare={flare}")
+    testbed.boot("kaslr", cpus=1, icount=True, append=f"flare={flare}")
     experiment.set_up("kaslr", "icount")
     experiment.select(variant := variants.pop(f"flare={flare}"))
     with pytest.raises(AdelieError, match="did not act on"):

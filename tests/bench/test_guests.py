@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from adelie.bench.boots import boot_for
-from adelie.bench.mitigations import thunk_mitigations
 from adelie.bench.schedule import Session
 from adelie.core.errors import CommandError
 from adelie.experiments import create_experiment
@@ -110,9 +109,7 @@ def test_modules_move_on_a_cpu_that_wants_safe_ret(settings, monkeypatch):
         monkeypatch.setattr(testbed, "boot", amd)
         vanilla = boot_for(testbed, Session("wall", "vanilla", ""), [])
         kaslr = boot_for(testbed, Session("wall", "kaslr", ""), [vanilla])
-        assert vanilla.thunks_off
-        assert kaslr.thunks_off
-        assert not thunk_mitigations(kaslr.mitigations)
+        assert "Safe RET" in kaslr.mitigations["spec_rstack_overflow"]
         with moving(testbed.server, ["e1000"], period_ms=1):
             moves = "cat /sys/module/e1000/randmod/moves"
             eventually(lambda: int(testbed.server.run(moves).stdout) > 0)

@@ -12,7 +12,6 @@ import pytest
 
 from adelie.bench import new_run
 from adelie.bench.boots import boot_for
-from adelie.bench.mitigations import THUNKS_OFF, thunk_mitigations
 from adelie.bench.schedule import schedule
 from adelie.core.errors import AdelieError, GuestError
 from adelie.experiments.definition import load_plan
@@ -193,35 +192,6 @@ def test_a_kernel_warning_voids_the_sample_and_stops_the_run(run_bench, bed, lat
     with pytest.raises(GuestError):
         run_bench("APACHE")
     assert [sample.error for sample in latest().samples] == [None, warning.cause]
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "pins"),
-    [
-        ("spec_rstack_overflow", "Mitigation: Safe RET", True),
-        ("spec_rstack_overflow", "Vulnerable: Safe RET, no microcode", True),
-        ("retbleed", "Mitigation: untrained return thunk; SMT disabled", True),
-        ("retbleed", "Mitigation: Stuffing", True),
-        ("indirect_target_selection", "Mitigation: Aligned branch/return thunks", False),
-        ("retbleed", "Mitigation: Enhanced IBRS", False),
-        ("spec_rstack_overflow", "Not affected", False),
-    ],
-)
-def test_thunk_mitigations_are_recognized(name, text, pins):
-    assert thunk_mitigations({name: text}) == ([name] if pins else [])
-
-
-def test_thunks_are_turned_off_in_both_kernels_and_only_where_needed(run_bench, bed, capsys):
-    def amd_under_kvm(kernel, append):
-        state = "Vulnerable" if THUNKS_OFF in append else "Mitigation: Safe RET"
-        return {"spec_rstack_overflow": "Not affected" if bed.icount else state}
-
-    bed.mitigations = amd_under_kvm
-    run = run_bench("IOCTL")
-    for boot in run.boots:
-        assert boot.thunks_off == (boot.clock == "wall") == (THUNKS_OFF in boot.command_line)
-    assert len(bed.boots) == len(run.boots) + 1
-    assert THUNKS_OFF in capsys.readouterr().err
 
 
 def test_kernels_with_different_mitigations_are_not_compared(run_bench, bed, latest):

@@ -55,6 +55,13 @@ def test_flare_looks_the_same_across_boots_loads_and_moves(adelie, paging):
     assert ranges["Moving range"]["layouts"]["executability"] >= 2**28
 
 
+def test_the_near_range_looks_the_same_too(adelie):
+    report = audit(adelie, 0, "--stops=5", "--qemu=-cpu", "--qemu=EPYC-Milan")
+    assert report["moves"] > 0
+    assert_only_the_repeat_shows(report["ranges"])
+    assert 2**16 <= report["ranges"]["Moving range"]["layouts"]["executability"] <= 2**17
+
+
 def test_gigabyte_pages_high_memory_and_rodata_off_show_nothing_more(adelie):
     options = "--append=no5lvl pti=off rodata=off", "--qemu=-m", "--qemu=6G"
     assert_only_the_repeat_shows(audit(adelie, 0, "--stops=0", *options)["ranges"])

@@ -7,7 +7,7 @@ from adelie.experiments import create_experiment
 from adelie.experiments.counting import Tally
 from adelie.experiments.definition import load_plan
 from adelie.testbed.counter import CLIENT_CPU, MOVER_CPU, SERVING_CPU, Mode
-from adelie.testbed.moving import OPT_IN, moving, read_stats
+from adelie.testbed.moving import moving, read_stats
 
 pytestmark = pytest.mark.vm
 
@@ -16,7 +16,7 @@ CALLS = 100  # The loop makes 150 times as many.
 
 @pytest.fixture(scope="module")
 def counting(testbed):
-    testbed.boot_counting("kaslr", append=f"{OPT_IN} lpj=40000", client=True)
+    testbed.boot_counting("kaslr", append="lpj=40000", client=True)
     testbed.counter().set_mode(Mode.COUNT)
     yield testbed
     testbed.check_kernel_log()

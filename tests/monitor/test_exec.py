@@ -5,8 +5,6 @@ import re
 
 import pytest
 
-from adelie.testbed.moving import OPT_IN
-
 WITNESS = "insmod witness.ko && dmesg"
 MOVE = """modprobe randmod module_names=e1000e,nvme rand_period=5
 first=$(cat /sys/module/nvme/randmod/base)
@@ -49,7 +47,7 @@ def test_the_server_runs_where_the_host_says(
     kernel, boot, append, adelie, testbed, witness, reported, linked
 ):
     script = f"{WITNESS}; {MOVE if kernel == 'kaslr' else 'true'}"
-    options = ["--kernel", kernel, "--boot", boot, "--append", f"{append} {OPT_IN}"]
+    options = ["--kernel", kernel, "--boot", boot, "--append", append]
     done = adelie("exec", *options, "--copy", witness(kernel), "--", script)
     assert done.returncode == 0, done.stderr
 

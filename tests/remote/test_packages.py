@@ -2,6 +2,7 @@
 """The Debian packages, on a stock Debian 12."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,7 @@ def test_debian_boots_the_packages_and_builds_a_module_that_moves(adelie, tmp_pa
         server.sh("modprobe --all nf_tables nft_ct nft_compat xt_conntrack")
         before = moves("nvme")
         eventually(lambda: moves("nvme") > before + 10)
+        assert re.search(r"^nvme +(moving|dormant) +20 ", server.sh("adelie-status"), re.M)
 
         for source in (data_dir("benchmark") / "ioctl/driver").iterdir():
             server.put(source)

@@ -18,7 +18,7 @@ from adelie.build import box
 from adelie.core import process
 from adelie.core.paths import cache_dir
 from adelie.settings import Settings
-from adelie.testbed.moving import OPT_IN, moving, read_stats
+from adelie.testbed.moving import moving, read_stats
 from adelie.testbed.remote.ssh import Login
 from adelie.testbed.remote.vagrant import Pair, VagrantTestbed
 
@@ -166,7 +166,7 @@ def test_the_box_boots_and_a_driver_moves(
 
     patient = settings.model_copy(update={"reboot_timeout_s": BOOT_SECONDS})
     with VagrantTestbed(patient, Pair("virtualbox", {"server": login})) as testbed:
-        testbed.boot("kaslr", append=OPT_IN)
+        testbed.boot("kaslr")
         server, driver = testbed.server, testbed.nic_driver()
         # The agent's own traffic goes through the driver meanwhile.
         assert (

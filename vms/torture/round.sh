@@ -45,8 +45,8 @@ load_move_unload() {
 	while [ "$(cat /sys/module/ena/randmod/moves)" -lt 10 ]; do
 		sleep 0.1
 	done
-	echo "$others" >"$list"
 	rmmod ena
+	echo "$others" >"$list"
 }
 
 unplug_cpu() {

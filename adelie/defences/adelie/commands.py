@@ -8,7 +8,7 @@ import typer
 
 from adelie.defences.adelie.package import build_packages
 from adelie.defences.adelie.series import export_series
-from adelie.options import EXIT_GUEST, Append, path_argument, path_option, settings_of
+from adelie.options import EXIT_GUEST, Append, Qemu, path_argument, path_option, settings_of
 
 app = typer.Typer()
 
@@ -33,11 +33,12 @@ def torture(
     minutes: Annotated[float, typer.Option(metavar="N", help="How long the load lasts.")] = 10,
     kernel: Annotated[str, typer.Option(metavar="K", help="kaslr or kaslr-debug.")] = "kaslr",
     append: Append = None,
+    qemu: Qemu = None,
 ) -> None:
     """Put every kind of load on drivers that move each millisecond, and check the result."""
     from adelie.defences.adelie.torture import run_torture
 
-    run_torture(settings_of(context), kernel, minutes, append or [])
+    run_torture(settings_of(context), kernel, minutes, append or [], qemu or [])
 
 
 @app.command()

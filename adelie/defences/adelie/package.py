@@ -21,6 +21,7 @@ from adelie.defences.adelie import choose
 from adelie.settings import Settings
 
 _KEY_FILES = ("MODULE_SIG_KEY", "SYSTEM_TRUSTED_KEYS", "SYSTEM_REVOCATION_KEYS")
+_STATUS = "adelie-status"
 _BYTES_PER_MODULE = 12 << 20  # With debug information, and in each of its copies
 
 
@@ -68,6 +69,24 @@ def _lay_out(workspace: Workspace, name: str) -> Path:
     return tree
 
 
+def _add_tools(image: Path) -> None:
+    """Several kernels can be installed at once, so the command's name is an alternative."""
+    folder = Path("usr/lib", image.name)
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(
+        data_dir("kernel-src") / "tools", image / folder, ignore=ignored, dirs_exist_ok=True
+    )
+    program = Path("/", folder, _STATUS)
+    (image / folder / _STATUS).chmod(0o755)
+    for script, arguments in (
+        ("postinst", f"--install /usr/bin/{_STATUS} {_STATUS} {program} 50"),
+        ("prerm", f"--remove {_STATUS} {program}"),
+    ):
+        path = image / "DEBIAN" / script
+        first, rest = path.read_text().split("\n", 1)
+        path.write_text(f"{first}\nupdate-alternatives --quiet {arguments} || exit\n{rest}")
+
+
 def _pack(tree: Path, version: str, depends: str, description: str) -> Path:
     name = tree.name.lower().replace("_", "-")
     control = {
@@ -111,12 +130,13 @@ def build_packages(settings: Settings, config: Path | None, out: Path) -> list[P
     with open_workspace(recipe) as workspace, progress.task("Packing"):
         image = _lay_out(workspace, f"linux-image-{kernel.release}")
         shutil.copytree(examples, image / "usr/share/doc" / image.name.lower() / "examples")
+        _add_tools(image)
         headers = _lay_out(workspace, f"linux-headers-{kernel.release}")
         _name_compiler(headers / "usr/src" / headers.name / "Makefile", recipe.compiler)
         needs = ["libc6-dev", "libelf1", "make", *_compiler_dependency(recipe.compiler)]
         what = f"Linux {kernel.release}, whose drivers can keep moving"
         packages = [
-            _pack(image, version, "kmod, initramfs-tools | linux-initramfs-tool", what),
+            _pack(image, version, "kmod, mawk | awk, initramfs-tools | linux-initramfs-tool", what),
             _pack(headers, version, ", ".join(needs), f"Headers and compiler plugin for {what}"),
         ]
         with output.replacing(out) as drafts:

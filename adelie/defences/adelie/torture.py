@@ -18,7 +18,7 @@ from adelie.experiments.ab import run_ab
 from adelie.experiments.base import SampleError
 from adelie.settings import Settings
 from adelie.testbed import Nic
-from adelie.testbed.moving import OPT_IN, moving, read_memory, read_stats
+from adelie.testbed.moving import moving, read_memory, read_stats
 from adelie.testbed.qemu import QemuTestbed
 
 MAX_MINUTES = 7 * 24 * 60
@@ -161,7 +161,11 @@ def _check_arguments(kernel: str, minutes: float) -> None:
 
 
 def run_torture(
-    settings: Settings, kernel: str, minutes: float, append: Sequence[str] = ()
+    settings: Settings,
+    kernel: str,
+    minutes: float,
+    append: Sequence[str] = (),
+    qemu: Sequence[str] = (),
 ) -> None:
     _check_arguments(kernel, minutes)
     with cache.scratch() as scratch, QemuTestbed(settings) as testbed:
@@ -169,9 +173,9 @@ def run_torture(
         testbed.boot(
             kernel,
             cpus=max(2, settings.server_cpus),
-            append=" ".join([OPT_IN, *append]),
+            append=" ".join(append),
             client=True,
-            qemu_arguments=["-m", "384", *_disks(scratch)],
+            qemu_arguments=["-m", "384", *_disks(scratch), *qemu],
         )
         server, torture = testbed.server, Torture(testbed)
         torture.set_up()

@@ -12,7 +12,7 @@ from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.results.schema import Clock, Point, Variant
 from adelie.settings import Settings
 from adelie.testbed import Testbed
-from adelie.testbed.moving import OPT_IN, moving
+from adelie.testbed.moving import moving
 from adelie.testbed.qemu import CLIENT_KERNEL, QemuTestbed
 
 _KERNEL, _DRIVER = "kaslr-xen", "e1000e"
@@ -41,7 +41,7 @@ class Xen(Experiment):
         with QemuTestbed(Settings(accelerator="tcg")) as testbed:
             for kernel in (_KERNEL, CLIENT_KERNEL):
                 testbed.add_kernel(self.testbed.built(kernel))
-            testbed.boot(_KERNEL, append=OPT_IN, client=True, method=DOM0)
+            testbed.boot(_KERNEL, client=True, method=DOM0)
             _check_dom0(testbed)
             httpd.serve(testbed, [_FILE_BYTES], _CONCURRENCY)
             with moving(testbed.server, [_DRIVER], self._period_ms):

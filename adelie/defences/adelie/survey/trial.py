@@ -9,7 +9,6 @@ from adelie.build.kernel import Kernel
 from adelie.core import progress
 from adelie.core.errors import GuestError
 from adelie.core.paths import data_dir
-from adelie.testbed.moving import OPT_IN
 from adelie.testbed.qemu import QemuTestbed
 
 _AT_HOME = "adelie.stay_home=all"
@@ -63,7 +62,7 @@ class Trials:
     def _boot(self, at_home: bool) -> None:
         self._testbed.boot(
             self._kernel,
-            append=f"{_AT_HOME if at_home else OPT_IN} {_RESERVED}",
+            append=f"{_AT_HOME * at_home} {_RESERVED}",
             qemu_arguments=["-m", str(self._memory_mib)],
         )
         self._script = self._testbed.server.put(data_dir("vms") / "survey.sh")

@@ -18,10 +18,10 @@ from adelie.defences.flare.audit.verdict import Finding, Verdict
 from adelie.figures.wording import aligned
 from adelie.settings import Settings
 from adelie.testbed import Guest
-from adelie.testbed.moving import OPT_IN, moving, read_stats
+from adelie.testbed.moving import moving, read_stats
 from adelie.testbed.qemu import QemuTestbed
 
-_DEFAULTS = f"flare=on pti=on {OPT_IN}"
+_DEFAULTS = "flare=on pti=on"
 _MOVING = ("e1000", "e1000e", "nvme")
 _NAMES = {
     Sight.NOTHING: "Possible",

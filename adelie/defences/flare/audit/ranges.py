@@ -16,6 +16,7 @@ from adelie.testbed import Guest
 LARGE_PAGE = 2 << 20
 TEXT_WINDOW = 0xFFFF_FFFF_8000_0000, 0xFFFF_FFFF_C000_0000
 MODULE_WINDOW = TEXT_WINDOW[1], 0xFFFF_FFFF_FF00_0000
+NEAR_RANGE = TEXT_WINDOW[0] - GIB, TEXT_WINDOW[0]
 KERNEL_TEXT = "Kernel text"
 NOT_COVERED = ("vmalloc space", "the CPU entry area")
 """These are randomized too, and FLARE leaves their holes."""
@@ -141,7 +142,8 @@ def find_ranges(facts: Facts, symbols: Mapping[str, int], tables: PageTables) ->
 
     direct, vmalloc, vmemmap, moving = _STARTS[5 if tables.five_levels else 4]
     if aliases := {n: _module(facts, n, base) for n, base in facts.aliases.items() if n in homes}:
-        bounds = moving, moving + 32 * tables.span // 512
+        near = min(facts.aliases.values()) >= NEAR_RANGE[0]
+        bounds = NEAR_RANGE if near else (moving, moving + 32 * tables.span // 512)
         yield Range("Moving range", bounds, aliases, zoned=True)
 
     # FLARE keeps each of the two within bounds of its own.

@@ -14,11 +14,14 @@
 #include <linux/compiler.h>
 #include <linux/types.h>
 
-struct cpumask;
 struct file;
+struct insn;
+struct kernel_param;
+struct kprobe;
 struct load_info;
 struct module;
 struct orc_entry;
+struct pt_regs;
 struct stack_info;
 struct task_struct;
 
@@ -31,7 +34,7 @@ void adelie_reserve_range(void);
 
 /*
  * The stages of a module's life, in the order in which the loader calls them.
- * The layout, the link and the sweep return -ERESTART if it can only run at home.
+ * Those up to the start return -ERESTART if it can only run at home.
  */
 int adelie_module_layout(struct load_info *info);
 void *adelie_alloc_home(struct module *mod, size_t size);
@@ -39,6 +42,7 @@ int adelie_module_link(struct module *mod);
 int adelie_module_sweep(struct module *mod);
 int adelie_module_start(struct module *mod);
 void adelie_module_settle(struct module *mod);
+bool adelie_must_stay(const struct module *mod);
 void adelie_module_free(struct module *mod);
 
 unsigned long adelie_home(unsigned long addr);
@@ -48,6 +52,18 @@ unsigned long adelie_return_address(unsigned long ip, unsigned long word);
 bool adelie_has_alias(unsigned long addr);
 void adelie_abandon_calls(void);
 int adelie_may_show_addresses(const struct file *file);
+
+/* For tracers, livepatches and debuggers */
+unsigned long adelie_callable(unsigned long addr);
+unsigned long adelie_unwrap(unsigned long addr);
+bool adelie_is_way_in(unsigned long ip);
+unsigned long adelie_ftrace_target(unsigned long ip, unsigned long addr);
+bool adelie_has_ftrace_nops(const struct module *mod);
+void *adelie_ftrace_through(void *func);
+int adelie_prepare_kprobe(struct kprobe *p, struct insn *insn);
+int adelie_kprobe_int3(struct pt_regs *regs);
+unsigned long adelie_kprobe_origin(const struct kprobe *p);
+void adelie_save_vmcoreinfo(void);
 
 bool adelie_stack_info(unsigned long *addr, struct task_struct *task, struct stack_info *info);
 void adelie_begin_stack_walk(struct task_struct *task);
@@ -63,6 +79,7 @@ void adelie_flush_if_stale(void);
  * @freed: those of them that are gone
  * @mappings: mappings that exist now, current and retired
  * @table_pages: page tables that Adelie holds, in use and spare
+ * @rounds: rounds of moves
  * @flushes: TLB flushes
  * @migrations: times that a sleeping task was taken along to newer mappings
  * @barriers: times that every running CPU was asked for a barrier
@@ -77,6 +94,7 @@ struct adelie_stats {
 	u64 freed;
 	unsigned long mappings;
 	unsigned long table_pages;
+	u64 rounds;
 	u64 flushes;
 	u64 migrations;
 	u64 barriers;
@@ -87,13 +105,27 @@ struct adelie_stats {
 	u64 stacks_missed;
 };
 
-struct module *adelie_get(const char *name, const char **why);
-void adelie_choose(struct module *const *mods, unsigned int count, bool stacks, bool dormancy);
-bool adelie_wait_for_work(void);
+#define ADELIE_DEFAULT_PERIOD_MS	20
+#define ADELIE_MAX_PERIOD_MS		60000
+
+/**
+ * struct adelie_policy - which modules move, and how
+ * @names: a list such as "all,-kvm,e1000e:5"; or NULL for the command line's, or else "all"
+ * @period_ms: for the entries that give none
+ * @stacks: 1 if calls run on pooled stacks
+ * @dormancy: 1 if a module that is not called need not be mapped
+ */
+struct adelie_policy {
+	const char *names;
+	unsigned int period_ms;
+	unsigned int stacks;
+	unsigned int dormancy;
+};
+
+int adelie_set_policy(const struct adelie_policy *policy, const struct module *mod);
+void adelie_withdraw_policy(void);
+int adelie_show_list(char *page, const struct kernel_param *kp);
 int adelie_move(ktime_t now, ktime_t period);
-bool adelie_has_leftovers(void);
-void adelie_tidy(ktime_t period);
-int adelie_better_cpu(const struct cpumask *allowed);
 void adelie_read_stats(struct adelie_stats *stats);
 
 #else /* !CONFIG_ADELIE */
@@ -106,6 +138,7 @@ static inline int adelie_module_link(struct module *mod) { return 0; }
 static inline int adelie_module_sweep(struct module *mod) { return 0; }
 static inline int adelie_module_start(struct module *mod) { return 0; }
 static inline void adelie_module_settle(struct module *mod) { }
+static inline bool adelie_must_stay(const struct module *mod) { return false; }
 static inline void adelie_module_free(struct module *mod) { }
 
 static __always_inline unsigned long adelie_home(unsigned long addr) { return addr; }
@@ -129,6 +162,17 @@ static inline bool adelie_has_alias(unsigned long addr) { return false; }
 static inline void adelie_abandon_calls(void) { }
 static inline int adelie_may_show_addresses(const struct file *file) { return 0; }
 
+static inline unsigned long adelie_callable(unsigned long addr) { return addr; }
+static inline unsigned long adelie_unwrap(unsigned long addr) { return addr; }
+static inline bool adelie_is_way_in(unsigned long ip) { return false; }
+static inline unsigned long adelie_ftrace_target(unsigned long ip, unsigned long addr) { return addr; }
+static inline bool adelie_has_ftrace_nops(const struct module *mod) { return false; }
+static inline void *adelie_ftrace_through(void *func) { return func; }
+static inline int adelie_prepare_kprobe(struct kprobe *p, struct insn *insn) { return 0; }
+#define adelie_kprobe_int3(regs)	kprobe_int3_handler(regs)
+#define adelie_kprobe_origin(p)		((unsigned long)(p)->addr)
+static inline void adelie_save_vmcoreinfo(void) { }
+
 static __always_inline bool adelie_stack_info(unsigned long *addr, struct task_struct *task,
 					      struct stack_info *info)
 {
@@ -142,6 +186,9 @@ static __always_inline void adelie_catch_up(void) { }
 static __always_inline void adelie_flush_if_stale(void) { }
 
 #endif /* CONFIG_ADELIE */
+
+/* In assembly, and only for a function that adelie_has_alias() */
+extern const char adelie_resume_function[];
 
 /* Keeps the pooled stacks that a task is on mapped, even if it wakes up */
 DEFINE_GUARD(adelie_stack_walk, struct task_struct *,

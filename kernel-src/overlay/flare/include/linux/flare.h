@@ -30,6 +30,7 @@ void flare_vunmap(pmd_t *pmd, unsigned long addr, unsigned long end);
 void *flare_memcpy(void *dest, const void *src, size_t size);
 void *flare_memset(void *dest, int byte, size_t size);
 
+unsigned long flare_places_in_zone(void);
 unsigned long flare_draw_in_zone(void);
 void *flare_alloc_in_zone(struct module *mod, int type, size_t size);
 

@@ -12,18 +12,23 @@ obj-y += core.o
 obj-y += trampoline.o careful.o vault.o
 
 # Page tables
-obj-y += mapper.o
+obj-y += mapper.o near.o place.o
 
 # Generations and stacks
 obj-y += wakeup.o stack.o pool.o stackinfo.o cpus.o
-obj-y += generation.o dormancy.o unwind.o sleepers.o reaper.o
+obj-y += generation.o dormancy.o unwind.o diversions.o sleepers.o reaper.o
 
 # Loading
-obj-y += load.o elf.o functions.o home.o code.o pointers.o entries.o frames.o stubs.o
-obj-y += alias.o layout.o link.o sweep.o
+obj-y += load.o elf.o functions.o livepatch.o home.o code.o pointers.o entries.o frames.o
+obj-y += wrappers.o stubs.o alias.o layout.o link.o sweep.o
+
+# Tracers and debuggers
+obj-$(CONFIG_DYNAMIC_FTRACE) += ftrace.o
+obj-$(CONFIG_KPROBES) += kprobes.o
+obj-$(CONFIG_VMCORE_INFO) += vmcore.o
 
 # Policy
-obj-y += move.o sysfs.o
+obj-y += move.o mover.o list.o policy.o sysfs.o
 obj-$(CONFIG_ADELIE_RANDMOD) += randmod.o
 
 obj-$(CONFIG_ADELIE_KUNIT_TEST) += tests/

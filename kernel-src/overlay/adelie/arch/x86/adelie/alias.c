@@ -16,6 +16,7 @@
 #include "generation.h"
 #include "load.h"
 #include "mapper.h"
+#include "place.h"
 
 /* From a module's lowest address to its highest. At least every other draw then fits a tree. */
 #define MAX_SPAN	(ADELIE_TREE_REACH / 2)
@@ -23,8 +24,10 @@
 static struct adelie_segment segment_of(const struct adelie_module *am, enum mod_mem_type type)
 {
 	const struct module_memory *mem = &am->mod->mem[type];
-	const unsigned int size = type == MOD_TEXT ? adelie_moving_size(am) : mem->size;
+	unsigned int size = mem->size;
 
+	if (type == MOD_TEXT)
+		size = am->jumps.size ? am->jumps.offset : adelie_moving_size(am);
 	if (!size || !adelie_is_aliased(am, (unsigned long)mem->base))
 		return (struct adelie_segment){};
 	return (struct adelie_segment){ (unsigned long)mem->base, size >> PAGE_SHIFT };
@@ -32,8 +35,16 @@ static struct adelie_segment segment_of(const struct adelie_module *am, enum mod
 
 static int stay_home(struct adelie_module *am, const char *why)
 {
-	snprintf(am->load->stays_home, ADELIE_REASON_SIZE, "runs at its home address: %s", why);
+	snprintf(am->retry_reason, ADELIE_REASON_SIZE, "runs at its home address: %s", why);
 	return -ERESTART;
+}
+
+static void extend(struct adelie_route *route, struct adelie_segment seg)
+{
+	if (seg.pages) {
+		route->first = min(route->first, seg.home);
+		route->end = max_t(s32, route->end, seg.home + seg.pages * PAGE_SIZE);
+	}
 }
 
 /* The module has been placed. Its wrappers will have the route's address in them. */
@@ -45,18 +56,17 @@ int adelie_add_route(struct adelie_module *am)
 		.end		= adelie_key_home(am) + PAGE_SIZE,
 		.limit		= LIMIT_OWN_STACK,
 		.module		= am,
+		.jumps		= { (long)adelie_area_base(am, &am->jumps), am->jumps.size >> PAGE_SHIFT },
 	};
 	unsigned int number = 1;
 
 	for_each_mod_mem_type(type) {
-		const struct adelie_segment seg = segment_of(am, type);
-
-		route.segments[type] = seg;
-		if (seg.pages) {
-			route.first = min(route.first, seg.home);
-			route.end = max_t(s32, route.end, seg.home + seg.pages * PAGE_SIZE);
-		}
+		route.segments[type] = segment_of(am, type);
+		extend(&route, route.segments[type]);
 	}
+	extend(&route, route.jumps);
+	if (route.jumps.pages >= ADELIE_OWN_PAGES)
+		return stay_home(am, "it calls too many of the kernel's functions for this CPU's return thunk");
 	if (route.end - route.first > MAX_SPAN)
 		return stay_home(am, "its parts were placed too far apart, so load it again");
 
@@ -69,7 +79,6 @@ int adelie_add_route(struct adelie_module *am)
 	INIT_LIST_HEAD(&am->spares);
 	INIT_LIST_HEAD(&am->bare);
 	INIT_LIST_HEAD(&am->retired);
-	INIT_LIST_HEAD(&am->chosen_node);
 	INIT_LIST_HEAD(&am->awake_node);
 	am->route = number;
 	scoped_guard(adelie_vault)
@@ -89,29 +98,37 @@ static void record_homes(const struct adelie_module *am, enum mod_mem_type type,
 	}
 }
 
+/* Under FLARE it never was executable. */
+static int stop_running_at_home(const struct adelie_segment *seg)
+{
+	return seg->pages && !flare_enabled ? set_memory_nx(seg->home, seg->pages) : 0;
+}
+
 /* Home has its final permissions, and none of the module's code has run. */
 int adelie_module_start(struct module *mod)
 {
 	struct adelie_module *am = adelie_far(mod);
+	int err;
 
 	if (!am)
 		return 0;
 
-	for_each_mod_mem_type(type) {
-		const struct adelie_segment *seg = &adelie_route(am)->segments[type];
-
-		/* Under FLARE it never was executable. */
-		if (seg->pages && mod_mem_type_is_text(type) && !flare_enabled) {
-			int err = set_memory_nx(seg->home, seg->pages);
-
-			if (err)
-				return err;
-		}
+	err = stop_running_at_home(&adelie_route(am)->jumps);
+	for_class_mod_mem_type(type, text) {
+		err = err ?: stop_running_at_home(&adelie_route(am)->segments[type]);
 		record_homes(am, type, true);
 	}
+	if (err)
+		return err;
 
 	guard(adelie)();
-	return adelie_first_generation(am);
+	scoped_guard(adelie_vault)
+		adelie_window->routes[adelie_route_number(am)].nr_jumps = am->nr_jumps;
+
+	err = adelie_first_generation(am);
+	if (err == -ENOSPC)
+		return stay_home(am, "the near range has no gap for it, so load it earlier");
+	return err;
 }
 
 /*
@@ -120,24 +137,20 @@ int adelie_module_start(struct module *mod)
  * bring into line. It is edited, not replaced, because calls may be in it, and
  * those into a module that is not movable are not counted.
  */
-void adelie_module_settle(struct module *mod)
+void adelie_settle_alias(struct adelie_module *am)
 {
-	struct adelie_module *am = adelie_far(mod);
-
-	if (!am)
-		return;
+	const unsigned int number = adelie_current(am);
 
 	guard(adelie)();
 	for_class_mod_mem_type(type, init) {
-		adelie_mirror_again(am, type, true);
+		adelie_drop_segment(number, type);
 		record_homes(am, type, false);
-		scoped_guard(adelie_vault)
-			adelie_window->routes[adelie_route_number(am)].segments[type].pages = 0;
 	}
-	adelie_mirror_again(am, MOD_RO_AFTER_INIT, false);
+	adelie_mirror_again(number, MOD_RO_AFTER_INIT);
 
 	adelie_flush_idle_cpus_too();
-	WRITE_ONCE(am->settled, true);
+	for_class_mod_mem_type(type, init)
+		adelie_release_segment(number, type);
 }
 
 /* Called however far loading got, before the module's memory is freed */

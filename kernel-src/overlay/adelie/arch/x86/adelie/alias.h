@@ -5,5 +5,6 @@
 struct adelie_module;
 
 int adelie_add_route(struct adelie_module *am);
+void adelie_settle_alias(struct adelie_module *am);
 
 #endif /* _ADELIE_ALIAS_H */

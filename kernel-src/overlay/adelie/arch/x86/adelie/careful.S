@@ -145,3 +145,17 @@ SYM_FUNC_START_LOCAL(adelie_careful_thunk)
 	POP_AND_JUMP
 SYM_FUNC_END(adelie_careful_thunk)
 _ASM_NOKPROBE(adelie_careful_thunk)
+
+/* For a BPF trampoline: go on at %r11, which is after a function's ftrace site and has no ENDBR. */
+WAY_IN adelie_resume_function
+	pushq	%r11
+.Lend:
+	ANNOTATE_NOENDBR
+	POP_AND_JUMP
+SYM_FUNC_END(adelie_resume_function)
+_ASM_NOKPROBE(adelie_resume_function)
+
+	.pushsection .rodata
+	.balign 8
+SYM_DATA(adelie_ways_in_end, .quad .Lend)
+	.popsection

@@ -41,10 +41,11 @@ struct adelie_area {
  * @generations: how many it has in all
  * @spares: those that are not mapped
  * @bare: those that have no pages either
- * @chosen_node: in the list of the modules that move
+ * @node: in the policy's list of all modules, once it has settled
  * @awake_node: in the list of those that are not dormant
  * @mod: the module, once it has been placed
  * @load: the loader's state, until the sweep is done
+ * @retry_reason: where to write why it has to be loaded again, at home; until it has started
  * @movable: it was built to move
  * @stays_home: why the module runs at home, or NULL if it runs far, from an alias
  * @leaps: it, or a module that it calls, can leave frames without returning from them
@@ -53,13 +54,19 @@ struct adelie_area {
  * @unencrypted: how many of its functions leave their return address plain
  * @got: the addresses that the code loads, read-only
  * @plt: stubs for branches that leave the module, at the end of its moving text
+ * @jumps: in the near range, direct jumps to the kernel, after @plt. Each generation has a copy.
+ * @nr_jumps: how many of them are used
+ * @ftrace_stub: what a site calls while it is traced
  * @fixed: the text that stays executable at home: static call trampolines,
  *	   then @wrappers. No alias includes it. It is the end of MOD_TEXT or,
  *	   under FLARE, all of MOD_FIXED_TEXT.
- * @wrappers: a stub for each function whose address is taken
+ * @wrappers: a stub for each function whose address is taken. It can grow to the end of @fixed.
  * @retired: its retired generations, oldest first
  * @oldest_retired_at: when the first of them was retired, or 0; for readers without the lock
  * @settled: init has returned, so its route is final and moves are allowed
+ * @listed_ms: the period that the policy gives it, or 0
+ * @rounds: it moves in one of so many rounds, or with 0 in none
+ * @stalled: it had to skip its last move
  * @moves: how often it has moved
  * @has_sysfs: its randmod directory exists
  *
@@ -73,23 +80,29 @@ struct adelie_module {
 	unsigned int generations;
 	struct list_head spares;
 	struct list_head bare;
-	struct list_head chosen_node;
+	struct list_head node;
 	struct list_head awake_node;
 
 	struct module *mod;
 	struct adelie_load *load;
+	char *retry_reason;
 	bool movable;
 	const char *stays_home;
 	bool leaps;
 	unsigned long home_start;
 	unsigned int unencrypted;
 
-	struct adelie_area got, plt, fixed, wrappers;
+	struct adelie_area got, plt, jumps, fixed, wrappers;
+	unsigned int nr_jumps;
+	u8 *ftrace_stub;
 
 	struct list_head retired;
 	ktime_t oldest_retired_at;
 
 	bool settled;
+	unsigned int listed_ms;
+	unsigned int rounds;
+	bool stalled;
 	u64 moves;
 	bool has_sysfs;
 };
@@ -101,6 +114,9 @@ static inline struct adelie_module *adelie_far(const struct module *mod)
 
 	return am && !am->stays_home ? am : NULL;
 }
+
+struct adelie_module *adelie_far_at(unsigned long addr);
+const char *adelie_obstacle(const struct adelie_module *am);
 
 static inline void *adelie_area_base(const struct adelie_module *am,
 				     const struct adelie_area *area)

@@ -9,6 +9,7 @@
 
 /* The memory that has the fixed text. Under FLARE, what can run and what cannot are far apart. */
 #define ADELIE_FIXED_TYPE	(flare_enabled ? MOD_FIXED_TEXT : MOD_TEXT)
+#define ADELIE_STRIPE		FLARE_STRIPE
 
 /* What an unused entry for @addr holds, in the range that modules move in. Level 0 has PTEs. */
 static inline u64 flare_vacant_entry(unsigned long addr, int level)
@@ -26,6 +27,7 @@ static inline u64 flare_vacant_entry(unsigned long addr, int level)
 #include <linux/types.h>
 
 #define ADELIE_FIXED_TYPE	MOD_TEXT
+#define ADELIE_STRIPE		0
 
 #define flare_enabled		false
 #define flare_memcpy		memcpy
@@ -34,6 +36,7 @@ static inline u64 flare_vacant_entry(unsigned long addr, int level)
 static inline u64 flare_vacant_entry(unsigned long addr, int level) { return 0; }
 static inline bool flare_in_stripe(unsigned long addr, size_t size, bool code) { return true; }
 static inline unsigned long flare_draw_in_zone(void) { return 0; }
+static inline unsigned long flare_places_in_zone(void) { return 0; }
 
 #endif /* CONFIG_FLARE */
 #endif /* _ADELIE_COVER_H */

@@ -18,7 +18,6 @@
 #include <linux/adelie.h>
 #include <linux/context_tracking.h>
 #include <linux/cpuhotplug.h>
-#include <linux/export.h>
 #include <linux/kprobes.h>
 #include <linux/sched/isolation.h>
 #include <linux/smp.h>
@@ -197,7 +196,6 @@ int adelie_better_cpu(const struct cpumask *allowed)
 	}
 	return -1;
 }
-EXPORT_SYMBOL_GPL(adelie_better_cpu);
 
 static int cpu_comes(unsigned int cpu)
 {

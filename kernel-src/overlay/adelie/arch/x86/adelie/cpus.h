@@ -7,6 +7,7 @@
 /* These need adelie_lock. */
 bool adelie_barrier(void);
 void adelie_flush(void);
+int adelie_better_cpu(const struct cpumask *allowed);
 void adelie_flush_idle_cpus_too(void);
 
 #endif /* _ADELIE_CPUS_H */

@@ -7,6 +7,9 @@
  * A call on another CPU waits for it. One that has interrupted it cannot, and
  * takes a second generation. Whichever is ready first becomes the way in.
  *
+ * The near range can be too full for a draw to succeed, and the call cannot fail.
+ * So there each of the two holds a place, as its last resort.
+ *
  * Waking runs with interrupts off, so a barrier waits for it. One lies between any
  * two times that a module is dormant, and no call mistakes the second for the first.
  */
@@ -20,7 +23,11 @@
 #include "cover.h"
 #include "dormancy.h"
 #include "generation.h"
+#include "near.h"
+#include "place.h"
 #include "wakeup.h"
+
+#define MAX_NEAR_DRAWS	256
 
 static LLIST_HEAD(woken);
 DEFINE_PER_CPU(unsigned int, adelie_waking);
@@ -31,9 +38,36 @@ bool adelie_can_be_dormant(void)
 	return !flare_enabled && static_cpu_has(X86_FEATURE_RDRAND);
 }
 
+static nokprobe_inline void give_up_last_resort(unsigned int number)
+{
+	if (adelie_near)
+		adelie_release_place(number);
+}
+
+/* For the spares that will be set aside */
+static bool hold_last_resorts(struct adelie_module *am)
+{
+	struct adelie_generation *gen = list_first_entry(&am->spares, typeof(*gen), node);
+	unsigned int numbers[ARRAY_SIZE(am->set_aside)];
+	unsigned long delta;
+
+	for (int i = 0; adelie_near && i < ARRAY_SIZE(numbers); i++) {
+		numbers[i] = adelie_number(gen, adelie_route_number(am));
+		if (!adelie_draw_place(numbers[i], &delta)) {
+			while (i--)
+				give_up_last_resort(numbers[i]);
+			return false;
+		}
+		scoped_guard(adelie_vault)
+			adelie_window->deltas[numbers[i]] = delta;
+		gen = list_next_entry(gen, node);
+	}
+	return true;
+}
+
 /*
- * Returns 0 if @am is dormant now. Otherwise it stays awake: for want of memory,
- * or, if the result is positive, until a flush has come after its new spares.
+ * Returns 0 if @am is dormant now. Otherwise it stays awake: for want of memory
+ * or room, or, if the result is positive, until a flush has come after its new spares.
  */
 int adelie_make_dormant(struct adelie_module *am, ktime_t now)
 {
@@ -42,6 +76,8 @@ int adelie_make_dormant(struct adelie_module *am, ktime_t now)
 
 	if (added)
 		return added;
+	if (!hold_last_resorts(am))
+		return -ENOSPC;
 
 	for (int i = 0; i < ARRAY_SIZE(am->set_aside); i++) {
 		struct adelie_generation *gen = adelie_take_spare(am);
@@ -78,13 +114,25 @@ static nokprobe_inline u64 draw(u64 *seed)
 	return fresh ^ *seed ^ *seed >> 32;
 }
 
+static nokprobe_inline unsigned long find_place(struct adelie_generation *gen, unsigned int number)
+{
+	unsigned long delta;
+
+	for (int draws = 0; !adelie_near || draws < MAX_NEAR_DRAWS; draws++) {
+		if (adelie_take_place(number, draw(&gen->seeds[0]), &delta)) {
+			give_up_last_resort(number);
+			return delta;
+		}
+	}
+	return adelie_vault.deltas[number];
+}
+
 static nokprobe_inline void wake_with(struct adelie_generation *gen, unsigned int route, u32 way)
 {
 	const unsigned int number = adelie_number(gen, route);
-	unsigned long delta;
+	const unsigned long delta = find_place(gen, number);
 
-	while (!adelie_map_generation(number, draw(&gen->seeds[0]), &delta))
-		;
+	adelie_map_place(number, delta);
 
 	scoped_guard(adelie_vault) {
 		adelie_window->deltas[number] = delta;
@@ -181,8 +229,10 @@ void adelie_adopt_woken(struct list_head *awake)
 
 		for (int i = 0; i < ARRAY_SIZE(am->set_aside); i++) {
 			spare = xchg(&am->set_aside[i], NULL);
-			if (spare)
-				list_add(&spare->node, &am->spares);
+			if (!spare)
+				continue;
+			give_up_last_resort(adelie_number(spare, adelie_route_number(am)));
+			list_add(&spare->node, &am->spares);
 		}
 		/* So that it moves before it is dormant again, as the top of this file needs */
 		gen->count--;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Generations: placing an alias, retiring it, and removing it when its last
+ * Generations: publishing an alias, retiring it, and removing it when its last
  * call has left.
  *
  * The trampoline and the mover agree without a lock:
@@ -25,7 +25,6 @@
  * A caller can be preempted for any time just before it counts itself in. So a
  * generation stays with its module, and its counts are never reset.
  */
-#include <linux/fault-inject.h>
 #include <linux/kprobes.h>
 #include <linux/mm.h>
 #include <linux/random.h>
@@ -37,6 +36,7 @@
 #include "cpus.h"
 #include "generation.h"
 #include "mapper.h"
+#include "place.h"
 
 static_assert(offsetof(struct adelie_frame, stack) == sizeof(struct adelie_frame) + FRAME_stack);
 static_assert(offsetof(struct adelie_frame, generation) ==
@@ -101,36 +101,9 @@ static unsigned int number_of(const struct adelie_generation *gen)
 	return adelie_number(gen, adelie_route_number(gen->module));
 }
 
-static struct page *tree_of(unsigned int number)
-{
-	return (struct page *)page_private(adelie_vault.keys[number]);
-}
-
-/* An address in the generation's slot */
-static unsigned long place_of(unsigned int number)
-{
-	return adelie_vault.routes[adelie_vault.owners[number]].key_home +
-	       adelie_vault.deltas[number];
-}
-
 bool adelie_was_used(const struct adelie_generation *gen)
 {
 	return sum_counts(number_of(gen)) != gen->count;
-}
-
-static unsigned int most_leaves(unsigned long pages)
-{
-	return pages ? DIV_ROUND_UP(pages - 1, PTRS_PER_PTE) + 1 : 0;
-}
-
-/* How many tables of PTEs an alias can need, wherever it is */
-static unsigned int leaves_for(const struct adelie_route *route)
-{
-	unsigned int apart = 1;
-
-	for_each_mod_mem_type(type)
-		apart += most_leaves(route->segments[type].pages);
-	return min(apart, most_leaves((route->end - route->first) >> PAGE_SHIFT));
 }
 
 /* One that no call is on its way out of, or 0 */
@@ -168,25 +141,13 @@ static int add_bare(struct adelie_module *am)
 static int add_spare(struct adelie_module *am)
 {
 	struct adelie_generation *gen;
-	struct page *tree, *key;
-	unsigned int number;
 
 	if (list_empty(&am->bare) && add_bare(am))
 		return -ENOMEM;
 	gen = list_first_entry(&am->bare, typeof(*gen), node);
-	number = adelie_number(gen, adelie_route_number(am));
-
-	tree = adelie_alloc_tree(&adelie_alias_range, leaves_for(adelie_route(am)), NUMA_NO_NODE,
-				 GFP_KERNEL);
-	key = tree ? adelie_alloc_key(number) : NULL;
-	if (!key) {
-		adelie_free_tree(tree);
+	if (adelie_alloc_own_pages(adelie_number(gen, adelie_route_number(am))))
 		return -ENOMEM;
-	}
-	set_page_private(key, (unsigned long)tree);
 
-	scoped_guard(adelie_vault)
-		adelie_window->keys[number] = key;
 	list_move_tail(&gen->node, &am->spares);
 	return 0;
 }
@@ -216,91 +177,6 @@ struct adelie_generation *adelie_take_spare(struct adelie_module *am)
 
 	list_del(&gen->node);
 	return gen;
-}
-
-static bool fits(const struct adelie_route *route, unsigned long delta)
-{
-	if (((route->first + delta) ^ (route->end - 1 + delta)) >= ADELIE_TREE_REACH)
-		return false;
-	if (!flare_enabled)
-		return true;
-
-	for_each_mod_mem_type(type) {
-		const struct adelie_segment *seg = &route->segments[type];
-
-		if (seg->pages && !flare_in_stripe(seg->home + delta, seg->pages * PAGE_SIZE,
-						   mod_mem_type_is_text(type)))
-			return false;
-	}
-	return flare_in_stripe(route->key_home + delta, PAGE_SIZE, false);
-}
-
-/* An alias has the permissions of home, except that its text can run and never be written. */
-static void mirror(u64 *to, unsigned long home, unsigned long pages, bool text)
-{
-	const u64 keep = text ? ~(_PAGE_NX | _PAGE_RW) : ~0ULL;
-	const u64 *from = adelie_find_pte(home);
-
-#pragma GCC unroll 4
-	for (unsigned long i = 0; i < pages; i++)
-		WRITE_ONCE(to[i], from[i] & keep);
-}
-
-static void fill_segment(struct adelie_filler *filler, const struct adelie_segment *seg,
-			 unsigned long delta, bool text)
-{
-	unsigned long home = seg->home;
-
-	for (unsigned int n, left = seg->pages; left; left -= n, home += n * PAGE_SIZE) {
-		n = adelie_pages_in_leaf(home + delta, adelie_pages_in_leaf(home, left));
-		mirror(adelie_tree_ptes(filler, home + delta, n), home, n, text);
-	}
-}
-
-/*
- * Map a spare generation, with its key at the page of the range that @random
- * picks. Returns false if the module does not fit there, and the caller draws
- * again. That is rare, but for FLARE, whose stripes turn down every other draw.
- */
-bool adelie_map_generation(unsigned int number, u64 random, unsigned long *delta)
-{
-	const struct adelie_route *route = &adelie_vault.routes[adelie_vault.owners[number]];
-	const struct adelie_range *range = &adelie_alias_range;
-	const unsigned long key = range->start + (random & (range->size - 1) & PAGE_MASK);
-	const unsigned long by = key - route->key_home;
-	struct adelie_filler filler;
-
-	if (unlikely(adelie_vault.limits[number] != LIMIT_CLOSED))
-		panic("adelie: the list of spare generations is damaged\n");
-
-	if (!fits(route, by) || !adelie_take_slot(range, key))
-		return false;
-
-	filler = adelie_empty_tree(range, tree_of(number), key);
-	*adelie_tree_ptes(&filler, key, 1) = PFN_PHYS(page_to_pfn(adelie_vault.keys[number])) |
-					     pgprot_val(PAGE_KERNEL_RO);
-	for_each_mod_mem_type(type)
-		fill_segment(&filler, &route->segments[type], by, mod_mem_type_is_text(type));
-	adelie_link_tree(range, tree_of(number), key);
-
-	*delta = by;
-	return true;
-}
-
-/* Before the first move: take a segment out of the one alias, or give it home's permissions. */
-void adelie_mirror_again(struct adelie_module *am, enum mod_mem_type type, bool drop)
-{
-	const struct adelie_segment *seg = &adelie_route(am)->segments[type];
-
-	for (unsigned int i = 0; i < seg->pages; i++) {
-		const unsigned long home = seg->home + i * PAGE_SIZE;
-		const unsigned long addr = home + adelie_vault.deltas[adelie_current(am)];
-
-		if (drop)
-			WRITE_ONCE(*adelie_find_pte(addr), adelie_vacant_pte(&adelie_alias_range, addr));
-		else
-			mirror(adelie_find_pte(addr), home, 1, mod_mem_type_is_text(type));
-	}
 }
 
 static void publish_oldest(struct adelie_module *am)
@@ -335,14 +211,20 @@ int adelie_prepare_generation(struct adelie_module *am)
 	lockdep_assert_held(&adelie_lock);
 
 	/* There is nearly always a spare, and tests need this to fail regardless. */
-	added = should_fail(&adelie_fail_alloc, PAGE_SIZE) ? -ENOMEM : adelie_add_spares(am, 1);
+	added = adelie_should_fail() ? -ENOMEM : adelie_add_spares(am, 1);
 	if (added < 0)
 		return added;
 
 	am->next = adelie_take_spare(am);
 	number = adelie_number(am->next, adelie_route_number(am));
-	while (!adelie_map_generation(number, get_random_u64(), &delta))
-		;
+	if (!adelie_draw_place(number, &delta)) {
+		list_add(&am->next->node, &am->spares);
+		am->next = NULL;
+		if (added)
+			adelie_flush();
+		return -ENOSPC;
+	}
+	adelie_map_place(number, delta);
 	key = adelie_make_key(get_random_u64());
 
 	scoped_guard(adelie_vault) {
@@ -399,7 +281,7 @@ void adelie_fence_generations(void)
 
 static void unmap_retired(struct adelie_generation *gen)
 {
-	adelie_unlink_tree(&adelie_alias_range, place_of(number_of(gen)));
+	adelie_unmap_place(number_of(gen));
 	list_del(&gen->node);
 	list_move_tail(&gen->age_node, &unflushed);
 	publish_oldest(gen->module);
@@ -430,7 +312,7 @@ void adelie_recycle_generations(void)
 	struct adelie_generation *gen;
 
 	list_for_each_entry(gen, &unflushed, age_node) {
-		adelie_release_slot(&adelie_alias_range, place_of(number_of(gen)));
+		adelie_release_place(number_of(gen));
 		list_add(&gen->node, &gen->module->spares);
 	}
 	INIT_LIST_HEAD(&unflushed);
@@ -441,14 +323,8 @@ void adelie_strip_spares(struct adelie_module *am)
 {
 	struct adelie_generation *gen;
 
-	list_for_each_entry(gen, &am->spares, node) {
-		const unsigned int number = number_of(gen);
-
-		adelie_free_tree(tree_of(number));
-		adelie_free_key(number, adelie_vault.keys[number]);
-		scoped_guard(adelie_vault)
-			adelie_window->keys[number] = NULL;
-	}
+	list_for_each_entry(gen, &am->spares, node)
+		adelie_free_own_pages(number_of(gen));
 	list_splice_init(&am->spares, &am->bare);
 }
 

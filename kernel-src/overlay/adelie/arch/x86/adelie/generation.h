@@ -61,7 +61,6 @@ void adelie_publish_generation(struct adelie_module *am, ktime_t now);
 int adelie_first_generation(struct adelie_module *am);
 void adelie_retire(struct adelie_generation *gen, ktime_t now);
 bool adelie_was_used(const struct adelie_generation *gen);
-void adelie_mirror_again(struct adelie_module *am, enum mod_mem_type type, bool drop);
 void adelie_fence_generations(void);
 bool adelie_unmap_idle_generations(void);
 void adelie_recycle_generations(void);
@@ -72,7 +71,6 @@ ktime_t adelie_oldest_retirement(void);
 
 /* These work in any context. */
 unsigned int adelie_number(const struct adelie_generation *gen, unsigned int route);
-bool adelie_map_generation(unsigned int number, u64 random, unsigned long *delta);
 void adelie_count_in(unsigned int number);
 void adelie_count_out(unsigned int number);
 void adelie_count_back(unsigned int number);

@@ -5,26 +5,38 @@
 #include <linux/adelie.h>
 #include <linux/moduleparam.h>
 #include <linux/random.h>
+#include <linux/security.h>
 #include <linux/sizes.h>
 #include <linux/string.h>
 #include <linux/vmalloc.h>
 
-#include <asm/nospec-branch.h>
 #include <asm/setup.h>
 
 #include "cover.h"
 #include "elf.h"
 #include "home.h"
+#include "livepatch.h"
 
 #undef MODULE_PARAM_PREFIX
 #define MODULE_PARAM_PREFIX "adelie."
 
-static bool weak_returns __ro_after_init;
-module_param(weak_returns, bool, 0444);
-
-/* Modules that ftrace and kprobes are to work in, or "all" */
+/* Modules that are to run as on any kernel, or "all" */
 static char *stay_home;
-module_param(stay_home, charp, 0644);
+
+static int set_stay_home(const char *text, const struct kernel_param *kp)
+{
+	if (system_state != SYSTEM_BOOTING && security_locked_down(LOCKDOWN_MODULE_PARAMETERS)) {
+		pr_err("the kernel is locked down: set adelie.stay_home on its command line, and reboot\n");
+		return -EPERM;
+	}
+	return param_set_charp(text, kp);
+}
+
+static const struct kernel_param_ops stay_home_ops = {
+	.set	= set_stay_home,
+	.get	= param_get_charp,
+};
+module_param_cb(stay_home, &stay_home_ops, &stay_home, 0644);
 
 static bool is_listed(const char *name, const char *list)
 {
@@ -46,17 +58,7 @@ static bool is_told_to_stay(const char *name)
 	return listed;
 }
 
-/*
- * A branch from an alias cannot reach the kernel's return thunk, and the
- * thunks against SRSO and Retbleed work only at their own address. The one
- * against ITS is a plain RET in the right place, which the PLT can provide.
- */
-static bool returns_need_kernel_thunk(void)
-{
-	return cpu_feature_enabled(X86_FEATURE_RETHUNK) && x86_return_thunk != its_return_thunk;
-}
-
-static const char *obstacle(struct module *mod, const struct adelie_load *load)
+static const char *obstacle(const struct adelie_load *load)
 {
 	if (is_told_to_stay(load->name))
 		return "stays at home because adelie.stay_home says so: change that, and load it again";
@@ -64,22 +66,18 @@ static const char *obstacle(struct module *mod, const struct adelie_load *load)
 		return "cannot move in a Xen PV guest: use PVH or HVM";
 	if (cpu_feature_enabled(X86_FEATURE_CALL_DEPTH))
 		return "cannot move with call depth tracking: boot with retbleed=ibrs in place of stuffing";
-	if (returns_need_kernel_thunk() && !weak_returns)
-		return "cannot move without losing this CPU's return thunk against SRSO or Retbleed: to accept that, boot with adelie.weak_returns=1";
 	if (adelie_find_section(load, ".noinstr.text") || adelie_find_section(load, ".cpuidle.text"))
 		return "cannot move, because it has code that runs where a wrapper may not";
-	if (is_livepatch_module(mod))
-		return "cannot move, because a livepatch is relocated again while it runs";
-	if (adelie_find_section(load, ".BTF_ids"))
-		return "cannot move, because BPF programs would call its functions at home";
+	if (adelie_has_late_relocs(load))
+		return "cannot move, because this livepatch is relocated again while it runs";
 	return NULL;
 }
 
 /* Set @am->stays_home, unless the module can try to run far. */
-int adelie_choose_place(struct module *mod, struct adelie_module *am)
+int adelie_choose_place(struct adelie_module *am)
 {
 	struct adelie_load *load = am->load;
-	const char *why = obstacle(mod, load);
+	const char *why = obstacle(load);
 
 	if (*load->stays_home) {
 		why = kstrdup(load->stays_home, GFP_KERNEL);
@@ -92,8 +90,6 @@ int adelie_choose_place(struct module *mod, struct adelie_module *am)
 
 	if (why && am->movable)
 		pr_warn("%s %s\n", load->name, why);
-	else if (!why && returns_need_kernel_thunk())
-		pr_warn_once("weak_returns is set: returns and calls in modules leave the kernel open to SRSO or Retbleed\n");
 	am->stays_home = why;
 	return 0;
 }
@@ -113,10 +109,17 @@ int adelie_reject(const struct adelie_load *load, unsigned int section, unsigned
 	return -ERESTART;
 }
 
+unsigned long adelie_count_homes(void)
+{
+	if (flare_enabled)
+		return flare_places_in_zone();
+	return kaslr_enabled() ? MODULES_LEN / 2 / PAGE_SIZE : 1;
+}
+
 /* In the upper half of the module window, because others fill it from below */
 unsigned long adelie_draw_home(void)
 {
-	const u32 pages = MODULES_LEN / 2 / PAGE_SIZE;
+	const u32 pages = adelie_count_homes();
 
 	if (flare_enabled)
 		return flare_draw_in_zone();

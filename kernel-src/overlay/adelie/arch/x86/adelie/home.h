@@ -4,8 +4,9 @@
 
 #include "load.h"
 
+unsigned long adelie_count_homes(void);
 unsigned long adelie_draw_home(void);
-int adelie_choose_place(struct module *mod, struct adelie_module *am);
+int adelie_choose_place(struct adelie_module *am);
 int adelie_reject(const struct adelie_load *load, unsigned int section, unsigned long offset,
 		  const char *verb, const char *what, const char *reason);
 

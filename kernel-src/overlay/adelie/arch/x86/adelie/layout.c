@@ -6,6 +6,8 @@
  *	             <-- runs from an alias -><--- runs at home ----->
  *	an alias:   | its own text | PLT | || key |
  *	MOD_RODATA: | its own constants | GOT |
+ *
+ * In the near range, pages of jumps come after the PLT.
  */
 #include <linux/adelie.h>
 #include <linux/bitmap.h>
@@ -20,9 +22,13 @@
 #include "elf.h"
 #include "functions.h"
 #include "home.h"
+#include "livepatch.h"
 #include "load.h"
+#include "near.h"
+#include "place.h"
 #include "pointers.h"
 #include "stubs.h"
+#include "wrappers.h"
 
 /* The symbols that need a GOT slot, and those that may need a PLT stub */
 struct demand {
@@ -71,8 +77,8 @@ static unsigned int section_entries(const struct adelie_load *load, const char *
 /* An upper bound on the branch targets that are not among the module's imports */
 static unsigned int other_targets(const struct adelie_load *load)
 {
-	/* The return thunk that the kernel chose, and the module's own static calls */
-	unsigned int count = 1 + section_entries(load, ".static_call.text", 8);
+	/* The return thunk that the kernel chose, ftrace, and the module's own static calls */
+	unsigned int count = 2 + section_entries(load, ".static_call.text", 8);
 
 #ifdef CONFIG_PARAVIRT
 	/* Alternatives turn calls through pv_ops into direct ones. */
@@ -100,6 +106,8 @@ static void reserve_text(struct module *mod, struct adelie_module *am, unsigned 
 	enum mod_mem_type fixed = ADELIE_FIXED_TYPE;
 
 	am->plt = reserve(mod, MOD_TEXT, stubs * adelie_plt_stride(), adelie_plt_stride());
+	if (adelie_near)
+		am->jumps = reserve(mod, MOD_TEXT, PAGE_ALIGN(stubs * ADELIE_JUMP_SIZE), PAGE_SIZE);
 	am->fixed = reserve(mod, fixed, 0, PAGE_SIZE);
 
 	/* The kernel writes 32-bit jumps into these, so they have to stay near it. */
@@ -110,6 +118,8 @@ static void reserve_text(struct module *mod, struct adelie_module *am, unsigned 
 	}
 	am->wrappers = reserve(mod, fixed, load->nr_wrappers * ADELIE_WRAPPER_SIZE,
 			       ADELIE_WRAPPER_SIZE);
+	reserve(mod, fixed, min(load->nr_functions - load->nr_wrappers, ADELIE_LATE_WRAPPERS) *
+			    ADELIE_WRAPPER_SIZE, 1);
 	/* At least a page, which is where an alias has its key */
 	reserve(mod, fixed, !load->nr_wrappers, 1);
 	am->fixed.size = PAGE_ALIGN(mod->mem[fixed].size) - am->fixed.offset;
@@ -126,7 +136,7 @@ static int plan(struct module *mod, struct adelie_module *am)
 		return err;
 
 	am->home_start = adelie_draw_home();
-	err = adelie_choose_place(mod, am) ?: adelie_list_functions(load);
+	err = adelie_choose_place(am) ?: adelie_list_functions(load);
 	if (err)
 		return err;
 
@@ -140,8 +150,8 @@ static int plan(struct module *mod, struct adelie_module *am)
 			slots += stubs;
 		reserve_text(mod, am, stubs);
 	} else {
-		/* For a key of 0 */
-		slots++;
+		/* The first is for a key of 0. */
+		slots += 1 + adelie_count_late_slots(load);
 	}
 
 	am->got = reserve(mod, MOD_RODATA, slots * sizeof(long), sizeof(long));
@@ -178,6 +188,7 @@ int adelie_module_layout(struct load_info *info)
 		return -ENOMEM;
 	}
 	am->load = load;
+	am->retry_reason = info->stays_home;
 	load->name = mod->name;
 	load->stays_home = info->stays_home;
 	load->hdr = info->hdr;

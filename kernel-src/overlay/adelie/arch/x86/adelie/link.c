@@ -12,9 +12,11 @@
 #include "alias.h"
 #include "elf.h"
 #include "functions.h"
+#include "livepatch.h"
 #include "load.h"
 #include "pointers.h"
 #include "stubs.h"
+#include "wrappers.h"
 
 static int redirect(struct adelie_load *load, const struct adelie_reloc *reloc, void *data)
 {
@@ -82,5 +84,6 @@ int adelie_module_link(struct module *mod)
 				adelie_write_wrapper(am, fn);
 		}
 	}
-	return adelie_check_imports(am) ?: define_key(am) ?: adelie_walk_relocs(load, redirect, am);
+	return adelie_link_late_slots(am) ?: adelie_check_imports(am) ?: define_key(am) ?:
+	       adelie_walk_relocs(load, redirect, am);
 }

@@ -77,10 +77,19 @@ static __always_inline u64 *find_pte(unsigned long addr)
 	return table ? &table[table_index(addr, 0)] : NULL;
 }
 
-/* The PTE for @addr, or NULL. That is in one of the ranges or the module window. */
+/* The PTE for @addr, or NULL. That is in one of the ranges. */
 u64 *adelie_find_pte(unsigned long addr)
 {
 	return find_pte(addr);
+}
+
+/* The PTE of a page that is mapped in the module window */
+u64 *adelie_home_pte(unsigned long addr)
+{
+	u64 *pmds = __va(native_pud_val(level3_kernel_pgt[pud_index(addr)]) & PTE_PFN_MASK);
+	u64 *ptes = __va(READ_ONCE(pmds[pmd_index(addr)]) & PTE_PFN_MASK);
+
+	return &ptes[pte_index(addr)];
 }
 
 static u64 table_entry(struct page *page)
@@ -107,7 +116,7 @@ u64 adelie_vacant_pte(const struct adelie_range *range, unsigned long addr)
 /* A zeroed page, or NULL */
 struct page *adelie_alloc_page(int node, gfp_t gfp)
 {
-	if (should_fail(&adelie_fail_alloc, PAGE_SIZE))
+	if (adelie_should_fail())
 		return NULL;
 	return alloc_pages_node(node, gfp | __GFP_ZERO | __GFP_NOWARN, 0);
 }

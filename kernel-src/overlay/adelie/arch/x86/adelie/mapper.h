@@ -2,6 +2,7 @@
 #ifndef _ADELIE_MAPPER_H
 #define _ADELIE_MAPPER_H
 
+#include <linux/fault-inject.h>
 #include <linux/pgtable.h>
 #include <linux/sizes.h>
 
@@ -38,6 +39,15 @@ extern struct adelie_range adelie_alias_range;
 /* Makes allocations fail, for tests */
 extern struct fault_attr adelie_fail_alloc;
 
+static inline bool adelie_should_fail(void)
+{
+#ifdef CONFIG_FAULT_INJECTION
+	return unlikely(adelie_fail_alloc.probability) && should_fail(&adelie_fail_alloc, PAGE_SIZE);
+#else
+	return false;
+#endif
+}
+
 /* These need adelie_lock. A flush of every TLB has to come before a tree is freed. */
 struct page *adelie_alloc_page(int node, gfp_t gfp);
 struct page *adelie_alloc_tree(const struct adelie_range *range, unsigned int leaves, int node,
@@ -57,6 +67,7 @@ void adelie_release_slot(const struct adelie_range *range, unsigned long addr);
 
 u64 adelie_vacant_pte(const struct adelie_range *range, unsigned long addr);
 u64 *adelie_find_pte(unsigned long addr);
+u64 *adelie_home_pte(unsigned long addr);
 unsigned long adelie_page_private(unsigned long addr, bool text);
 
 /* How many of the @pages from @addr share its table of PTEs */

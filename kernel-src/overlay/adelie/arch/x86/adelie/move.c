@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What randmod drives: choosing modules, and a round of moves. */
+/* Choosing modules, and a round of moves. */
 #include <linux/adelie.h>
 #include <linux/cleanup.h>
 #include <linux/export.h>
@@ -9,6 +9,7 @@
 #include "cpus.h"
 #include "dormancy.h"
 #include "generation.h"
+#include "move.h"
 #include "pool.h"
 #include "reaper.h"
 #include "sleepers.h"
@@ -17,40 +18,14 @@
 /* Interrupts are off while the vault is open, so it is closed after this many modules. */
 #define PUBLISHED_AT_ONCE	32
 
-/* Under adelie_lock: the modules that move, and those of them that are not dormant */
-static LIST_HEAD(chosen);
+unsigned int adelie_round_ms = ADELIE_DEFAULT_PERIOD_MS;
+
+/* Under adelie_lock: the modules that move and are not dormant */
 static LIST_HEAD(awake);
 static bool with_dormancy;
+static unsigned long beats;
 /* A call that was under way during the last round may have left a used stack in a pool. */
 static bool unsettled;
-
-/**
- * adelie_get() - find a module that can move, and pin it
- * @name: its name, with underscores for dashes
- * @why: set on failure, to text that follows the name in a sentence
- *
- * Return: the module, which the caller releases with module_put(), or NULL.
- */
-struct module *adelie_get(const char *name, const char **why)
-{
-	struct module *mod;
-
-	guard(preempt)();
-	mod = find_module(name);
-
-	if (!mod)
-		*why = "is not loaded: check the name against lsmod, or load it first";
-	else if (!mod->arch.adelie->movable)
-		*why = "was not built as movable: add it to MOVABLE_MODULES in config.py (CONFIG_ADELIE_MOVABLE_MODULES), and build again";
-	else if (mod->arch.adelie->stays_home)
-		*why = mod->arch.adelie->stays_home;
-	else if (!READ_ONCE(mod->arch.adelie->settled) || !try_module_get(mod))
-		*why = "is being loaded or unloaded: try again";
-	else
-		return mod;
-	return NULL;
-}
-EXPORT_SYMBOL_GPL(adelie_get);
 
 static void set_limit(struct adelie_module *am, unsigned long limit)
 {
@@ -59,51 +34,85 @@ static void set_limit(struct adelie_module *am, unsigned long limit)
 	WRITE_ONCE(adelie_window->limits[adelie_current(am)], limit);
 }
 
-/* Afterwards no call is waking a module, or has one to hand back. */
-static void wake_all(void)
+static unsigned int wanted_period(const struct adelie_module *am)
+{
+	return adelie_obstacle(am) ? 0 : am->listed_ms;
+}
+
+/* Afterwards no call is waking a module that has to change, or has one to hand back. */
+static void wake_those_that_change(struct list_head *modules, unsigned long limit)
 {
 	struct adelie_module *am;
+	bool any = false;
 
-	list_for_each_entry(am, &chosen, chosen_node)
-		adelie_wake(adelie_route_number(am));
-	if (!list_empty(&chosen))
+	list_for_each_entry(am, modules, node) {
+		if (am->rounds && (!wanted_period(am) || !with_dormancy || adelie_route(am)->limit != limit)) {
+			adelie_wake(adelie_route_number(am));
+			any = true;
+		}
+	}
+	if (any)
 		adelie_fence();
 	adelie_adopt_woken(&awake);
 }
 
+/* Returns whether a flush has to follow. */
+static bool include(struct adelie_module *am, unsigned long limit)
+{
+	const bool joins = !am->rounds;
+
+	WRITE_ONCE(am->rounds, wanted_period(am) / adelie_round_ms);
+	if (adelie_route(am)->limit != limit)
+		set_limit(am, limit);
+	if (!joins)
+		return false;
+
+	list_add_tail(&am->awake_node, &awake);
+	/* After a failure, the first round tries again. */
+	return adelie_add_spares(am, with_dormancy ? ARRAY_SIZE(am->set_aside) : 1) > 0;
+}
+
 /**
  * adelie_choose() - say which modules adelie_move() moves from now on
- * @mods: modules from adelie_get(), which stay pinned until they are no longer chosen
- * @count: how many, or 0 when the moves end
+ * @modules: a list of settled ones, which has all that were chosen before. Those
+ *	     that have a listed period move, if they can.
  * @stacks: calls into them run on pooled stacks
  * @dormancy: those that are not called need not be mapped
+ *
+ * All share their rounds, and so their flushes. A period is rounded down to a
+ * multiple of the shortest.
  */
-void adelie_choose(struct module *const *mods, unsigned int count, bool stacks, bool dormancy)
+void adelie_choose(struct list_head *modules, bool stacks, bool dormancy)
 {
+	unsigned int shortest = UINT_MAX;
 	struct adelie_module *am, *next;
-	bool stale = false;
-	LIST_HEAD(earlier);
+	bool any, stale = false;
+	unsigned long limit;
+	LIST_HEAD(dropped);
 
 	guard(adelie)();
-	stacks = stacks && count && adelie_stack_range;
+	list_for_each_entry(am, modules, node)
+		shortest = min_not_zero(shortest, wanted_period(am));
+	any = shortest != UINT_MAX;
+	if (any)
+		WRITE_ONCE(adelie_round_ms, shortest);
+
+	stacks = stacks && any && adelie_stack_range;
+	limit = stacks ? adelie_stack_range : LIMIT_OWN_STACK;
 	with_dormancy = dormancy && adelie_can_be_dormant();
 
-	wake_all();
-	list_splice_init(&chosen, &earlier);
+	wake_those_that_change(modules, limit);
 	if (stacks)
 		adelie_want_stacks(true);
 
-	for (unsigned int i = 0; i < count; i++) {
-		am = mods[i]->arch.adelie;
-		list_move_tail(&am->chosen_node, &chosen);
-		list_move_tail(&am->awake_node, &awake);
-		set_limit(am, stacks ? adelie_stack_range : LIMIT_OWN_STACK);
-		/* After a failure, the first round tries again. */
-		stale |= adelie_add_spares(am, with_dormancy ? ARRAY_SIZE(am->set_aside) : 1) > 0;
-	}
-	list_for_each_entry(am, &earlier, chosen_node) {
-		list_del_init(&am->awake_node);
-		set_limit(am, LIMIT_OWN_STACK);
+	list_for_each_entry(am, modules, node) {
+		if (wanted_period(am)) {
+			stale |= include(am, limit);
+		} else if (am->rounds) {
+			WRITE_ONCE(am->rounds, 0);
+			list_move(&am->awake_node, &dropped);
+			set_limit(am, LIMIT_OWN_STACK);
+		}
 	}
 	if (stale)
 		adelie_flush();
@@ -115,18 +124,17 @@ void adelie_choose(struct module *const *mods, unsigned int count, bool stacks, 
 	if (!stacks)
 		adelie_free_spare_stacks();
 
-	if (!list_empty(&earlier))
+	if (!list_empty(&dropped))
 		adelie_flush_idle_cpus_too();
-	list_for_each_entry_safe(am, next, &earlier, chosen_node) {
-		list_del_init(&am->chosen_node);
+	list_for_each_entry_safe(am, next, &dropped, awake_node) {
+		list_del_init(&am->awake_node);
 		adelie_strip_spares(am);
 	}
 
-	adelie_reap_in_background(!count);
-	if (count)
+	adelie_reap_in_background(!any);
+	if (any)
 		adelie_announce_work();
 }
-EXPORT_SYMBOL_GPL(adelie_choose);
 
 static bool has_work(void)
 {
@@ -146,7 +154,6 @@ bool adelie_wait_for_work(void)
 	wait_event_idle(adelie_no_work, has_work() || kthread_should_stop());
 	return true;
 }
-EXPORT_SYMBOL_GPL(adelie_wait_for_work);
 
 /* A sleeper in an older generation needs a current one to be taken along to. */
 static bool is_unused(const struct adelie_module *am)
@@ -174,20 +181,20 @@ static void publish_all(ktime_t now)
 }
 
 /**
- * adelie_move() - move the chosen modules to new random addresses
+ * adelie_move() - move the modules that are due to new random addresses
  * @now: the time
  * @period: the time until the next round
  *
- * One that has not been called since the last round becomes dormant instead. The
+ * One that has not been called since its last move becomes dormant instead. The
  * stacks that have been used are replaced too. All the old mappings that no call
  * is in go at once, with one TLB flush.
  *
- * Return: 0, or -ENOMEM if any of the modules had to stay where it was.
+ * Return: 0, or an error if any of the modules had to stay where it was.
  */
 int adelie_move(ktime_t now, ktime_t period)
 {
 	struct adelie_module *am, *next;
-	bool stale = false;
+	bool due = false, stale = false;
 	LIST_HEAD(dormant);
 	int ret = 0;
 
@@ -198,13 +205,19 @@ int adelie_move(ktime_t now, ktime_t period)
 
 	adelie_adopt_woken(&awake);
 	WRITE_ONCE(unsettled, !list_empty(&awake) || adelie_has_leftovers());
+	beats++;
 
 	list_for_each_entry_safe(am, next, &awake, awake_node) {
 		int result;
 
+		if (beats % am->rounds)
+			continue;
+		due = true;
+
 		if (is_unused(am)) {
 			result = adelie_make_dormant(am, now);
 			if (!result) {
+				WRITE_ONCE(am->stalled, false);
 				list_move(&am->awake_node, &dormant);
 				continue;
 			}
@@ -212,8 +225,13 @@ int adelie_move(ktime_t now, ktime_t period)
 		}
 		result = adelie_prepare_generation(am);
 		stale |= result > 0;
+		WRITE_ONCE(am->stalled, result < 0);
 		ret = min(ret, result);
 	}
+	if (!due && !list_empty(&awake) && !adelie_has_leftovers())
+		return 0;
+
+	adelie_totals.rounds++;
 	if (stale)
 		adelie_flush();
 	publish_all(now);
@@ -247,7 +265,6 @@ void adelie_tidy(ktime_t period)
 	}
 	adelie_reap();
 }
-EXPORT_SYMBOL_GPL(adelie_tidy);
 
 /**
  * adelie_read_stats() - take a consistent copy of the totals

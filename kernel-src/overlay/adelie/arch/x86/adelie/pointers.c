@@ -147,9 +147,40 @@ static int check_use(struct adelie_load *load, const struct adelie_reloc *reloc,
 	return adelie_reject(load, section, offset, verb, what, NO_STAND_IN);
 }
 
+/* BPF programs call a function by name, if the module's BTF has it in a list. */
+static void wrap_kfuncs(struct adelie_load *load)
+{
+	Elf64_Sym *syms;
+	const unsigned int nr_syms = adelie_symbols(load, &syms);
+
+	for (const Elf64_Sym *id = syms; id < syms + nr_syms; id++) {
+		/* The prefix, the function's name, "__" and a number */
+		const char *name = adelie_symbol_name(load, id);
+		size_t length = str_has_prefix(name, "__BTF_ID__func__");
+
+		if (!length)
+			continue;
+		name += length;
+		length = strrchr(name - 1, '_') - 1 - name;
+
+		for (const Elf64_Sym *sym = syms; sym < syms + nr_syms; sym++) {
+			const char *other = adelie_symbol_name(load, sym);
+			struct adelie_function *fn;
+
+			if (strlen(other) != length || strncmp(other, name, length))
+				continue;
+			fn = adelie_function_at(load, sym->st_shndx, sym->st_value);
+			if (fn && fn->size && fn->wrapper < 0)
+				fn->wrapper = load->nr_wrappers++;
+		}
+	}
+}
+
 /* Before the module is placed */
 int adelie_choose_wrappers(struct adelie_load *load)
 {
+	if (adelie_find_section(load, ".BTF_ids"))
+		wrap_kfuncs(load);
 	return adelie_walk_relocs(load, wrap, NULL) ?: adelie_walk_relocs(load, check_use, NULL);
 }
 

@@ -188,10 +188,9 @@ asmlinkage void adelie_take_stack(long *ticket)
 
 	if (!stack)
 		atomic_long_inc(&missed);
-	if (left <= FRESH_LOW) {
-		cpumask_set_cpu(raw_smp_processor_id(), &short_of_stacks);
+	/* Only once, because a tracer in a module can bring irq_work_queue() back here */
+	if (left <= FRESH_LOW && !cpumask_test_and_set_cpu(raw_smp_processor_id(), &short_of_stacks))
 		irq_work_queue(raw_cpu_ptr(&refill_irq));
-	}
 	arch_local_irq_restore(flags);
 }
 NOKPROBE_SYMBOL(adelie_take_stack);
@@ -255,4 +254,6 @@ void adelie_want_stacks(bool now)
 		if (now)
 			fill_pool(cpu);
 	}
+	if (now)
+		adelie_stock_spare_stacks();
 }

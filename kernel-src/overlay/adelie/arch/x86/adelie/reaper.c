@@ -25,7 +25,6 @@ bool adelie_has_leftovers(void)
 	return READ_ONCE(adelie_totals.retired) != READ_ONCE(adelie_totals.freed) ||
 	       !llist_empty(&adelie_retired_stacks);
 }
-EXPORT_SYMBOL_GPL(adelie_has_leftovers);
 
 /* From here on, what has been retired can go once it is idle. */
 void adelie_fence(void)

@@ -4,9 +4,10 @@
  * Take it along instead.
  *
  * The only alias addresses that it will follow are the return addresses on its
- * stacks. While it is held off the CPU, unwind it once to list the words that
- * have to change. If the whole walk is beyond doubt, change them, and count its
- * calls over to the current generations. If not, leave it for the next round.
+ * stacks, or those that a tracer keeps for it. While it is held off the CPU,
+ * unwind it once to list the words that have to change. If the whole walk is
+ * beyond doubt, change them, and count its calls over to the current generations.
+ * If not, leave it for the next round.
  */
 #include <linux/extable.h>
 #include <linux/pid.h>
@@ -17,6 +18,7 @@
 #include <asm/adelie_return.h>
 
 #include "core.h"
+#include "diversions.h"
 #include "generation.h"
 #include "sleepers.h"
 #include "unwind.h"
@@ -66,26 +68,42 @@ static unsigned long current_delta(const struct adelie_module *am)
 	return adelie_vault.deltas[adelie_current(am)];
 }
 
-/* The frame at @state is in @am. The frame that it called is in @callee. */
-static bool plan_address(struct unwind_state *state, const struct adelie_module *am,
-			 const struct adelie_module *callee)
+/* The frame at @state has called the one at @callee_ip, which is 0 for the innermost. */
+static bool plan_address(struct unwind_state *state, unsigned long callee_ip)
 {
-	unsigned long *slot = unwind_get_return_address_ptr(state);
-	unsigned long word = state->ip;
+	unsigned long *slot = unwind_get_return_address_ptr(state), *kept = NULL;
+	unsigned long word = adelie_return_address(callee_ip, *slot), moved;
+	const struct adelie_module *am;
 
+	/* The unwinder cannot follow every mix of tracers, nor a probe in a task that is awake. */
+	if (adelie_is_diversion(word)) {
+		kept = adelie_diverted_return(state->task, slot);
+		if (!kept)
+			return false;
+		state->ip = *kept;
+	} else if (word != state->ip) {
+		return false;
+	}
+	if (adelie_is_undoing_diversion(state->ip))
+		return false;
+
+	am = module_at(state->ip);
 	/* The call slipped in as the module became dormant. */
 	if (am && !adelie_current(am))
 		return false;
-	if (am)
-		word = adelie_home(word) + current_delta(am);
+	moved = am ? adelie_home(state->ip) + current_delta(am) : state->ip;
+
+	if (!kept)
+		word = moved;
+	else if (moved != *kept && !add_edit(kept, moved))
+		return false;
 
 	if (adelie_is_ciphertext(*slot)) {
+		const struct adelie_module *callee = module_at(callee_ip);
+
 		if (!callee)
 			return false;
 		word ^= *(unsigned long *)(adelie_route(callee)->key_home + current_delta(callee));
-	} else if (*slot != state->ip) {
-		/* A tracer has put its own address here, and keeps the real one elsewhere. */
-		return word == state->ip;
 	}
 	return word == *slot || add_edit(slot, word);
 }
@@ -104,13 +122,13 @@ static bool plan_call(struct adelie_frame *frame)
 
 static bool plan(struct task_struct *task)
 {
-	const struct adelie_module *am, *callee = NULL;
 	struct unwind_state state;
+	unsigned long callee_ip = 0;
 
 	nr_edits = 0;
 	unwind_start(&state, task, NULL, NULL);
 
-	for (; !unwind_done(&state) && !unwind_error(&state); callee = am) {
+	while (!unwind_done(&state) && !unwind_error(&state)) {
 		struct adelie_frame *frame;
 
 		if (state.regs && user_mode(state.regs))
@@ -123,10 +141,10 @@ static bool plan(struct task_struct *task)
 		if (state.regs && !search_exception_tables(state.ip))
 			return false;
 
-		am = module_at(state.ip);
-		if (!plan_address(&state, am, callee))
+		if (!plan_address(&state, callee_ip))
 			return false;
 
+		callee_ip = state.ip;
 		frame = adelie_unwind_next(&state);
 		if (frame && !plan_call(frame))
 			return false;

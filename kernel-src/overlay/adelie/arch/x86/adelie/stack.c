@@ -9,7 +9,6 @@
  */
 #define pr_fmt(fmt) "adelie: " fmt
 
-#include <linux/fault-inject.h>
 #include <linux/kprobes.h>
 #include <linux/mm.h>
 #include <linux/random.h>
@@ -29,6 +28,7 @@
 #define STACK_GFP	(GFP_NOWAIT | __GFP_NOWARN)
 /* The range has a slot for each stack, and so can be nearly full. */
 #define MAX_DRAWS	64
+#define FIRST_SPARES	4
 /* No more than this many are worth a flush. */
 #define FEW_SPARES	64
 
@@ -128,6 +128,15 @@ static struct adelie_stack *take_spare(int node)
 	return stack;
 }
 
+/* A round replaces stacks before it has unmapped the old ones, and should not have to allocate. */
+void adelie_stock_spare_stacks(void)
+{
+	struct adelie_stack *stack;
+
+	while (nr_spares < FIRST_SPARES && (stack = alloc_stack(numa_mem_id())))
+		keep_spare(stack);
+}
+
 /* Returns how many there were. */
 unsigned long adelie_free_spare_stacks(void)
 {
@@ -197,7 +206,7 @@ struct adelie_stack *adelie_make_stack(int node)
 	u64 *ptes;
 
 	/* There are nearly always spares, and tests need this to fail regardless. */
-	if (should_fail(&adelie_fail_alloc, PAGE_SIZE))
+	if (adelie_should_fail())
 		return NULL;
 
 	stack = take_spare(node) ?: alloc_stack(node);

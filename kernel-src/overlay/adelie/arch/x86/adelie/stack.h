@@ -62,6 +62,7 @@ static __always_inline void adelie_retire_stack(struct adelie_stack *stack)
 struct adelie_stack *adelie_make_stack(int node);
 bool adelie_unmap_retired_stacks(void);
 void adelie_recycle_stacks(void);
+void adelie_stock_spare_stacks(void);
 unsigned long adelie_free_spare_stacks(void);
 
 /* These work in any context. */

@@ -1,58 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The code and tables that Adelie writes into a module: wrappers, the GOT and
- * the PLT, and how to unwind through them.
+ * The GOT and the PLT, and how to unwind through the code that Adelie writes.
  *
  * A PLT stub changes no register and no flag, because helpers such as
  * __get_user_8 have calling conventions of their own. It is an indirect branch
  * where there was a direct one, so it takes the form that this boot's
  * mitigations prescribe. Where the CPU enforces IBT, a target without ENDBR
  * gets a retpoline too.
+ *
+ * In the near range the kernel's text is in reach, and a direct jump takes the
+ * stub's place. Only the module window needs stubs, which return through the thunk.
  */
 #include <linux/adelie.h>
 #include <linux/err.h>
-#include <linux/uaccess.h>
-#include <linux/unaligned.h>
 
-#include <asm/ibt.h>
 #include <asm/nospec-branch.h>
 #include <asm/orc_types.h>
 #include <asm/text-patching.h>
 
 #include "cover.h"
-#include "functions.h"
-#include "generation.h"
+#include "emit.h"
 #include "load.h"
+#include "near.h"
+#include "place.h"
 #include "stubs.h"
+#include "wrappers.h"
 
-#define PUSH_IMM32_OPCODE	0x68
-#define PUSH_IMM32_SIZE		5
-
-#define EMIT(p, bytes...)					\
-({								\
-	const u8 __bytes[] = { bytes };				\
-								\
-	(u8 *)memcpy(p, __bytes, sizeof(__bytes)) + sizeof(__bytes);	\
-})
-
-/* An address that is written this way is in the top 2 GB, or is 0. */
-static u8 *emit_s32(u8 *p, unsigned long value)
+/* Of a stub in the PLT. In the near range each is a retpoline that ends in a jump. */
+static unsigned int stub_size(void)
 {
-	put_unaligned((u32)value, (u32 *)p);
-	return p + sizeof(u32);
-}
-
-static u8 *emit_rel32(u8 *p, const void *target)
-{
-	return emit_s32(p, (const u8 *)target - (p + sizeof(u32)));
-}
-
-static u8 *emit_endbr(u8 *p)
-{
-#ifdef CONFIG_X86_KERNEL_IBT
-	p = emit_s32(p, gen_endbr());
-#endif
-	return p;
+	return adelie_near ? 32 : 16;
 }
 
 /*
@@ -62,15 +39,17 @@ static u8 *emit_endbr(u8 *p)
  */
 unsigned int adelie_plt_stride(void)
 {
-	return cpu_feature_enabled(X86_FEATURE_INDIRECT_THUNK_ITS) ||
-	       cpu_feature_enabled(X86_FEATURE_RETHUNK) ? 64 : ADELIE_STUB_SIZE;
+	const bool its = cpu_feature_enabled(X86_FEATURE_INDIRECT_THUNK_ITS) ||
+			 cpu_feature_enabled(X86_FEATURE_RETHUNK);
+
+	return its && !adelie_near ? 64 : stub_size();
 }
 
 /* A retpoline stores its target, and so can carry it as an immediate. */
 bool adelie_plt_uses_got(void)
 {
-	return !cpu_feature_enabled(X86_FEATURE_RETPOLINE) ||
-	       cpu_feature_enabled(X86_FEATURE_RETPOLINE_LFENCE);
+	return !adelie_near && (!cpu_feature_enabled(X86_FEATURE_RETPOLINE) ||
+				cpu_feature_enabled(X86_FEATURE_RETPOLINE_LFENCE));
 }
 
 /* Fill the PLT, the wrappers and the padding after each with traps. */
@@ -80,84 +59,6 @@ void adelie_clear_stubs(struct adelie_module *am)
 	       adelie_moving_size(am) - am->plt.offset);
 	flare_memset(adelie_area_base(am, &am->wrappers), INT3_INSN_OPCODE,
 		     am->fixed.offset + am->fixed.size - am->wrappers.offset);
-}
-
-unsigned long adelie_wrapper(const struct adelie_module *am, unsigned int index)
-{
-	return (unsigned long)adelie_area_base(am, &am->wrappers) + index * ADELIE_WRAPPER_SIZE;
-}
-
-static const u8 *first_instruction(unsigned long within_wrapper)
-{
-	return (u8 *)ALIGN_DOWN(within_wrapper, ADELIE_WRAPPER_SIZE) + ENDBR_INSN_SIZE;
-}
-
-/* The home address of the function behind any address inside a wrapper */
-static unsigned long wrapped_function(unsigned long wrapper)
-{
-	const u8 *first = first_instruction(wrapper);
-
-	return get_unaligned((s32 *)(first + (*first == PUSH_IMM32_OPCODE ? 1 : 3)));
-}
-
-static const char *way_in(const struct adelie_module *am, const struct adelie_function *fn)
-{
-	if (adelie_needs_care(fn))
-		return am->movable ? adelie_careful_trampoline : adelie_careful_jump;
-	if (!am->movable)
-		return adelie_jump;
-	if (fn->flags & ADELIE_TAIL_CALLS)
-		return adelie_chaining_trampoline;
-	return fn->stack_words ? adelie_copying_trampoline : adelie_trampoline;
-}
-
-/* A careful wrapper has no register to spare, and passes on the stack what the others load. */
-void adelie_write_wrapper(struct adelie_module *am, const struct adelie_function *fn)
-{
-	const unsigned long home = adelie_function_home(am->load, fn);
-	const unsigned long route = (unsigned long)adelie_route(am);
-	u8 *wrapper = (u8 *)adelie_wrapper(am, fn->wrapper);
-	u8 code[ADELIE_WRAPPER_SIZE], *p = emit_endbr(code);
-	const char *target = way_in(am, fn);
-
-	if (adelie_needs_care(fn)) {
-		p = emit_s32(EMIT(p, PUSH_IMM32_OPCODE), home);
-		p = emit_s32(EMIT(p, PUSH_IMM32_OPCODE), route);
-	} else {
-		p = emit_s32(EMIT(p, 0x49, 0xc7, 0xc3), home);			/* mov $home, %r11 */
-		p = emit_s32(EMIT(p, 0x44, 0x0f, 0xb7, 0x14, 0x25), route);	/* movzwl route, %r10d */
-	}
-	if (target == adelie_chaining_trampoline || target == adelie_copying_trampoline)
-		p = emit_s32(EMIT(p, 0xb8), fn->stack_words);			/* mov $words, %eax */
-
-	p = emit_rel32(EMIT(p, JMP32_INSN_OPCODE), target + (code - wrapper));
-	flare_memcpy(wrapper, code, p - code);
-}
-
-/* Whether an indirect branch may go to @target, if this kernel has IBT */
-static bool is_landing_place(unsigned long target)
-{
-#ifdef CONFIG_X86_KERNEL_IBT
-	u32 insn;
-
-	return !get_kernel_nofault(insn, (u32 *)target) && insn == gen_endbr();
-#else
-	return true;
-#endif
-}
-
-/*
- * A wrapper reaches its function by an indirect branch, even if all the callers
- * are direct and the loader has therefore sealed it. Returns false if it never
- * had an ENDBR.
- */
-bool adelie_unseal(unsigned long function)
-{
-#ifdef CONFIG_X86_KERNEL_IBT
-	if (is_endbr(get_unaligned((u32 *)function)))
-		emit_endbr((u8 *)function);
-#endif
-	return is_landing_place(function);
 }
 
 /* Take the next @size bytes of @area for @key, which @index maps to them from now on. */
@@ -206,9 +107,10 @@ static int retpoline_register(unsigned long target)
 	return -1;
 }
 
-static void write_retpoline(u8 *p, unsigned long target)
+static int write_retpoline(struct adelie_module *am, u8 *p, unsigned long target)
 {
 	int reg = retpoline_register(target);
+	u8 *thunk;
 
 	p = EMIT(p, CALL_INSN_OPCODE, 1, 0, 0, 0,	/* call 1f */
 		 INT3_INSN_OPCODE);			/* int3, for speculation */
@@ -220,7 +122,24 @@ static void write_retpoline(u8 *p, unsigned long target)
 		p = EMIT(p, 0x48, 0xc7, 0x04, 0x24);	/* 1: movq $target, (%rsp) */
 		p = emit_s32(p, target);
 	}
-	*p = RET_INSN_OPCODE;
+	if (!adelie_near) {
+		*p = RET_INSN_OPCODE;
+		return 0;
+	}
+
+	thunk = adelie_plt_stub(am, (unsigned long)x86_return_thunk);
+	if (!IS_ERR(thunk))
+		emit_rel32(EMIT(p, JMP32_INSN_OPCODE), thunk);
+	return PTR_ERR_OR_ZERO(thunk);
+}
+
+static u8 *add_jump(struct adelie_module *am, unsigned long target)
+{
+	u8 *jump = claim(am, &am->jumps, &am->load->plt, &am->nr_jumps, ADELIE_JUMP_SIZE, target);
+
+	if (!IS_ERR(jump))
+		emit_rel32(EMIT(jump, JMP32_INSN_OPCODE), (void *)target);
+	return jump;
 }
 
 static int write_got_jump(struct adelie_module *am, u8 *p, unsigned long target)
@@ -247,23 +166,26 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target)
 	int err = 0;
 	u8 *stub;
 
+	if (adelie_near && target - __START_KERNEL_map < KERNEL_IMAGE_SIZE)
+		return place ?: add_jump(am, target);
+
 	if (!place)
 		place = claim(am, &am->plt, &load->plt, &load->plt_used, stride, target);
 	if (IS_ERR(place))
 		return place;
 
-	stub = place + stride - ADELIE_STUB_SIZE;
+	stub = place + stride - stub_size();
 	if (written)
 		return stub;
 
-	/* home.c has made sure that a plain return is enough, or is accepted. */
+	/* Far from the kernel, that can only be the thunk against ITS. */
 	if (cpu_feature_enabled(X86_FEATURE_RETHUNK) && target == (unsigned long)x86_return_thunk)
 		*stub = RET_INSN_OPCODE;
 	else if (adelie_plt_uses_got() &&
 		 (!cpu_feature_enabled(X86_FEATURE_IBT) || is_landing_place(target)))
 		err = write_got_jump(am, stub, target);
 	else
-		write_retpoline(stub, target);
+		err = write_retpoline(am, stub, target);
 
 	return err ? ERR_PTR(err) : stub;
 }
@@ -271,19 +193,9 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target)
 /* Whether a stub that is interrupted at the home address @ip has a word on the stack */
 static bool plt_has_pushed(unsigned long ip)
 {
-	const u8 *stub = (u8 *)ALIGN_DOWN(ip, ADELIE_STUB_SIZE);
+	const u8 *stub = (u8 *)ALIGN_DOWN(ip, stub_size());
 
 	return *stub == CALL_INSN_OPCODE && ip >= (unsigned long)stub + CALL_INSN_SIZE;
-}
-
-/* How many words a wrapper has there */
-static unsigned int wrapper_pushes(unsigned long ip)
-{
-	const u8 *first = first_instruction(ip);
-
-	if (*first != PUSH_IMM32_OPCODE || ip < (unsigned long)first)
-		return 0;
-	return min((ip - (unsigned long)first) / PUSH_IMM32_SIZE, 2UL);
 }
 
 #define STUB_ORC(words) {				\
@@ -303,21 +215,8 @@ struct orc_entry *adelie_stub_orc(const struct module *mod, unsigned long ip)
 	if (adelie_area_contains(am, &am->plt, ip))
 		return &stub_orc[plt_has_pushed(ip)];
 	if (adelie_area_contains(am, &am->wrappers, ip))
-		return &stub_orc[wrapper_pushes(ip)];
-	if (adelie_area_contains(am, &am->fixed, ip))
+		return &stub_orc[adelie_wrapper_pushes(ip)];
+	if (adelie_area_contains(am, &am->fixed, ip) || adelie_area_contains(am, &am->jumps, ip))
 		return &stub_orc[0];
 	return NULL;
-}
-
-/*
- * The address to look up in @mod's symbols. A wrapper goes by the name of its
- * function, so that %ps prints what it would without Adelie.
- */
-unsigned long adelie_symbol_address(const struct module *mod, unsigned long addr)
-{
-	const struct adelie_module *am = mod->arch.adelie;
-
-	if (adelie_area_contains(am, &am->wrappers, addr))
-		return wrapped_function(addr);
-	return adelie_home(addr);
 }

@@ -25,6 +25,7 @@
 #include "home.h"
 #include "load.h"
 #include "stubs.h"
+#include "wrappers.h"
 
 #define LEA_OPCODE		0x8d
 #define LEA_RIP_SIZE		7
@@ -152,15 +153,17 @@ static void erase_replacements(struct adelie_load *load)
 }
 
 /* Both would write 32-bit calls to the kernel into the moving text. */
-static void drop_patch_sites(struct module *mod)
+static int prepare_patch_sites(struct adelie_module *am)
 {
 #ifdef CONFIG_HAVE_STATIC_CALL_INLINE
 	/* The sites go on calling the trampolines, which stay up to date. */
-	mod->num_static_call_sites = 0;
+	am->mod->num_static_call_sites = 0;
 #endif
-#ifdef CONFIG_FTRACE_MCOUNT_RECORD
-	mod->num_ftrace_callsites = 0;
+#ifdef CONFIG_DYNAMIC_FTRACE
+	if (am->mod->num_ftrace_callsites)
+		am->ftrace_stub = adelie_plt_stub(am, FTRACE_REGS_ADDR);
 #endif
+	return PTR_ERR_OR_ZERO(am->ftrace_stub);
 }
 
 static int unseal_wrapped_functions(struct adelie_load *load)
@@ -184,9 +187,9 @@ int adelie_module_sweep(struct module *mod)
 	int err = adelie_walk_code(am, visit, NULL);
 
 	if (!err && !am->stays_home) {
-		err = adelie_check_entries(am) ?: unseal_wrapped_functions(am->load);
+		err = adelie_check_entries(am) ?: unseal_wrapped_functions(am->load) ?:
+		      prepare_patch_sites(am);
 		erase_replacements(am->load);
-		drop_patch_sites(mod);
 	}
 	adelie_load_free(am);
 	return err;

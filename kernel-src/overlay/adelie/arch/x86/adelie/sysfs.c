@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* /sys/module/NAME/randmod/ for each module that runs far, and the totals in debugfs. */
+/* /sys/module/NAME/randmod/ for each module, and the totals in debugfs. */
 #define pr_fmt(fmt) "adelie: " fmt
 
 #include <linux/adelie.h>
@@ -7,6 +7,7 @@
 #include <linux/debugfs.h>
 #include <linux/fault-inject.h>
 #include <linux/fs.h>
+#include <linux/int_log.h>
 #include <linux/kallsyms.h>
 #include <linux/security.h>
 #include <linux/seq_file.h>
@@ -14,7 +15,45 @@
 
 #include "dormancy.h"
 #include "generation.h"
+#include "home.h"
 #include "mapper.h"
+#include "move.h"
+#include "place.h"
+
+/* Anyone may read the next three, so they take no lock, and wake no module. */
+static ssize_t state_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
+{
+	const struct adelie_module *am = mk->mod->arch.adelie;
+
+	if (adelie_obstacle(am))
+		return sysfs_emit(buf, "%s: %s\n", am->stays_home ? "home" : "fixed", adelie_obstacle(am));
+	if (!READ_ONCE(am->settled))
+		return sysfs_emit(buf, "loading\n");
+	if (!READ_ONCE(am->rounds))
+		return sysfs_emit(buf, "unlisted: is not on the list: add it to module_names or adelie.move\n");
+	if (READ_ONCE(am->stalled))
+		return sysfs_emit(buf, "stalled: skipped its last move for want of memory or addresses\n");
+	return sysfs_emit(buf, adelie_current(am) ? "moving\n" : "dormant\n");
+}
+
+static ssize_t period_ms_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
+{
+	const struct adelie_module *am = mk->mod->arch.adelie;
+
+	return sysfs_emit(buf, "%u\n", READ_ONCE(am->rounds) * READ_ONCE(adelie_round_ms) ?:
+				       READ_ONCE(am->listed_ms));
+}
+
+static ssize_t bits_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
+{
+	const struct adelie_module *am = adelie_far(mk->mod);
+	const u64 places = am ? adelie_count_places(adelie_route(am)) : adelie_count_homes();
+	const int shift = max(fls64(places) - 32, 0);
+	/* intlog2() takes 32 bits, and has 24 after the point. */
+	const unsigned int tenths = 10 * shift + DIV_ROUND_CLOSEST(10ULL * intlog2(places >> shift), SZ_16M);
+
+	return sysfs_emit(buf, "%u.%u\n", tenths / 10, tenths % 10);
+}
 
 /* Whoever checks that a module moves should see it do so. */
 static ssize_t moves_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
@@ -70,11 +109,29 @@ static ssize_t unencrypted_functions_show(struct module_attribute *attr,
 	return sysfs_emit(buf, "%u\n", mk->mod->arch.adelie->unencrypted);
 }
 
+static struct module_attribute state_attr = __ATTR_RO(state);
+static struct module_attribute period_ms_attr = __ATTR_RO(period_ms);
+static struct module_attribute bits_attr = __ATTR_RO(bits);
 static struct module_attribute moves_attr = __ATTR_RO(moves);
 static struct module_attribute oldest_ms_attr = __ATTR_RO(oldest_ms);
 static struct module_attribute unencrypted_attr = __ATTR_RO(unencrypted_functions);
 
+static struct attribute *home_attrs[] = {
+	&state_attr.attr,
+	&period_ms_attr.attr,
+	&bits_attr.attr,
+	NULL
+};
+
+static const struct attribute_group home_group = {
+	.name		= "randmod",
+	.attrs		= home_attrs,
+};
+
 static struct attribute *randmod_attrs[] = {
+	&state_attr.attr,
+	&period_ms_attr.attr,
+	&bits_attr.attr,
 	&moves_attr.attr,
 	&oldest_ms_attr.attr,
 	&unencrypted_attr.attr,
@@ -97,17 +154,15 @@ static const struct attribute_group randmod_group = {
 static int module_changed(struct notifier_block *nb, unsigned long state, void *data)
 {
 	struct module *mod = data;
-	struct adelie_module *am = adelie_far(mod);
-
-	if (!am)
-		return NOTIFY_DONE;
+	struct adelie_module *am = mod->arch.adelie;
+	const struct attribute_group *group = am->stays_home ? &home_group : &randmod_group;
 
 	if (state == MODULE_STATE_LIVE) {
-		am->has_sysfs = !sysfs_create_group(&mod->mkobj.kobj, &randmod_group);
+		am->has_sysfs = !sysfs_create_group(&mod->mkobj.kobj, group);
 		if (!am->has_sysfs)
 			pr_warn("%s: could not create its randmod directory\n", mod->name);
 	} else if (state == MODULE_STATE_GOING && am->has_sysfs) {
-		sysfs_remove_group(&mod->mkobj.kobj, &randmod_group);
+		sysfs_remove_group(&mod->mkobj.kobj, group);
 	}
 	return NOTIFY_OK;
 }
@@ -123,7 +178,8 @@ static int stats_show(struct seq_file *m, void *unused)
 	adelie_read_stats(&stats);
 	seq_printf(m, "retired %llu\nfreed %llu\nmappings %lu\ntable_pages %lu\n",
 		   stats.retired, stats.freed, stats.mappings, stats.table_pages);
-	seq_printf(m, "flushes %llu\nmigrations %llu\n", stats.flushes, stats.migrations);
+	seq_printf(m, "rounds %llu\nflushes %llu\nmigrations %llu\n",
+		   stats.rounds, stats.flushes, stats.migrations);
 	seq_printf(m, "barriers %llu\ndormant %lu\nwakings %llu\n",
 		   stats.barriers, stats.dormant, stats.wakings);
 	seq_printf(m, "stacks_mapped %llu\nstacks_unmapped %llu\nstacks_missed %llu\n",

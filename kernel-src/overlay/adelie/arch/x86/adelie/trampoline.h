@@ -76,6 +76,9 @@ extern const char adelie_trampoline[], adelie_copying_trampoline[];
 extern const char adelie_chaining_trampoline[], adelie_jump[];
 extern const char adelie_careful_trampoline[], adelie_careful_jump[];
 
+/* Those lie in a row, from adelie_trampoline() to here. */
+extern const unsigned long adelie_ways_in_end;
+
 /* Where each of the trampolines' calls to a function starts and ends */
 extern const struct {
 	unsigned long start, end;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Backtraces through aliases, and the calls that a dying task leaves open. */
 #include <linux/adelie.h>
+#include <linux/filter.h>
 #include <linux/sched.h>
 #include <linux/uaccess.h>
 
@@ -10,6 +11,14 @@
 #include "generation.h"
 #include "stack.h"
 #include "unwind.h"
+
+DEFINE_PER_CPU(unsigned long[ADELIE_PROBE_DEPTHS], adelie_probed_deltas);
+
+/* While a kprobe's handler runs, the registers have the home address. */
+static unsigned long delta_of(unsigned long ip)
+{
+	return ip - adelie_home(ip) ?: this_cpu_read(adelie_probed_deltas[adelie_probe_depth()]);
+}
 
 /*
  * The return address in @word, the return slot of a frame that is at @ip. The
@@ -30,12 +39,12 @@ unsigned long adelie_return_address(unsigned long ip, unsigned long word)
 		return word;
 
 	/* Another task's frame can return, and its generation go, at any moment. */
-	place = (unsigned long *)adelie_alias_beside(ip, adelie_key_home(am));
+	place = (unsigned long *)(adelie_key_home(am) + delta_of(ip));
 	return get_kernel_nofault(key, place) ? word : word ^ key;
 }
 
 /* Without retpolines a call is patched to a shorter one, followed by a NOP. */
-static bool returns_to_trampoline(unsigned long ip)
+bool adelie_returns_to_trampoline(unsigned long ip)
 {
 	for (int i = 0; i < TRAMPOLINE_CALLS; i++) {
 		if (ip > adelie_call_sites[i].start && ip <= adelie_call_sites[i].end)
@@ -44,14 +53,30 @@ static bool returns_to_trampoline(unsigned long ip)
 	return false;
 }
 
+/* Whether a task that was interrupted at @ip, or below it, may be on its way to a function */
+bool adelie_is_way_in(unsigned long ip)
+{
+	const struct adelie_module *am;
+
+	guard(preempt)();
+	am = adelie_far_at(ip);
+	if (am)
+		return adelie_area_contains(am, &am->wrappers, ip);
+	return ip >= (unsigned long)adelie_trampoline && ip < adelie_ways_in_end;
+}
+
 /* Go on to the caller. If the frame that this leaves is a wrapped call's, return it. */
 struct adelie_frame *adelie_unwind_next(struct unwind_state *state)
 {
 	struct adelie_frame *frame = (struct adelie_frame *)state->bp - 1;
-	bool wrapped = returns_to_trampoline(state->ip);
+	const bool wrapped = adelie_returns_to_trampoline(state->ip);
+	const bool is_bpf = !state->regs && !unwind_error(state) && is_bpf_text_address(state->ip);
 
 	/* The frame is on the caller's stack, which the unwinder only checks in this step. */
 	unwind_next_frame(state);
+	/* The unwinder doubts a frame pointer, but BPF's code has one wherever it calls. */
+	if (is_bpf && !unwind_done(state))
+		state->error = false;
 	if (wrapped && !on_stack(&state->stack_info, frame, sizeof(*frame)))
 		state->error = true;
 

@@ -88,24 +88,32 @@ static int restore(struct page *page)
 	return set_direct_map_default_noflush(page);
 }
 
-/* A page that adelie_window_key() writes to, or NULL */
-struct page *adelie_alloc_key(unsigned int number)
+/* Pages in a row that can be written from adelie_window_key() on, and nowhere else; or NULL */
+struct page *adelie_alloc_hidden(unsigned int number, unsigned int pages)
 {
-	struct page *page = alloc_page(GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
+	void *start = alloc_pages_exact(pages * PAGE_SIZE, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
+	struct page *first = start ? virt_to_page(start) : NULL;
 
-	if (page && (set_window_pte(adelie_window_key(number), page) || hide(page))) {
-		adelie_free_key(number, page);
-		return NULL;
+	for (unsigned int i = 0; first && i < pages; i++) {
+		if (set_window_pte((void *)adelie_window_key(number) + i * PAGE_SIZE, nth_page(first, i)) ||
+		    hide(nth_page(first, i))) {
+			adelie_free_hidden(number, first, pages);
+			return NULL;
+		}
 	}
-	return page;
+	return first;
 }
 
-void adelie_free_key(unsigned int number, struct page *page)
+void adelie_free_hidden(unsigned int number, struct page *first, unsigned int pages)
 {
-	set_window_pte(adelie_window_key(number), NULL);
-	set_page_private(page, 0);
-	if (!WARN_ON_ONCE(restore(page)))
-		__free_page(page);
+	for (unsigned int i = 0; i < pages; i++) {
+		struct page *page = nth_page(first, i);
+
+		set_window_pte((void *)adelie_window_key(number) + i * PAGE_SIZE, NULL);
+		set_page_private(page, 0);
+		if (!WARN_ON_ONCE(restore(page)))
+			__free_page(page);
+	}
 }
 
 static int __init adelie_vault_init(void)

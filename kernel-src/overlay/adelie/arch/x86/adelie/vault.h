@@ -9,6 +9,8 @@
 #include "trampoline.h"
 
 #define ADELIE_MAX_MODULES	4096
+/* The most that a generation has: the key's, and those of its jumps */
+#define ADELIE_OWN_PAGES	8
 #define ADELIE_MAX_STACKS	(STACK_HANDLES / 8)
 #define ADELIE_STACK_PAGES	(THREAD_SIZE / PAGE_SIZE)
 
@@ -38,6 +40,8 @@ struct adelie_segment {
  * @limit: what a generation's limit is while calls may enter it
  * @module: the rest of what is known of it
  * @segments: by kind of memory
+ * @jumps: in the near range, the pages of which each generation has a copy
+ * @nr_jumps: how many jumps they hold
  */
 struct adelie_route {
 	u32 way;
@@ -46,6 +50,8 @@ struct adelie_route {
 	unsigned long limit;
 	struct adelie_module *module;
 	struct adelie_segment segments[MOD_MEM_NUM_TYPES];
+	struct adelie_segment jumps;
+	unsigned int nr_jumps;
 };
 
 /**
@@ -69,6 +75,7 @@ struct adelie_stack_memory {
  * @stacks: by number
  * @owners: the number of each generation's route
  * @keys: the page of each generation's key. Its private field has the generation's tree.
+ *	  The pages of its jumps follow it.
  * @routes: by number
  */
 struct adelie_vault {
@@ -86,7 +93,8 @@ extern struct adelie_vault adelie_vault;
 #define ADELIE_WINDOW		BIT(40)
 #define adelie_window		((struct adelie_vault *)ADELIE_WINDOW)
 #define adelie_window_key(number) \
-	((unsigned long *)((void *)(adelie_window + 1) + (number) * PAGE_SIZE))
+	((unsigned long *)((void *)(adelie_window + 1) + (number) * ADELIE_OWN_PAGES * PAGE_SIZE))
+#define adelie_window_jumps(number)	((void *)adelie_window_key(number) + PAGE_SIZE)
 
 struct adelie_outside {
 	unsigned long flags, cr3, dr7;
@@ -101,7 +109,7 @@ DEFINE_LOCK_GUARD_0(adelie_vault, _T->outside = adelie_open_vault(),
 		    adelie_close_vault(&_T->outside), struct adelie_outside outside)
 
 /* These need adelie_lock, and a flush of every TLB has to come between the two. */
-struct page *adelie_alloc_key(unsigned int number);
-void adelie_free_key(unsigned int number, struct page *page);
+struct page *adelie_alloc_hidden(unsigned int number, unsigned int pages);
+void adelie_free_hidden(unsigned int number, struct page *first, unsigned int pages);
 
 #endif /* _ADELIE_VAULT_H */

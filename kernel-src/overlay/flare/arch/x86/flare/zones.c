@@ -15,10 +15,15 @@
  */
 #define REACH	(FLARE_STRIPE / 4)
 
+unsigned long flare_places_in_zone(void)
+{
+	return (FLARE_STRIPE - REACH) / PAGE_SIZE;
+}
+
 /* An offset into a zone */
 unsigned long flare_draw_in_zone(void)
 {
-	return get_random_u32_below((FLARE_STRIPE - REACH) / PAGE_SIZE) * PAGE_SIZE;
+	return get_random_u32_below(flare_places_in_zone()) * PAGE_SIZE;
 }
 
 void *flare_alloc_in_zone(struct module *mod, int type, size_t size)

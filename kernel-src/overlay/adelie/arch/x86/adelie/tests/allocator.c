@@ -7,6 +7,7 @@
 #include "../core.h"
 #include "../cpus.h"
 #include "../mapper.h"
+#include "../move.h"
 #include "../pool.h"
 
 static const struct adelie_range *const range = &adelie_alias_range;
@@ -127,6 +128,7 @@ static void stacks_are_guarded_and_go_once_used(struct kunit *test)
 {
 	struct adelie_stats stats;
 	unsigned long base;
+	LIST_HEAD(none);
 	long ticket;
 
 	scoped_guard(adelie)
@@ -144,7 +146,7 @@ static void stacks_are_guarded_and_go_once_used(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, adelie_move(ktime_get(), NSEC_PER_MSEC), 0);
 	KUNIT_EXPECT_LT(test, peek(base), 0);
 
-	adelie_choose(NULL, 0, false, false);
+	adelie_choose(&none, false, false);
 	adelie_read_stats(&stats);
 	KUNIT_EXPECT_EQ(test, stats.stacks_unmapped, stats.stacks_mapped);
 }

@@ -5,9 +5,13 @@
 #include <linux/mm.h>
 #include <linux/uaccess.h>
 
+#include <asm/adelie.h>
+
 #include "../alias.h"
 #include "../dormancy.h"
 #include "../generation.h"
+#include "../move.h"
+#include "../near.h"
 
 static int set_up(struct kunit *test)
 {
@@ -19,6 +23,7 @@ static int set_up(struct kunit *test)
 
 	test->priv = am;
 	am->mod = mod;
+	am->movable = true;
 	am->fixed = (struct adelie_area){ MOD_TEXT, PAGE_SIZE, PAGE_SIZE };
 	mod->arch.adelie = am;
 	mod->mem[MOD_TEXT].size = 2 * PAGE_SIZE;
@@ -28,13 +33,22 @@ static int set_up(struct kunit *test)
 	return adelie_add_route(am) ?: adelie_module_start(mod);
 }
 
+static void choose(struct adelie_module *am, unsigned int period_ms, bool dormancy)
+{
+	LIST_HEAD(modules);
+
+	am->listed_ms = period_ms;
+	list_add(&am->node, &modules);
+	adelie_choose(&modules, false, dormancy);
+}
+
 static void tear_down(struct kunit *test)
 {
 	struct adelie_module *am = test->priv;
 	struct module *mod = am ? am->mod : NULL;
 
-	adelie_choose(NULL, 0, false, false);
 	if (mod) {
+		choose(am, 0, false);
 		adelie_module_free(mod);
 		execmem_free(mod->mem[MOD_TEXT].base);
 	}
@@ -44,7 +58,7 @@ static struct adelie_module *chosen(struct kunit *test, bool dormancy)
 {
 	struct adelie_module *am = test->priv;
 
-	adelie_choose(&am->mod, 1, false, dormancy);
+	choose(am, 1, dormancy);
 	return am;
 }
 
@@ -206,6 +220,40 @@ static void a_call_that_cannot_wait_wakes_the_module_too(struct kunit *test)
 	WRITE_ONCE(am->set_aside[0], first);
 }
 
+static void a_full_near_range_stalls_a_module_but_lets_it_wake(struct kunit *test)
+{
+	const unsigned int pages = ADELIE_NEAR_SIZE / PAGE_SIZE;
+	unsigned long *ours = kunit_kzalloc(test, bitmap_size(pages), GFP_KERNEL);
+	struct adelie_module *am = chosen(test, true);
+	unsigned int page;
+
+	if (!adelie_near || !adelie_can_be_dormant())
+		kunit_skip(test, "needs a return thunk, RDRAND, and no FLARE");
+	KUNIT_ASSERT_NOT_NULL(test, ours);
+
+	move(test);
+	KUNIT_ASSERT_EQ(test, adelie_current(am), 0);
+	for (page = 0; page < pages; page++)
+		__assign_bit(page, ours, adelie_take_near(ADELIE_NEAR_START + page * PAGE_SIZE, 1));
+	KUNIT_EXPECT_EQ(test, bitmap_weight(ours, pages), pages - 2 * ARRAY_SIZE(am->set_aside));
+
+	KUNIT_EXPECT_TRUE(test, is_mapped(key_of(am, adelie_wake(am->route))));
+	/* The place that the other spare held */
+	adelie_read_stats(&(struct adelie_stats){});
+	for (page = 0; page < pages; page++) {
+		if (adelie_take_near(ADELIE_NEAR_START + page * PAGE_SIZE, 1))
+			__set_bit(page, ours);
+	}
+	KUNIT_EXPECT_EQ(test, bitmap_weight(ours, pages), pages - 2);
+	KUNIT_EXPECT_EQ(test, adelie_move(ktime_get(), NSEC_PER_MSEC), -ENOSPC);
+	KUNIT_EXPECT_TRUE(test, am->stalled);
+
+	for_each_set_bit(page, ours, pages)
+		adelie_release_near(ADELIE_NEAR_START + page * PAGE_SIZE, 1);
+	move(test);
+	KUNIT_EXPECT_FALSE(test, am->stalled);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(an_idle_generation_goes_with_the_move),
 	KUNIT_CASE(a_call_holds_its_own_generation_alone),
@@ -214,6 +262,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(a_transferred_call_holds_the_new_generation),
 	KUNIT_CASE(a_module_is_dormant_between_calls),
 	KUNIT_CASE(a_call_that_cannot_wait_wakes_the_module_too),
+	KUNIT_CASE(a_full_near_range_stalls_a_module_but_lets_it_wake),
 	{}
 };
 

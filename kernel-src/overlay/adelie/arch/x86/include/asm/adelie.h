@@ -14,6 +14,10 @@
 #define ADELIE_RANGE_ENTRIES	32
 #define ADELIE_RANGE_SIZE	(ADELIE_RANGE_ENTRIES * PGDIR_SIZE)
 
+/* In its place where returns need the kernel's thunk: the unused gigabyte below the kernel's text */
+#define ADELIE_NEAR_START	0xffffffff40000000UL
+#define ADELIE_NEAR_SIZE	(1UL << 30)
+
 /* Pooled stacks lie in this part of vmalloc space. */
 #define ADELIE_STACK_RANGE_ENTRIES	16
 #define ADELIE_STACK_RANGE_SIZE		(ADELIE_STACK_RANGE_ENTRIES * PGDIR_SIZE)
