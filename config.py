@@ -79,5 +79,4 @@ SSH_OPTIONS = []  # Such as ["-i", "/home/me/.ssh/lab"]
 REBOOT_TIMEOUT_S = 600
 
 # True lets the server boot with fewer CPU mitigations than its own system has.
-# Drivers cannot move on most AMD CPUs without that.
 WEAKEN_SERVER = False

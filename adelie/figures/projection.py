@@ -108,7 +108,8 @@ def _randomizer(cell: Cell, model: Model, corners: Sequence[Prices]) -> Cell:
 
 
 def _as_model(summary: Summary, metrics: list[Metric], cells: list[Cell]) -> Summary:
-    series = summary.series.model_copy(update={"clock": "model", "metrics": metrics})
+    changes = {"clock": "model", "metrics": metrics, "exact": False}
+    series = summary.series.model_copy(update=changes)
     return replace(summary, series=series, cells=cells)
 
 

@@ -66,7 +66,7 @@ def accelerator(summary: Summary) -> str:
     """A word for a title."""
     name = summary.boot.accelerator
     fixed = {"native": "native", "model": "modelled", **dict.fromkeys(COUNTING, "counted")}
-    if summary.series.exact and summary.series.clock != "model":
+    if summary.series.exact:
         return "counted"
     return fixed.get(summary.series.clock) or _ACCELERATORS.get(name, [name])[0]
 

@@ -84,7 +84,7 @@ class Aliases:
             return word
         number = address_to_module(self._prog, home).arch.adelie.route
         key_home = self._prog["adelie_vault"].routes[number].key_home.value_() % 2**64
-        return word ^ self._prog.read_u64(key_home + ip - home)
+        return word ^ int(self._prog.read_u64(key_home + ip - home))
 
 
 @dataclass
@@ -133,7 +133,8 @@ class Unwinder:
         elif within(am.wrappers):
             # An ENDBR is the only instruction that starts with this byte there.
             first = (ip & -32) + 4 * (self._prog.read_u8(ip & -32) == 0xF3)
-            words = min(max(ip - first, 0) // 5, 2) * (self._prog.read_u8(first) == _PUSH)
+            pushing = 0 <= ip - first < 15 and self._prog.read_u8(first) == _PUSH
+            words = (ip - first) // 5 * pushing
         elif not (within(am.jumps) or within(am.fixed)):
             return None
         return _Orc(_SP, (1 + words) * _WORD)
@@ -177,9 +178,9 @@ class Unwinder:
         if orc.sp_reg in (_SP, _BP):
             return (state.sp if orc.sp_reg == _SP else state.bp) + orc.sp_offset
         if orc.sp_reg == _SP_INDIRECT:
-            return self._prog.read_u64(state.sp) + orc.sp_offset
+            return int(self._prog.read_u64(state.sp)) + orc.sp_offset
         if orc.sp_reg == _BP_INDIRECT:
-            return self._prog.read_u64(state.bp + orc.sp_offset)
+            return int(self._prog.read_u64(state.bp + orc.sp_offset))
         if orc.sp_reg in _OTHER_BASES and state.regs is not None:
             return int(state.regs.member_(_OTHER_BASES[orc.sp_reg]))
         raise UnwindError(f"there is no unwind data for {state.ip:#x}")

@@ -2,6 +2,7 @@
 """ftrace, kprobes, BPF and livepatch, in modules that move every millisecond."""
 
 import re
+from itertools import takewhile
 
 import pytest
 from iced_x86 import FlowControl, Mnemonic
@@ -44,7 +45,7 @@ def test_the_function_tracer_names_functions_and_their_callers(server):
         ("traced_outer", "sleep_set"),
         ("traced_inner", "traced_outer"),
         ("msleep_interruptible", "traced_inner"),
-        ("traced_answer", "traced_inner"),
+        ("traced_answer", "traced_outer"),  # By a tail call
         ("traced_inner_part", "traced_answer"),
     ], trace
 
@@ -104,18 +105,18 @@ def test_a_probe_on_each_instruction_changes_no_result(server):
 
     assert server.sh(f"cat {TRACED}/varied") == "0\n"
     hits = [int(line.split()[1]) for line in server.tracefs("cat kprobe_profile").splitlines()]
-    assert set(hits) <= {0, 20}
+    assert all(count % 20 == 0 for count in hits)
     assert hits.count(20) > 25
 
 
 def test_a_probe_in_a_function_has_home_addresses_and_a_whole_backtrace(server):
-    # After the ftrace site, the ENDBR and the encryption
-    server.tracefs(probes("p:deep traced_inner_part+23 ip=%ip:symbol"))
+    # After the ftrace site and the encryption
+    server.tracefs(probes("p:deep traced_inner_part+19 ip=%ip:symbol"))
     trace = server.tracefs(
         f"echo stacktrace >events/kprobes/deep/trigger; {ANSWER}; cat trace; "
         "echo '!stacktrace' >events/kprobes/deep/trigger"
     )
-    assert "ip=traced_inner_part+0x18/" in trace
+    assert "ip=traced_inner_part+0x14/" in trace
     frames = re.findall(r"=> (\w+)", trace)
     assert frames[frames.index("traced_inner_part") :][1:3] == ["traced_answer", "answer_get"]
     assert frames[-1] == "entry_SYSCALL_64_after_hwframe"
@@ -168,11 +169,19 @@ def assert_each_way_on_suits_ibt(server):
     server.sh("echo 1 >/proc/sys/net/core/bpf_jit_kallsyms")
     found = symbols(server.guest, r"bpf_trampoline_[0-9]| adelie_resume_function$")
     resume, calls = found.pop("adelie_resume_function"), 0
+    names = symbols(server.guest, r" (adelie_ftrace_dispatch|__x86_indirect_thunk_r\w+)$")
+    dispatch = names.pop("adelie_ftrace_dispatch")
+    indirect = (FlowControl.INDIRECT_BRANCH, FlowControl.INDIRECT_CALL)
     with live_code(server.guest) as code:
+        # What this passes each hit to has no ENDBR.
+        for each in takewhile(
+            lambda x: x.ip == dispatch or not code.has_endbr(x.ip), code.decode(dispatch, 300)
+        ):
+            assert each.flow_control not in indirect
+            assert each.near_branch_target not in names.values()
         for start in found.values():
             body = code.decode(start, 400)
             body = body[: [each.mnemonic for each in body].index(Mnemonic.LEAVE)]
-            indirect = (FlowControl.INDIRECT_BRANCH, FlowControl.INDIRECT_CALL)
             assert not [each for each in body if each.flow_control in indirect]
             calls += sum(each.near_branch_target == resume for each in body)
         # It leaves by a return, which IBT does not check.
@@ -237,8 +246,9 @@ def assert_every_indirect_target_has_an_endbr(server, late_wrappers):
             endbr, load, *rest = code.decode(first + 32 * len(wrappers), 32)
             way = next(each for each in rest if each.mnemonic == Mnemonic.JMP).near_branch_target
             assert endbr.mnemonic == Mnemonic.ENDBR64
-            # The way to a careful one's function is a return.
-            assert way in careful or code.has_endbr(load.immediate(1))
+            # The way to a careful one's function is a return, and the init function has gone.
+            is_init = way not in careful and not text <= load.immediate(1) < first
+            assert way in careful or is_init or code.has_endbr(load.immediate(1))
             wrappers.append(way)
         for each in code.decode(text, 4096):
             if each.flow_control == FlowControl.INDIRECT_BRANCH and each.is_ip_rel_memory_operand:

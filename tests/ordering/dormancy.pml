@@ -3,7 +3,7 @@
  * One module that becomes dormant and is woken: dormancy.c, and the mover's sleep in move.c.
  *
  * Each step that decides something is a locked instruction or follows a barrier, so this has no
- * store buffers. Each NO_ macro takes one safeguard out.
+ * store buffers. Nor has it CPU hotplug, or changes to the list of modules. Each NO_ macro takes one safeguard out.
  */
 #define CALLERS		2
 #define GENS		6
@@ -18,7 +18,7 @@ byte inside[GENS];
 bool used[GENS], woken[GENS], retired[GENS];
 
 byte way, aside[2] = NONE, adopting;
-bool dormant, awake = true, locked, asleep, interrupts_off[CALLERS];
+bool dormant, awake = true, locked, asleep, nested, interrupts_off[CALLERS];
 
 #define ANY(flags)	(flags[0] || flags[1] || flags[2] || flags[3] || flags[4] || flags[5])
 #define HAS_WORK	(awake || ANY(woken) || ANY(retired))
@@ -30,7 +30,9 @@ inline wake()
 	:: atomic { dormant -> seen = way }
 		if
 		:: atomic { aside[0] != NONE -> g = aside[0]; aside[0] = NONE }
+#ifndef NO_SECOND
 		:: atomic { aside[0] == NONE && hurried && aside[1] != NONE -> g = aside[1]; aside[1] = NONE }
+#endif
 		:: atomic { !dormant -> break }
 		fi;
 		state[g] = OPEN;
@@ -45,14 +47,14 @@ inline wake()
 	od
 }
 
-active [CALLERS] proctype caller()
+active [CALLERS] proctype caller() provided (_pid == 1 || !nested)
 {
 	byte g, seen;
 	bool hurried;
 
-	/* One of them may have interrupted another waking. */
+	/* The second may have interrupted the first's waking, which then stands still. */
 	if
-	:: hurried = (_pid == 1)
+	:: atomic { _pid == 1 && interrupts_off[0] -> hurried = true; nested = true }
 	:: skip
 	fi;
 
@@ -68,7 +70,7 @@ active [CALLERS] proctype caller()
 		fi
 	od;
 
-	atomic { assert(state[g] >= OPEN); inside[g]--; g = 0; hurried = false }
+	atomic { assert(state[g] >= OPEN); inside[g]--; g = 0; nested = nested && !hurried; hurried = false }
 }
 
 inline adopt()

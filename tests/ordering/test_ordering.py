@@ -60,6 +60,7 @@ def test_no_order_unmaps_a_call_or_leaves_an_old_address(check, macros):
         (f"{IDLING} NO_NMI_FLUSH", "stale[c]"),
         (f"{IDLING} NO_TAKEN", "retired["),
         (f"{WAKING} NO_FIRST_MOVE", "interrupts_off"),
+        (f"{WAKING} NO_SECOND", "interrupts_off"),
         pytest.param(f"{WAKING} NO_ANNOUNCEMENT", "dormant", marks=SLOW),
         (f"{WAKING} NO_WAKING_FOR_LATE_CALLS", "put_to_sleep"),
     ],

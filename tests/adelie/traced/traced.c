@@ -98,13 +98,14 @@ DEFINE_DEBUGFS_ATTRIBUTE(sleep_fops, NULL, sleep_set, "%llu\n");
 
 static whole void traced_gives_up(void)
 {
-	panic("adelie_traced: a test\n");
+	if (READ_ONCE(traced_base))
+		panic("adelie_traced: a test\n");
 }
 
 static void traced_interrupt(struct irq_work *work)
 {
-	if (READ_ONCE(traced_base))
-		traced_gives_up();
+	traced_gives_up();
+	/* Not a tail call */
 	barrier();
 }
 

@@ -15,6 +15,8 @@
 #include <linux/types.h>
 
 struct file;
+struct ftrace_ops;
+struct ftrace_regs;
 struct insn;
 struct kernel_param;
 struct kprobe;
@@ -59,7 +61,9 @@ unsigned long adelie_unwrap(unsigned long addr);
 bool adelie_is_way_in(unsigned long ip);
 unsigned long adelie_ftrace_target(unsigned long ip, unsigned long addr);
 bool adelie_has_ftrace_nops(const struct module *mod);
-void *adelie_ftrace_through(void *func);
+void adelie_ftrace_dispatch(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
+			    struct ftrace_regs *fregs);
+#define adelie_ftrace_through(func)	adelie_ftrace_dispatch
 int adelie_prepare_kprobe(struct kprobe *p, struct insn *insn);
 int adelie_kprobe_int3(struct pt_regs *regs);
 unsigned long adelie_kprobe_origin(const struct kprobe *p);
@@ -167,7 +171,7 @@ static inline unsigned long adelie_unwrap(unsigned long addr) { return addr; }
 static inline bool adelie_is_way_in(unsigned long ip) { return false; }
 static inline unsigned long adelie_ftrace_target(unsigned long ip, unsigned long addr) { return addr; }
 static inline bool adelie_has_ftrace_nops(const struct module *mod) { return false; }
-static inline void *adelie_ftrace_through(void *func) { return func; }
+#define adelie_ftrace_through(func)	(func)
 static inline int adelie_prepare_kprobe(struct kprobe *p, struct insn *insn) { return 0; }
 #define adelie_kprobe_int3(regs)	kprobe_int3_handler(regs)
 #define adelie_kprobe_origin(p)		((unsigned long)(p)->addr)

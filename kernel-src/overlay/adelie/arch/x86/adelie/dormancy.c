@@ -6,6 +6,7 @@
  * That call needs no memory and no lock, because a generation has been set aside.
  * A call on another CPU waits for it. One that has interrupted it cannot, and
  * takes a second generation. Whichever is ready first becomes the way in.
+ * There is no third, so nothing on the way there may have a kprobe.
  *
  * The near range can be too full for a draw to succeed, and the call cannot fail.
  * So there each of the two holds a place, as its last resort.

@@ -12,9 +12,6 @@
 #include "core.h"
 #include "unwind.h"
 
-/* What ftrace_regs_caller would call on any other kernel */
-static ftrace_func_t callback = ftrace_stub;
-
 /* What the site at the home address @ip has to call, in place of @addr */
 unsigned long adelie_ftrace_target(unsigned long ip, unsigned long addr)
 {
@@ -31,31 +28,23 @@ bool adelie_has_ftrace_nops(const struct module *mod)
 	return mod && adelie_far(mod);
 }
 
-static void dispatch(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
-		     struct ftrace_regs *fregs)
+/*
+ * What ftrace_regs_caller calls. The list of all callbacks is right for any site,
+ * and has to be called directly: it has no ENDBR.
+ */
+void adelie_ftrace_dispatch(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
+			    struct ftrace_regs *fregs)
 {
 	struct pt_regs *regs = &arch_ftrace_regs(fregs)->regs;
 	const unsigned long home = adelie_home(ip);
 	unsigned long after_site;
 
-	if (home == ip) {
-		READ_ONCE(callback)(ip, parent_ip, ops, fregs);
-		return;
-	}
-
-	if (adelie_returns_to_trampoline(parent_ip))
+	if (home != ip && adelie_returns_to_trampoline(parent_ip))
 		parent_ip = ((unsigned long *)regs->bp)[1];
 	regs->ip = home + MCOUNT_INSN_SIZE;
-	READ_ONCE(callback)(home, adelie_home(parent_ip), ops, fregs);
+	arch_ftrace_ops_list_func(home, adelie_home(parent_ip), ops, fregs);
 
 	/* A callback can let the task be descheduled, and so be migrated. The slot knows. */
 	after_site = READ_ONCE(((unsigned long *)regs->sp)[-1]);
 	regs->ip = adelie_back_to_alias(regs->ip, after_site - adelie_home(after_site));
-}
-
-/* Returns what ftrace_regs_caller is to call, so that @func gets home addresses. */
-void *adelie_ftrace_through(void *func)
-{
-	WRITE_ONCE(callback, func);
-	return dispatch;
 }

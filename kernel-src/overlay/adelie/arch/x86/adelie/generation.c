@@ -30,12 +30,14 @@
 #include <linux/random.h>
 #include <linux/slab.h>
 
+#include <asm/adelie.h>
 #include <asm/adelie_return.h>
 
 #include "cover.h"
 #include "cpus.h"
 #include "generation.h"
 #include "mapper.h"
+#include "near.h"
 #include "place.h"
 
 static_assert(offsetof(struct adelie_frame, stack) == sizeof(struct adelie_frame) + FRAME_stack);
@@ -45,6 +47,7 @@ static_assert(offsetof(struct adelie_frame, generation) ==
 /* A module that has more than its usual generations leaves this many numbers to the others. */
 #define USUAL_GENERATIONS	4
 #define RESERVED_NUMBERS	(ADELIE_MAX_GENERATIONS / 4)
+#define MOST_NEAR_GENERATIONS	256
 
 DEFINE_PER_CPU(u64[ADELIE_MAX_GENERATIONS], adelie_calls);
 static atomic_t counted_back[ADELIE_MAX_GENERATIONS];
@@ -95,6 +98,7 @@ unsigned int adelie_number(const struct adelie_generation *gen, unsigned int rou
 		panic("adelie: the record of a generation is damaged\n");
 	return number;
 }
+NOKPROBE_SYMBOL(adelie_number);
 
 static unsigned int number_of(const struct adelie_generation *gen)
 {
@@ -106,10 +110,21 @@ bool adelie_was_used(const struct adelie_generation *gen)
 	return sum_counts(number_of(gen)) != gen->count;
 }
 
+/* Calls that hold one module's generations up must not crowd the others out. */
+static bool has_its_share_of_near_range(const struct adelie_module *am)
+{
+	const u64 text = (u64)adelie_route(am)->segments[MOD_TEXT].pages * PAGE_SIZE;
+
+	return am->generations >= MOST_NEAR_GENERATIONS || am->generations * text > ADELIE_NEAR_SIZE / 8;
+}
+
 /* One that no call is on its way out of, or 0 */
 static unsigned int free_number(const struct adelie_module *am)
 {
 	const unsigned int reserved = am->generations < USUAL_GENERATIONS ? 0 : RESERVED_NUMBERS;
+
+	if (reserved && adelie_near && has_its_share_of_near_range(am))
+		return 0;
 
 	for (unsigned int number = 1; number < ADELIE_MAX_GENERATIONS - reserved; number++) {
 		if (!adelie_vault.owners[number] && is_idle(sum_counts(number)))

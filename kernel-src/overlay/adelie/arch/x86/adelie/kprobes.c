@@ -21,34 +21,45 @@
 #define XOR_IN_OPCODE	0x33
 #define KEY_INSN_SIZE	7
 
-/* A step ends in an INT3 of the same depth. Whatever interrupts it has probes that are deeper. */
-static nokprobe_inline unsigned long *delta_at(int depth)
+/* Of the step that is under way, and of one that has interrupted it */
+static DEFINE_PER_CPU(unsigned long[2], step_deltas);
+
+static nokprobe_inline unsigned long *step_delta(void)
 {
-	return raw_cpu_ptr(adelie_probed_deltas) + depth % ADELIE_PROBE_DEPTHS;
+	return raw_cpu_ptr(step_deltas) + (get_kprobe_ctlblk()->kprobe_status == KPROBE_REENTER);
 }
 
-static nokprobe_inline bool ends_step(const struct pt_regs *regs)
+static nokprobe_inline unsigned long *handlers_delta(void)
+{
+	return raw_cpu_ptr(adelie_probed_deltas) + adelie_probe_depth();
+}
+
+static nokprobe_inline bool is_in_step(unsigned long ip)
 {
 	const struct kprobe *p = kprobe_running();
 
-	return p && p->ainsn.insn && regs->ip - 1 - (unsigned long)p->ainsn.insn < MAX_INSN_SIZE;
+	return p && p->ainsn.insn && ip - (unsigned long)p->ainsn.insn < MAX_INSN_SIZE;
 }
 
 /* In place of kprobe_int3_handler() */
 int adelie_kprobe_int3(struct pt_regs *regs)
 {
 	const unsigned long site = regs->ip - INT3_INSN_SIZE, sp = regs->sp;
-	unsigned long *delta = delta_at(adelie_probe_depth());
+	unsigned long *delta = handlers_delta();
 	int handled;
 
 	if (user_mode(regs))
 		return 0;
 
-	if (!ends_step(regs)) {
+	if (is_in_step(site)) {
+		*delta = *step_delta();
+	} else {
 		*delta = site - adelie_home(site);
 		regs->ip -= *delta;
 	}
 	handled = kprobe_int3_handler(regs);
+	if (is_in_step(regs->ip))
+		*step_delta() = *delta;
 
 	regs->ip = adelie_back_to_alias(regs->ip, *delta);
 	/* An emulated call */
@@ -61,7 +72,7 @@ NOKPROBE_SYMBOL(adelie_kprobe_int3);
 /* The step of @p has faulted. Where is the instruction that it stands for? */
 unsigned long adelie_kprobe_origin(const struct kprobe *p)
 {
-	return (unsigned long)p->addr + *delta_at(adelie_probe_depth() + 1);
+	return (unsigned long)p->addr + *step_delta();
 }
 NOKPROBE_SYMBOL(adelie_kprobe_origin);
 
@@ -70,7 +81,7 @@ static void emulate_key_read(struct kprobe *p, struct pt_regs *regs)
 {
 	const u8 *copy = p->ainsn.insn;
 	const unsigned long key_home = (unsigned long)copy + KEY_INSN_SIZE + *(s32 *)(copy + 3);
-	const unsigned long key = *(unsigned long *)(key_home + *delta_at(adelie_probe_depth()));
+	const unsigned long key = *(unsigned long *)(key_home + *handlers_delta());
 	unsigned long *reg = (void *)regs + p->ainsn.rel32;
 
 	*reg = copy[1] == XOR_IN_OPCODE ? *reg ^ key : key;

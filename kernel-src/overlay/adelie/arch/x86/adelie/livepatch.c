@@ -13,64 +13,70 @@
 #include "elf.h"
 #include "livepatch.h"
 
-static bool is_late(const Elf64_Shdr *shdr)
+/* How many late relocations section @i has */
+static size_t late_relocs(const struct adelie_load *load, unsigned int i, Elf64_Rela **relas)
 {
-	return shdr->sh_type == SHT_RELA && shdr->sh_flags & SHF_RELA_LIVEPATCH;
+	const Elf64_Shdr *shdr = &load->sechdrs[i];
+	const bool is_late = shdr->sh_type == SHT_RELA && shdr->sh_flags & SHF_RELA_LIVEPATCH;
+
+	*relas = (Elf64_Rela *)shdr->sh_addr;
+	return is_late ? shdr->sh_size / sizeof(**relas) : 0;
 }
-
-#define for_each_late_section(shdr, load)						\
-	for (const Elf64_Shdr *shdr = (load)->sechdrs;					\
-	     shdr < (load)->sechdrs + (load)->hdr->e_shnum; shdr++)			\
-		if (is_late(shdr))
-
-#define for_each_rela(rela, shdr)							\
-	for (Elf64_Rela *rela = (void *)(shdr)->sh_addr;				\
-	     (unsigned long)(rela + 1) <= (shdr)->sh_addr + (shdr)->sh_size; rela++)
 
 bool adelie_has_late_relocs(const struct adelie_load *load)
 {
-	for_each_late_section(shdr, load)
-		return true;
+	Elf64_Rela *relas;
+
+	for (unsigned int i = 1; i < load->hdr->e_shnum; i++) {
+		if (late_relocs(load, i, &relas))
+			return true;
+	}
 	return false;
 }
 
 unsigned int adelie_count_late_slots(const struct adelie_load *load)
 {
 	unsigned int count = 0;
+	Elf64_Rela *rela;
 
-	for_each_late_section(shdr, load) {
-		for_each_rela(rela, shdr)
+	for (unsigned int i = 1; i < load->hdr->e_shnum; i++) {
+		for (size_t left = late_relocs(load, i, &rela); left; left--, rela++)
 			count += adelie_is_got_reloc(rela);
 	}
 	return count;
 }
 
-/* Before any other slot is taken */
+static int give_slot(struct adelie_module *am, const Elf64_Shdr *code, Elf64_Rela *rela)
+{
+	const unsigned long *got = adelie_area_base(am, &am->got);
+	const unsigned long slot = (unsigned long)&got[am->load->got_used++];
+	const unsigned long operand = code->sh_addr + rela->r_offset;
+	const s32 distance = slot + rela->r_addend - operand;
+
+	if (!(code->sh_flags & SHF_ALLOC) || code->sh_size < sizeof(distance) ||
+	    rela->r_offset > code->sh_size - sizeof(distance))
+		return -ENOEXEC;
+
+	flare_memcpy((void *)operand, &distance, sizeof(distance));
+	rela->r_offset = slot - code->sh_addr;
+	rela->r_info = (rela->r_info & ~(u64)U32_MAX) | R_X86_64_64;
+	rela->r_addend = 0;
+	return 0;
+}
+
 int adelie_link_late_slots(struct adelie_module *am)
 {
-	struct adelie_load *load = am->load;
-	unsigned long *got = adelie_area_base(am, &am->got);
+	const struct adelie_load *load = am->load;
+	Elf64_Rela *rela;
+	int err = 0;
 
-	for_each_late_section(shdr, load) {
-		const Elf64_Shdr *code = &load->sechdrs[shdr->sh_info % load->hdr->e_shnum];
+	for (unsigned int i = 1; i < load->hdr->e_shnum; i++) {
+		const Elf64_Shdr *code = &load->sechdrs[load->sechdrs[i].sh_info % load->hdr->e_shnum];
 
-		for_each_rela(rela, shdr) {
-			const unsigned long slot = (unsigned long)&got[load->got_used];
-			const unsigned long operand = code->sh_addr + rela->r_offset;
-			const s32 distance = slot + rela->r_addend - operand;
-
-			if (!adelie_is_got_reloc(rela))
-				continue;
-			if (!(code->sh_flags & SHF_ALLOC) || code->sh_size < sizeof(distance) ||
-			    rela->r_offset > code->sh_size - sizeof(distance))
-				return -ENOEXEC;
-
-			flare_memcpy((void *)operand, &distance, sizeof(distance));
-			rela->r_offset = slot - code->sh_addr;
-			rela->r_info = (rela->r_info & ~(u64)U32_MAX) | R_X86_64_64;
-			rela->r_addend = 0;
-			load->got_used++;
+		for (size_t left = late_relocs(load, i, &rela); left && !err; left--, rela++) {
+			if (adelie_is_got_reloc(rela))
+				err = give_slot(am, code, rela);
 		}
 	}
-	return 0;
+	return err;
 }

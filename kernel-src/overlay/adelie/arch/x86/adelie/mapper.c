@@ -18,6 +18,7 @@
 #include <linux/export.h>
 #include <linux/fault-inject.h>
 #include <linux/gfp.h>
+#include <linux/kprobes.h>
 #include <linux/mm.h>
 
 #include <asm/adelie.h>
@@ -91,6 +92,7 @@ u64 *adelie_home_pte(unsigned long addr)
 
 	return &ptes[pte_index(addr)];
 }
+NOKPROBE_SYMBOL(adelie_home_pte);
 
 static u64 table_entry(struct page *page)
 {
@@ -112,6 +114,7 @@ u64 adelie_vacant_pte(const struct adelie_range *range, unsigned long addr)
 {
 	return vacant(range, addr, 0);
 }
+NOKPROBE_SYMBOL(adelie_vacant_pte);
 
 /* A zeroed page, or NULL */
 struct page *adelie_alloc_page(int node, gfp_t gfp)
@@ -157,7 +160,7 @@ struct page *adelie_alloc_tree(const struct adelie_range *range, unsigned int le
 	return tree;
 }
 
-static unsigned long slot_of(const struct adelie_range *range, unsigned long addr)
+static nokprobe_inline unsigned long slot_of(const struct adelie_range *range, unsigned long addr)
 {
 	return ((addr - range->start) & (range->size - 1)) >> (PAGE_SHIFT + TOP_LEVEL * LEVEL_BITS);
 }
@@ -167,6 +170,7 @@ bool adelie_take_slot(const struct adelie_range *range, unsigned long addr)
 {
 	return !test_and_set_bit(slot_of(range, addr), range->taken);
 }
+NOKPROBE_SYMBOL(adelie_take_slot);
 
 void adelie_release_slot(const struct adelie_range *range, unsigned long addr)
 {
@@ -199,6 +203,7 @@ struct adelie_filler adelie_empty_tree(const struct adelie_range *range, struct 
 	}
 	return (struct adelie_filler){ range, pmds, next_table(middle) };
 }
+NOKPROBE_SYMBOL(adelie_empty_tree);
 
 /* Where to write the PTEs for @pages from @addr, which share a table */
 u64 *adelie_tree_ptes(struct adelie_filler *filler, unsigned long addr, unsigned int pages)
@@ -227,6 +232,7 @@ u64 *adelie_tree_ptes(struct adelie_filler *filler, unsigned long addr, unsigned
 	leaf->index = use.word;
 	return ptes + first;
 }
+NOKPROBE_SYMBOL(adelie_tree_ptes);
 
 /* Where the range is covered, a flush has to come before the first use. */
 void adelie_link_tree(const struct adelie_range *range, struct page *tree, unsigned long addr)
@@ -240,6 +246,7 @@ void adelie_link_tree(const struct adelie_range *range, struct page *tree, unsig
 	/* A CPU that walks to the tree must find it filled. */
 	smp_store_release(slot, table_entry(tree));
 }
+NOKPROBE_SYMBOL(adelie_link_tree);
 
 void adelie_unlink_tree(const struct adelie_range *range, unsigned long addr)
 {

@@ -39,6 +39,11 @@ static unsigned int wanted_period(const struct adelie_module *am)
 	return adelie_obstacle(am) ? 0 : am->listed_ms;
 }
 
+static bool changes(const struct adelie_module *am, unsigned long limit)
+{
+	return am->rounds && (!wanted_period(am) || !with_dormancy || adelie_route(am)->limit != limit);
+}
+
 /* Afterwards no call is waking a module that has to change, or has one to hand back. */
 static void wake_those_that_change(struct list_head *modules, unsigned long limit)
 {
@@ -46,7 +51,7 @@ static void wake_those_that_change(struct list_head *modules, unsigned long limi
 	bool any = false;
 
 	list_for_each_entry(am, modules, node) {
-		if (am->rounds && (!wanted_period(am) || !with_dormancy || adelie_route(am)->limit != limit)) {
+		if (changes(am, limit)) {
 			adelie_wake(adelie_route_number(am));
 			any = true;
 		}
@@ -54,6 +59,12 @@ static void wake_those_that_change(struct list_head *modules, unsigned long limi
 	if (any)
 		adelie_fence();
 	adelie_adopt_woken(&awake);
+
+	/* The barrier does not wait for a CPU that is coming or going. */
+	list_for_each_entry(am, modules, node) {
+		for (; changes(am, limit) && !am->generation; cpu_relax())
+			adelie_adopt_woken(&awake);
+	}
 }
 
 /* Returns whether a flush has to follow. */

@@ -12,6 +12,7 @@
  */
 #include <linux/bitmap.h>
 #include <linux/gfp.h>
+#include <linux/kprobes.h>
 #include <linux/mm.h>
 
 #include <asm/adelie.h>
@@ -48,7 +49,7 @@ static unsigned long bits_in_word(unsigned int page, unsigned int end)
 #define for_each_word(page, first, end) \
 	for (unsigned int page = first; page < (end); page = (page | (BITS_PER_LONG - 1)) + 1)
 
-static void release(unsigned int first, unsigned int end)
+static nokprobe_inline void release(unsigned int first, unsigned int end)
 {
 	for_each_word(page, first, end)
 		set_mask_bits(&taken[BIT_WORD(page)], bits_in_word(page, end), 0UL);
@@ -72,11 +73,13 @@ bool adelie_take_near(unsigned long addr, unsigned int pages)
 	}
 	return true;
 }
+NOKPROBE_SYMBOL(adelie_take_near);
 
 void adelie_release_near(unsigned long addr, unsigned int pages)
 {
 	release(page_number(addr), page_number(addr) + pages);
 }
+NOKPROBE_SYMBOL(adelie_release_near);
 
 /* Where to write the PTEs for @pages from @addr, which the caller has taken */
 u64 *adelie_vacant_near_ptes(unsigned long addr, unsigned int pages)
@@ -91,6 +94,7 @@ u64 *adelie_vacant_near_ptes(unsigned long addr, unsigned int pages)
 	}
 	return first;
 }
+NOKPROBE_SYMBOL(adelie_vacant_near_ptes);
 
 /* Under FLARE they are all in one stripe. */
 void adelie_unmap_near(unsigned long addr, unsigned int pages)

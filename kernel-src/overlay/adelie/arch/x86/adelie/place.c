@@ -3,6 +3,7 @@
  * What a generation maps, and where. Most of its pages are those of home. Its
  * own are the key's and, in the near range, those of its jumps to the kernel.
  */
+#include <linux/kprobes.h>
 #include <linux/mm.h>
 #include <linux/random.h>
 #include <linux/unaligned.h>
@@ -93,7 +94,7 @@ void adelie_free_own_pages(unsigned int number)
 	adelie_window->keys[number] = NULL;
 }
 
-static bool fits(const struct adelie_route *route, unsigned long delta)
+static nokprobe_inline bool fits(const struct adelie_route *route, unsigned long delta)
 {
 	if (((route->first + delta) ^ (route->end - 1 + delta)) >= ADELIE_TREE_REACH)
 		return false;
@@ -131,13 +132,14 @@ u64 adelie_count_places(const struct adelie_route *route)
 	       (adelie_alias_range.size / block >> flare_enabled);
 }
 
-static void release_pieces(const struct adelie_route *route, unsigned long delta, int count)
+static nokprobe_inline void release_pieces(const struct adelie_route *route, unsigned long delta,
+					   int count)
 {
 	for (int i = 0; i < count; i++)
 		adelie_release_near(piece(route, i).home + delta, piece(route, i).pages);
 }
 
-static bool take_pieces(const struct adelie_route *route, unsigned long delta)
+static nokprobe_inline bool take_pieces(const struct adelie_route *route, unsigned long delta)
 {
 	for (int i = 0; i < PIECES; i++) {
 		if (!adelie_take_near(piece(route, i).home + delta, piece(route, i).pages)) {
@@ -164,6 +166,7 @@ bool adelie_take_place(unsigned int number, u64 random, unsigned long *delta)
 		return false;
 	return adelie_near ? take_pieces(route, *delta) : adelie_take_slot(range, key);
 }
+NOKPROBE_SYMBOL(adelie_take_place);
 
 bool adelie_draw_place(unsigned int number, unsigned long *delta)
 {
@@ -183,6 +186,7 @@ void adelie_release_place(unsigned int number)
 	else
 		adelie_release_slot(&adelie_alias_range, route->key_home + adelie_vault.deltas[number]);
 }
+NOKPROBE_SYMBOL(adelie_release_place);
 
 /* An alias has the permissions of home, except that its text can run and never be written. */
 static __always_inline void mirror(u64 *to, unsigned long home, unsigned long pages, bool text)
@@ -227,7 +231,7 @@ static __always_inline void fill(struct adelie_filler *filler, unsigned int numb
 }
 
 /* Home's copy of each jump has the distance from there. The pages are complete before they can run. */
-static void map_jumps(unsigned int number, unsigned long delta)
+static nokprobe_inline void map_jumps(unsigned int number, unsigned long delta)
 {
 	const struct adelie_route *route = route_of(number);
 	const size_t size = route->nr_jumps * ADELIE_JUMP_SIZE;
@@ -262,6 +266,7 @@ void adelie_map_place(unsigned int number, unsigned long delta)
 		adelie_link_tree(&adelie_alias_range, tree_of(number), key);
 	}
 }
+NOKPROBE_SYMBOL(adelie_map_place);
 
 void adelie_unmap_place(unsigned int number)
 {

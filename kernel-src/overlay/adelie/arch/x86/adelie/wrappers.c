@@ -38,10 +38,10 @@ static unsigned long wrapped_function(unsigned long wrapper)
 unsigned int adelie_wrapper_pushes(unsigned long ip)
 {
 	const u8 *first = first_instruction(ip);
+	const unsigned long done = (ip - (unsigned long)first) / PUSH_IMM32_SIZE;
 
-	if (*first != PUSH_IMM32_OPCODE || ip < (unsigned long)first)
-		return 0;
-	return min((ip - (unsigned long)first) / PUSH_IMM32_SIZE, 2UL);
+	/* The padding stands for the next wrapper's start, if that is where a tracer will go on. */
+	return *first == PUSH_IMM32_OPCODE && done <= 2 ? done : 0;
 }
 
 static const char *way_in(const struct adelie_module *am, const struct adelie_function *fn)
