@@ -2,6 +2,7 @@
 """One running QEMU guest: its process, and the sockets and console that lead to it."""
 
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -92,6 +93,13 @@ class QemuGuest(AgentGuest):
             return GuestError(
                 f"QEMU could not run the {self.name}.",
                 "Check any --qemu arguments, and run `adelie doctor`.",
+                excerpt=self._qemu_log.read_text(errors="replace"),
+            )
+        if self._qemu.returncode not in (0, -signal.SIGKILL):
+            how = signal.strsignal(-self._qemu.returncode)
+            return GuestError(
+                f"QEMU itself crashed under the {self.name}: {how}.",
+                "Try again. If it recurs, --cpus 1 avoids the emulator's own races.",
                 excerpt=self._qemu_log.read_text(errors="replace"),
             )
         return self._explain_death(lost, log)

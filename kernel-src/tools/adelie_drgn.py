@@ -6,8 +6,8 @@
 With no PID it shows every task. In drgn's own shell, `execscript()` it, or import it, and call
 `backtrace(task)` or `Aliases(prog).home(address)`.
 
-drgn's unwinder stops at the first return address that is in an alias or encrypted. This one follows
-the kernel's ORC tables as the kernel does, and needs no debug information for the modules.
+drgn's unwinder stops at a return address that is in an alias or encrypted, or skips it. This one
+follows the kernel's ORC tables as the kernel does, and needs no debug information for the modules.
 """
 
 import sys

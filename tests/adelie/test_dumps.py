@@ -5,14 +5,12 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
+from qemu.qmp.legacy import QEMUMonitorProtocol
 
-from adelie.core.errors import GuestError
 from adelie.core.paths import data_dir
 from adelie.testbed import open_testbed
-from adelie.testbed.qmp import Monitor
 
 from .server import eventually
 from .test_tracing import GRAPH, RETURNS
@@ -24,15 +22,16 @@ HELPER = data_dir("kernel-src") / "tools/adelie_drgn.py"
 
 
 def names(text):
-    return re.findall(r"^(?:\[<0>\] |  )(\w+)[\w.]*\+0x", text, re.M)
+    return re.findall(r"^(?:\[<0>\] |  )(\w+)[\w.]*\+0x", text.replace("_after_hwframe", ""), re.M)
 
 
 @pytest.mark.parametrize("cpu", ["max", "EPYC-Milan"], ids=["far", "near"])
 def test_backtraces_from_a_dump(settings, tmp_path, cpu):
     port, dump = tmp_path / "qmp", tmp_path / "vmcore"
     qemu = ["-cpu", cpu, "-device", "vmcoreinfo", "-qmp", f"unix:{port},server=on,wait=off"]
+    qemu.append("-no-shutdown")
     with open_testbed(settings.model_copy(update={"accelerator": "tcg"})) as testbed:
-        server = Traced(testbed, append="adelie.move=all:1 panic=0", qemu=qemu)
+        server = Traced(testbed, append="adelie.move=all:1", qemu=qemu)
         vmlinux = testbed.built(KERNEL).folder / "vmlinux"
         server.tracefs(f"{GRAPH}; {RETURNS}".replace("'*:mod:adelie_traced' ", "traced_outer "))
         server.tracefs("echo 0 >events/kprobes/a/enable; echo 0 >events/kprobes/c/enable")
@@ -46,17 +45,13 @@ def test_backtraces_from_a_dump(settings, tmp_path, cpu):
         assert server.randmod("moves", MODULE) > 10
 
         script = f"sh -c 'sleep 2; echo 1 >{TRACED}/crash' >/dev/null 2>&1 & echo $!"
-        crasher, log = server.sh(script).strip(), []
-        eventually(
-            lambda: log.extend(server.guest.take_log()) or "end Kernel panic" in "".join(log), 120
-        )
+        crasher = server.sh(script).strip()
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect(str(port))
-            monitor = Monitor(connection, tmp_path / "unused")
-            monitor._command("dump-guest-memory", {"paging": False, "protocol": f"file:{dump}"})
-            monitor.close()
-        with suppress(GuestError):
-            testbed.stop()
+            with QEMUMonitorProtocol(connection) as monitor:
+                monitor.connect()
+                eventually(lambda: monitor.cmd("query-status")["status"] == "shutdown", 120)
+                monitor.cmd("dump-guest-memory", paging=False, protocol=f"file:{dump}")
 
     def drgn(*arguments):
         command = [
@@ -85,8 +80,9 @@ def test_backtraces_from_a_dump(settings, tmp_path, cpu):
     crashed = backtrace(crasher)
     ours = ["panic", "traced_gives_up", "traced_interrupt", "traced_waits", "crash_set"]
     assert [name for name in crashed if name in ours] == ours
-    assert crashed[-1] == "entry_SYSCALL_64_after_hwframe"
+    assert crashed[-1] == "entry_SYSCALL_64"
 
     assert "ends early" not in drgn(HELPER).stdout
     assert "has no task '99999'" in drgn(HELPER, "99999").stderr
-    assert "sleep_set" not in drgn("-e", f"print(prog.stack_trace({sleeper}))").stdout
+    alone = drgn("-e", f"print(prog.stack_trace({sleeper}))").stdout
+    assert ("schedule" in alone, "traced_outer" in alone) == (True, False)

@@ -32,14 +32,15 @@ static const char *boot_names __ro_after_init;
 
 /* Guards the rest. Nests inside module_mutex, and outside adelie_lock. */
 static DEFINE_MUTEX(policy_lock);
-static LIST_HEAD(modules);
+/* Debuggers look up the name "modules", and mean the kernel's list. */
+static LIST_HEAD(settled_modules);
 static struct adelie_list *in_force;
 static bool with_stacks, with_dormancy;
 static const struct module *author;
 
 static void choose(void)
 {
-	adelie_choose(&modules, with_stacks, with_dormancy);
+	adelie_choose(&settled_modules, with_stacks, with_dormancy);
 	adelie_nudge_mover();
 }
 
@@ -57,7 +58,7 @@ static bool is_loaded(const char *name)
 {
 	const struct adelie_module *am;
 
-	list_for_each_entry(am, &modules, node) {
+	list_for_each_entry(am, &settled_modules, node) {
 		if (!strcmp(am->mod->name, name))
 			return true;
 	}
@@ -88,7 +89,7 @@ static void enforce(struct adelie_list *list, bool stacks, bool dormancy)
 	with_stacks = stacks;
 	with_dormancy = dormancy;
 
-	list_for_each_entry(am, &modules, node)
+	list_for_each_entry(am, &settled_modules, node)
 		look_up(am);
 	if (in_force)
 		say_what_waits(list);
@@ -222,7 +223,7 @@ void adelie_module_settle(struct module *mod)
 		adelie_settle_alias(am);
 
 	guard(mutex)(&policy_lock);
-	list_add_tail(&am->node, &modules);
+	list_add_tail(&am->node, &settled_modules);
 	look_up(am);
 	if (am->listed_ms && !adelie_obstacle(am))
 		choose();
