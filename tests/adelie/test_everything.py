@@ -17,8 +17,6 @@ from .tracing import KERNEL, Traced, tool
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
 MINUTES = 10
-# It takes part in the test, or calls the kernel's tracers.
-LEFT_OUT = ("randmod", "ftrace_direct", "trace_printk")
 # The inner namespace knows no way back but through the translated address.
 NAT = """set -e
 modprobe -a veth nft_chain_nat nft_masq
@@ -36,8 +34,8 @@ PING = "ip netns exec inner {} ping -q -c3 -i0.1 -W5 10.2.0.2"
 
 def test_real_modules_come_and_go_in_any_order_while_nat_passes_traffic(testbed):
     server, draw = Traced(testbed), random.Random(19)
-    files = server.sh("find /lib/modules -name '*.ko'").split()
-    names = sorted({Path(file).stem.replace("-", "_") for file in files} - set(LEFT_OUT))
+    files = server.sh("find /lib/modules -name '*.ko' -not -path '*/samples/*'").split()
+    names = sorted({Path(file).stem.replace("-", "_") for file in files} - {"randmod"})
     assert len(names) >= 150
     assert {"nf_conntrack", "nf_nat"} <= set(names)
 
