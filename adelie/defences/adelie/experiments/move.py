@@ -16,7 +16,9 @@ def _module_names(modules: Value) -> list[str]:
 class Move(Experiment):
     def build(self, kernels: Sequence[str]) -> None:
         self._loop = BusyLoop(self.testbed, self.option("milliseconds"), self.scratch)
-        self._fillers = Fillers(self.testbed, most_fillers(self.plan), self.scratch / "move")
+        self._fillers = Fillers(
+            self.testbed, most_fillers(self.plan), self.scratch / self.plan.name
+        )
 
     def set_up(self, kernel: str, clock: Clock) -> None:
         self._fillers.load()
