@@ -245,6 +245,8 @@ static unsigned int adelie_uses_execute(void)
 		}
 	}
 
+	remember_helper();
+
 	if (fixed_regs[R11_REG] && !global_regs[R11_REG] && keeps_every_register())
 		keep_r11();
 	return 0;

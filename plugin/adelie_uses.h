@@ -177,8 +177,55 @@ static tree addressed(tree value)
 	return base && may_be_code(base) ? base : NULL_TREE;
 }
 
+/* Of the function that is being compiled: a bit for each parameter that no wrapper would suit */
+static unsigned HOST_WIDE_INT demanding;
+
+struct helper {
+	unsigned int uid;
+	unsigned HOST_WIDE_INT demanding;
+};
+
+/* The functions so far. GCC compiles a callee before its callers, where it can. */
+static vec<struct helper> helpers;
+
+static void note_if_parameter(tree origin)
+{
+	unsigned HOST_WIDE_INT bit = 1;
+
+	if (TREE_CODE(origin) != SSA_NAME || !SSA_NAME_IS_DEFAULT_DEF(origin))
+		return;
+	for (tree each = DECL_ARGUMENTS(cfun->decl); each; each = DECL_CHAIN(each), bit <<= 1) {
+		if (each == SSA_NAME_VAR(origin))
+			demanding |= bit;
+	}
+}
+
+/* After all of the function's statements. A parameter that lives in memory is out of sight. */
+static void remember_helper(void)
+{
+	unsigned HOST_WIDE_INT bit = 1;
+
+	for (tree each = DECL_ARGUMENTS(cfun->decl); each; each = DECL_CHAIN(each), bit <<= 1) {
+		if (!is_gimple_reg(each))
+			demanding |= bit;
+	}
+	if (!DECL_WEAK(cfun->decl))
+		helpers.safe_push({ DECL_UID(cfun->decl), demanding });
+	demanding = 0;
+}
+
+static bool is_known_to_suit(tree callee, unsigned int parameter)
+{
+	for (const struct helper &helper : helpers) {
+		if (helper.uid == DECL_UID(callee))
+			return parameter < HOST_BITS_PER_WIDE_INT && !(helper.demanding >> parameter & 1);
+	}
+	return false;
+}
+
 static void note_if_named(tree origin)
 {
+	note_if_parameter(origin);
 	if (tree decl = addressed(origin))
 		note_use(decl, ADELIE_NOTE_INSPECTED);
 }
@@ -192,6 +239,7 @@ static void note_if_code(tree origin)
 
 static void note_escape(tree origin)
 {
+	note_if_parameter(origin);
 	if (tree decl = addressed(origin))
 		note_use(decl, ADELIE_NOTE_ESCAPES);
 }
@@ -212,6 +260,7 @@ struct questions {
 	trace ordered { note_if_named };
 	trace escapes { note_escape };
 	trace called { note_if_computed };
+	trace returned { note_if_parameter };
 
 	void converted(tree value, tree type)
 	{
@@ -298,8 +347,9 @@ static void visit_call(gcall *call, struct questions *ask)
 
 		if (is_buffer(parameters))
 			ask->inspected(argument);
-		/* The kernel takes callbacks as "void *". A helper in this file could do anything. */
-		else if (is_void_pointer(TREE_VALUE(parameters)) && callee && !DECL_EXTERNAL(callee))
+		/* The kernel takes callbacks as "void *". A helper in this file may do more. */
+		else if (is_void_pointer(TREE_VALUE(parameters)) && callee && !DECL_EXTERNAL(callee) &&
+			 !is_known_to_suit(callee, i))
 			ask->escapes(argument);
 		else
 			ask->converted(argument, TREE_VALUE(parameters));
@@ -357,8 +407,10 @@ static void visit_statement(gimple stmt, struct questions *ask)
 	} else if (gasm *code = dyn_cast<gasm *>(stmt)) {
 		visit_asm(code, ask);
 	} else if (greturn *exit = dyn_cast<greturn *>(stmt)) {
-		if (gimple_return_retval(exit))
-			ask->converted(gimple_return_retval(exit), TREE_TYPE(TREE_TYPE(cfun->decl)));
+		if (tree result = gimple_return_retval(exit)) {
+			ask->converted(result, TREE_TYPE(TREE_TYPE(cfun->decl)));
+			ask->returned(result);
+		}
 	} else if (is_gimple_call(stmt) && !gimple_call_internal_p(stmt)) {
 		visit_call(as_a<gcall *>(stmt), ask);
 	}

@@ -158,6 +158,12 @@ def test_reading_the_code_of_a_far_module_is_refused_with_a_remedy_that_works(se
     server.sh("insmod reader.ko && rmmod reader library")
 
 
+def test_a_helper_that_only_compares_a_function_keeps_no_module_at_home(server):
+    server.copy_modules(HERE / "assorted")
+    server.sh("insmod compares.ko")
+    assert server.state("compares").startswith("unlisted")
+
+
 def test_opting_out_reaches_subfolders(server, unloading, tmp_path):
     folder = shutil.copytree(HERE / "assorted", tmp_path / "assorted")
     with (folder / "Kbuild").open("a") as kbuild:

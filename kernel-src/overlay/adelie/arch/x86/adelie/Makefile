@@ -12,7 +12,7 @@ obj-y += core.o
 obj-y += trampoline.o careful.o vault.o
 
 # Page tables
-obj-y += mapper.o near.o place.o
+obj-y += draw.o mapper.o near.o place.o
 
 # Generations and stacks
 obj-y += wakeup.o stack.o pool.o stackinfo.o cpus.o

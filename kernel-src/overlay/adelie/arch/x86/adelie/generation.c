@@ -27,7 +27,6 @@
  */
 #include <linux/kprobes.h>
 #include <linux/mm.h>
-#include <linux/random.h>
 #include <linux/slab.h>
 
 #include <asm/adelie.h>
@@ -35,6 +34,7 @@
 
 #include "cover.h"
 #include "cpus.h"
+#include "draw.h"
 #include "generation.h"
 #include "mapper.h"
 #include "near.h"
@@ -240,7 +240,7 @@ int adelie_prepare_generation(struct adelie_module *am)
 		return -ENOSPC;
 	}
 	adelie_map_place(number, delta);
-	key = adelie_make_key(get_random_u64());
+	key = adelie_make_key(adelie_draw());
 
 	scoped_guard(adelie_vault) {
 		adelie_window->deltas[number] = delta;

@@ -30,14 +30,6 @@
 #define LEVEL_BITS	9
 #define TOP_LEVEL	(pgtable_l5_enabled() ? 3 : 2)
 
-/* In the index field of a table's page: the entry that points to it, and its own that are used */
-union table_use {
-	unsigned long word;
-	struct {
-		u16 parent, first, end;
-	};
-};
-
 DECLARE_FAULT_ATTR(adelie_fail_alloc);
 
 static DECLARE_BITMAP(alias_slots, ADELIE_RANGE_ENTRIES * PTRS_PER_PTE);
@@ -193,7 +185,7 @@ struct adelie_filler adelie_empty_tree(const struct adelie_range *range, struct 
 	}
 
 	for (struct page *leaf = next_table(middle); leaf && leaf->index; leaf = next_table(leaf)) {
-		const union table_use use = { leaf->index };
+		const union adelie_table_use use = { leaf->index };
 		const unsigned long was = use.parent * PMD_SIZE;
 
 		memset64((u64 *)page_address(leaf) + use.first, vacant(range, was, 0),
@@ -205,34 +197,30 @@ struct adelie_filler adelie_empty_tree(const struct adelie_range *range, struct 
 }
 NOKPROBE_SYMBOL(adelie_empty_tree);
 
-/* Where to write the PTEs for @pages from @addr, which share a table */
-u64 *adelie_tree_ptes(struct adelie_filler *filler, unsigned long addr, unsigned int pages)
+/* Turn @filler to the table of PTEs for @addr. */
+void adelie_turn_to_leaf(struct adelie_filler *filler, unsigned long addr)
 {
-	const u16 parent = table_index(addr, 1), first = table_index(addr, 0);
-	union table_use use = { .parent = parent, .first = first };
+	const u16 parent = table_index(addr, 1);
 	struct page *leaf = filler->leaf;
-	u64 *ptes;
 
 	if (filler->pmds[parent] == vacant(filler->range, addr, 1)) {
+		const union adelie_table_use use = { .parent = parent, .first = PTRS_PER_PTE };
 		const u64 unused = vacant(filler->range, addr, 0);
 
 		filler->leaf = next_table(leaf);
 		filler->pmds[parent] = table_entry(leaf);
-		ptes = page_address(leaf);
-		if (*ptes != unused)
-			memset64(ptes, unused, PTRS_PER_PTE);
+		filler->ptes = page_address(leaf);
+		leaf->index = use.word;
+		if (*filler->ptes != unused)
+			memset64(filler->ptes, unused, PTRS_PER_PTE);
 	} else {
 		leaf = pfn_to_page(PHYS_PFN(filler->pmds[parent] & PTE_PFN_MASK));
-		use.word = leaf->index;
-		ptes = page_address(leaf);
+		filler->ptes = page_address(leaf);
 	}
-
-	use.first = min(use.first, first);
-	use.end = max_t(u16, use.end, first + pages);
-	leaf->index = use.word;
-	return ptes + first;
+	filler->use = (union adelie_table_use *)&leaf->index;
+	filler->block = addr & PMD_MASK;
 }
-NOKPROBE_SYMBOL(adelie_tree_ptes);
+NOKPROBE_SYMBOL(adelie_turn_to_leaf);
 
 /* Where the range is covered, a flush has to come before the first use. */
 void adelie_link_tree(const struct adelie_range *range, struct page *tree, unsigned long addr)

@@ -22,16 +22,30 @@ struct adelie_range {
 	unsigned long *taken;
 };
 
+/* In the index field of a table's page: the entry that points to it, and its own that are used */
+union adelie_table_use {
+	unsigned long word;
+	struct {
+		u16 parent, first, end;
+	};
+};
+
 /**
  * struct adelie_filler - a tree that is being filled
  * @range: the range that it is for
  * @pmds: its table of PMDs
  * @leaf: the next of its tables of PTEs that is not in use
+ * @block: the first address of the one that was written last, or 0
+ * @ptes: that table
+ * @use: and what is used of it
  */
 struct adelie_filler {
 	const struct adelie_range *range;
 	u64 *pmds;
 	struct page *leaf;
+	unsigned long block;
+	u64 *ptes;
+	union adelie_table_use *use;
 };
 
 extern struct adelie_range adelie_alias_range;
@@ -58,7 +72,7 @@ void adelie_free_tree(struct page *tree);
 bool adelie_take_slot(const struct adelie_range *range, unsigned long addr);
 struct adelie_filler adelie_empty_tree(const struct adelie_range *range, struct page *tree,
 				       unsigned long addr);
-u64 *adelie_tree_ptes(struct adelie_filler *filler, unsigned long addr, unsigned int pages);
+void adelie_turn_to_leaf(struct adelie_filler *filler, unsigned long addr);
 void adelie_link_tree(const struct adelie_range *range, struct page *tree, unsigned long addr);
 
 /* These unmap. The first needs init_mm's lock, and a flush has to come before the second. */
@@ -69,6 +83,20 @@ u64 adelie_vacant_pte(const struct adelie_range *range, unsigned long addr);
 u64 *adelie_find_pte(unsigned long addr);
 u64 *adelie_home_pte(unsigned long addr);
 unsigned long adelie_page_private(unsigned long addr, bool text);
+
+/* Between emptying a tree and linking it: where to write the PTEs for @pages that share a table */
+static __always_inline u64 *adelie_tree_ptes(struct adelie_filler *filler, unsigned long addr,
+					     unsigned int pages)
+{
+	const u16 first = pte_index(addr);
+
+	if (filler->block != (addr & PMD_MASK))
+		adelie_turn_to_leaf(filler, addr);
+
+	filler->use->first = min(filler->use->first, first);
+	filler->use->end = max_t(u16, filler->use->end, first + pages);
+	return filler->ptes + first;
+}
 
 /* How many of the @pages from @addr share its table of PTEs */
 static inline unsigned int adelie_pages_in_leaf(unsigned long addr, unsigned int pages)

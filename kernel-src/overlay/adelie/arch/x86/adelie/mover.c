@@ -27,7 +27,8 @@ static ktime_t period(void)
  * Sleep until so many @steps after @beat, and at least until @earliest. A new
  * period applies at once. Returns that time, or 0 if the thread is to stop.
  */
-static ktime_t sleep_until(ktime_t beat, unsigned int steps, ktime_t earliest)
+static ktime_t sleep_until(struct hrtimer_sleeper *alarm, ktime_t beat, unsigned int steps,
+			   ktime_t earliest)
 {
 	ktime_t end;
 
@@ -38,7 +39,14 @@ static ktime_t sleep_until(ktime_t beat, unsigned int steps, ktime_t earliest)
 			return 0;
 		}
 		end = max_t(ktime_t, beat + (u64)period() * steps / STEPS, earliest);
-	} while (schedule_hrtimeout(&end, HRTIMER_MODE_ABS));
+
+		alarm->task = current;
+		hrtimer_set_expires(&alarm->timer, end);
+		hrtimer_sleeper_start_expires(alarm, HRTIMER_MODE_ABS);
+		schedule();
+		if (READ_ONCE(alarm->task))
+			hrtimer_cancel(&alarm->timer);
+	} while (READ_ONCE(alarm->task));
 
 	return end;
 }
@@ -65,6 +73,9 @@ static void follow_calls(void)
 static int mover_fn(void *unused)
 {
 	ktime_t beat = ktime_get(), rested = beat, start, end;
+	struct hrtimer_sleeper alarm;
+
+	hrtimer_init_sleeper_on_stack(&alarm, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 
 	for (u8 early, was_early = 0; ; was_early = early) {
 		if (adelie_wait_for_work()) {
@@ -72,13 +83,13 @@ static int mover_fn(void *unused)
 			was_early = 0;
 		}
 		if (adelie_has_leftovers() && rested < beat + period() / 2 &&
-		    sleep_until(beat, STEPS / 2, 0))
+		    sleep_until(&alarm, beat, STEPS / 2, 0))
 			adelie_tidy(period());
 
 		early = get_random_u8();
-		beat = sleep_until(beat, STEPS + was_early - early, rested);
+		beat = sleep_until(&alarm, beat, STEPS + was_early - early, rested);
 		if (!beat)
-			return 0;
+			break;
 
 		start = ktime_get();
 		if (adelie_move(start, period()))
@@ -87,6 +98,11 @@ static int mover_fn(void *unused)
 		rested = end + (end - start) / 2;
 		follow_calls();
 	}
+
+	/* Its callback may not have returned yet. */
+	hrtimer_cancel(&alarm.timer);
+	destroy_hrtimer_on_stack(&alarm.timer);
+	return 0;
 }
 
 int adelie_start_mover(void)

@@ -5,11 +5,11 @@
  */
 #include <linux/kprobes.h>
 #include <linux/mm.h>
-#include <linux/random.h>
 #include <linux/unaligned.h>
 
 #include "core.h"
 #include "cover.h"
+#include "draw.h"
 #include "mapper.h"
 #include "near.h"
 #include "place.h"
@@ -171,7 +171,7 @@ NOKPROBE_SYMBOL(adelie_take_place);
 bool adelie_draw_place(unsigned int number, unsigned long *delta)
 {
 	for (int draws = 0; draws < MAX_DRAWS; draws++) {
-		if (adelie_take_place(number, get_random_u64(), delta))
+		if (adelie_take_place(number, adelie_draw(), delta))
 			return true;
 	}
 	return false;

@@ -11,7 +11,6 @@
 
 #include <linux/kprobes.h>
 #include <linux/mm.h>
-#include <linux/random.h>
 #include <linux/sched/task.h>
 #include <linux/shrinker.h>
 #include <linux/stackleak.h>
@@ -20,6 +19,7 @@
 #include <asm/tlbflush.h>
 
 #include "core.h"
+#include "draw.h"
 #include "mapper.h"
 #include "stack.h"
 #include "wakeup.h"
@@ -188,7 +188,7 @@ static void poison(unsigned long base, unsigned long from, unsigned long top) { 
 static unsigned long draw_base(void)
 {
 	for (int draws = 0; draws < MAX_DRAWS; draws++) {
-		unsigned long offset = get_random_u64() & (range.size - 1) & -(2 * THREAD_SIZE);
+		unsigned long offset = adelie_draw() & (range.size - 1) & -(2 * THREAD_SIZE);
 
 		if (adelie_take_slot(&range, range.start + offset))
 			return range.start + offset + THREAD_SIZE;
