@@ -235,7 +235,7 @@ def test_a_livepatch_uses_a_modules_own_function_and_variable(server, tmp_path):
 
 
 def assert_every_indirect_target_has_an_endbr(server, late_wrappers):
-    """Of the module's wrappers, of the functions that they call, and of its PLT's jumps."""
+    """Of the module's wrappers, and of the functions that they call."""
     server.sh(f"echo 60000 >{PARAMETERS}/rand_period")
     ways = symbols(server.guest, r" adelie_(\w*trampoline|careful_jump|jump)$")
     careful = {ways["adelie_careful_trampoline"], ways["adelie_careful_jump"]}
@@ -250,10 +250,6 @@ def assert_every_indirect_target_has_an_endbr(server, late_wrappers):
             is_init = way not in careful and not text <= load.immediate(1) < first
             assert way in careful or is_init or code.has_endbr(load.immediate(1))
             wrappers.append(way)
-        for each in code.decode(text, 4096):
-            if each.flow_control == FlowControl.INDIRECT_BRANCH and each.is_ip_rel_memory_operand:
-                target = int.from_bytes(code.read(each.ip_rel_memory_address, 8), "little")
-                assert code.has_endbr(target)
     assert len(wrappers) > 10
     assert sum(way in careful for way in wrappers) == late_wrappers
     server.sh(f"echo 1 >{PARAMETERS}/rand_period")

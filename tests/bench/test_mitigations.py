@@ -5,7 +5,7 @@ import pytest
 
 from adelie.bench import new_run
 from adelie.bench.boots import boot_for
-from adelie.bench.schedule import schedule
+from adelie.bench.schedule import Session, schedule
 from adelie.core.errors import AdelieError
 from adelie.settings import Settings
 
@@ -23,7 +23,7 @@ def test_an_amd_server_keeps_its_return_thunk(run_bench, bed):
 
 
 def test_a_run_that_began_without_thunks_is_not_resumed(bed):
-    session, *_ = schedule(new_run(Settings(repeats=1), ["IOCTL"], False))
+    session = Session("wall", "vanilla", "")
     earlier = boot_for(bed, session, []).model_copy(update={"thunks_off": True})
     with pytest.raises(AdelieError, match=r"(?s)return thunks off.*without --resume"):
         boot_for(bed, session, [earlier], weaken=True)

@@ -61,9 +61,6 @@ unsigned long adelie_unwrap(unsigned long addr);
 bool adelie_is_way_in(unsigned long ip);
 unsigned long adelie_ftrace_target(unsigned long ip, unsigned long addr);
 bool adelie_has_ftrace_nops(const struct module *mod);
-void adelie_ftrace_dispatch(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
-			    struct ftrace_regs *fregs);
-#define adelie_ftrace_through(func)	adelie_ftrace_dispatch
 int adelie_prepare_kprobe(struct kprobe *p, struct insn *insn);
 int adelie_kprobe_int3(struct pt_regs *regs);
 unsigned long adelie_kprobe_origin(const struct kprobe *p);
@@ -171,7 +168,6 @@ static inline unsigned long adelie_unwrap(unsigned long addr) { return addr; }
 static inline bool adelie_is_way_in(unsigned long ip) { return false; }
 static inline unsigned long adelie_ftrace_target(unsigned long ip, unsigned long addr) { return addr; }
 static inline bool adelie_has_ftrace_nops(const struct module *mod) { return false; }
-#define adelie_ftrace_through(func)	(func)
 static inline int adelie_prepare_kprobe(struct kprobe *p, struct insn *insn) { return 0; }
 #define adelie_kprobe_int3(regs)	kprobe_int3_handler(regs)
 #define adelie_kprobe_origin(p)		((unsigned long)(p)->addr)
@@ -191,7 +187,9 @@ static __always_inline void adelie_flush_if_stale(void) { }
 
 #endif /* CONFIG_ADELIE */
 
-/* In assembly, and only for a function that adelie_has_alias() */
+/* These two exist only with CONFIG_ADELIE. */
+void adelie_ftrace_dispatch(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *ops,
+			    struct ftrace_regs *fregs);
 extern const char adelie_resume_function[];
 
 /* Keeps the pooled stacks that a task is on mapped, even if it wakes up */

@@ -108,12 +108,12 @@ u64 adelie_vacant_pte(const struct adelie_range *range, unsigned long addr)
 }
 NOKPROBE_SYMBOL(adelie_vacant_pte);
 
-/* A zeroed page, or NULL */
+/* Or NULL */
 struct page *adelie_alloc_page(int node, gfp_t gfp)
 {
 	if (adelie_should_fail())
 		return NULL;
-	return alloc_pages_node(node, gfp | __GFP_ZERO | __GFP_NOWARN, 0);
+	return alloc_pages_node(node, gfp | __GFP_NOWARN, 0);
 }
 
 void adelie_free_tree(struct page *tree)
@@ -135,14 +135,15 @@ struct page *adelie_alloc_tree(const struct adelie_range *range, unsigned int le
 	struct page *tree = NULL;
 
 	for (int level = 1 - leaves; level < TOP_LEVEL; level++) {
-		struct page *page = adelie_alloc_page(node, gfp);
+		struct page *page = adelie_alloc_page(node, range->covered ? gfp : gfp | __GFP_ZERO);
 
 		if (!page) {
 			adelie_free_tree(tree);
 			return NULL;
 		}
-		for (unsigned long i = 0; level > 0 && range->covered && i < PTRS_PER_PTE; i++)
-			((u64 *)page_address(page))[i] = vacant(range, i * PMD_SIZE, level);
+		/* It starts as the shared table that a vacant entry above it leads to. */
+		if (range->covered)
+			copy_page(page_address(page), table_below(vacant(range, 0, max(level, 0) + 1)));
 
 		adelie_totals.table_pages++;
 		page->index = 0;
@@ -291,7 +292,7 @@ void __init adelie_reserve_range(void)
 
 	for (unsigned long offset = 0; offset < ADELIE_RANGE_SIZE; offset += PGDIR_SIZE) {
 		pgd_t *pgd = pgd_offset_k(ADELIE_RANGE_START + offset);
-		struct page *page = adelie_alloc_page(NUMA_NO_NODE, GFP_KERNEL);
+		struct page *page = adelie_alloc_page(NUMA_NO_NODE, GFP_KERNEL | __GFP_ZERO);
 
 		if (!page || native_pgd_val(*pgd))
 			panic("adelie: cannot reserve the address range\n");

@@ -86,7 +86,7 @@ static struct adelie_stack *alloc_stack(int node)
 
 	for (int i = 0; i <= STACK_TREE; i++) {
 		struct page *page = i == STACK_TREE ? adelie_alloc_tree(&range, 1, node, STACK_GFP) :
-						      adelie_alloc_page(node, STACK_GFP);
+						      adelie_alloc_page(node, STACK_GFP | __GFP_ZERO);
 
 		if (!page) {
 			free_memory(&memory);

@@ -182,7 +182,7 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target)
 	if (cpu_feature_enabled(X86_FEATURE_RETHUNK) && target == (unsigned long)x86_return_thunk)
 		*stub = RET_INSN_OPCODE;
 	else if (adelie_plt_uses_got() &&
-		 (!cpu_feature_enabled(X86_FEATURE_IBT) || is_landing_place(target)))
+		 (!boot_cpu_has(X86_FEATURE_IBT) || is_landing_place(target)))
 		err = write_got_jump(am, stub, target);
 	else
 		err = write_retpoline(am, stub, target);
