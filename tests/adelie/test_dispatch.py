@@ -69,7 +69,7 @@ def test_the_vault_and_the_key_cannot_be_written_by_any_address(server):
 
 def test_the_trampolines_have_no_locked_instruction(testbed):
     image = load_image(testbed.built("kaslr").folder / "vmlinux")
-    ours = [s for s in image.symbols if re.fullmatch(r"adelie_\w*trampoline", s.name)]
+    ours = [s for s in image.symbols if re.fullmatch(r"adelie_([a-z]+_)?trampoline", s.name)]
     assert len(ours) == 4
     for symbol in ours:
         piece = image.piece_at(symbol.start)
