@@ -8,6 +8,7 @@
 #include <asm/adelie.h>
 
 #include "../alias.h"
+#include "../cover.h"
 #include "../dormancy.h"
 #include "../generation.h"
 #include "../move.h"
@@ -15,6 +16,7 @@
 
 static int set_up(struct kunit *test)
 {
+	static char reason[ADELIE_REASON_SIZE];
 	struct module *mod = kunit_kzalloc(test, sizeof(*mod), GFP_KERNEL);
 	struct adelie_module *am = mod ? kzalloc(sizeof(*am), GFP_KERNEL) : NULL;
 
@@ -30,6 +32,13 @@ static int set_up(struct kunit *test)
 	mod->mem[MOD_TEXT].base = execmem_alloc(EXECMEM_MODULE_TEXT, 2 * PAGE_SIZE);
 	if (!mod->mem[MOD_TEXT].base)
 		return -ENOMEM;
+
+	/* There the key comes after the data, in the next stripe. */
+	if (flare_enabled) {
+		am->fixed = (struct adelie_area){ ADELIE_FIXED_TYPE };
+		mod->mem[MOD_DATA].base = mod->mem[MOD_TEXT].base + ADELIE_STRIPE;
+	}
+	am->retry_reason = reason;
 	return adelie_add_route(am) ?: adelie_module_start(mod);
 }
 
