@@ -8,7 +8,8 @@ import pytest
 
 from adelie.experiments.programs import compile_static
 
-from .tracing import KERNEL
+from .test_tracing import ANSWER, bpftrace
+from .tracing import KERNEL, MODULE, Traced
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
@@ -67,3 +68,21 @@ def test_ftrace(testbed, suites, suite):
     assert "PASS" in dict(theirs).values()
     assert ftrace_results(testbed, KERNEL, suites, suite) == theirs
     print(f"{len(theirs)} tests, and these do not pass: {[x for x in theirs if x[1] != 'PASS']}")
+
+
+def test_bpf_programs_on_drivers(testbed):
+    program = f"""fentry:{MODULE}:traced_add {{ @arguments[args.a, args.b] = count() }}
+        fexit:{MODULE}:traced_answer {{ @results[func, retval] = count() }}
+        kprobe:ext4_file_read_iter /comm == "dd"/ {{ @reads[func] = count() }}
+        fexit:ext4:ext4_file_read_iter /comm == "dd" && retval == 7/ {{ @bytes = sum(retval) }}"""
+    script = (
+        f"for i in 1 2 3; do {ANSWER}; done; dd if=/bin/sh of=/dev/null bs=7 count=50 status=none"
+    )
+
+    def output(kernel):
+        return bpftrace(Traced(testbed, kernel, "adelie.move=all:1"), program, script)
+
+    theirs = output("vanilla-trace")
+    assert "@bytes: 350" in theirs
+    assert output(KERNEL) == theirs
+    testbed.check_kernel_log()
