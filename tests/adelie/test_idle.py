@@ -53,6 +53,13 @@ def test_the_stack_that_an_idle_cpu_used_goes_at_the_next_move_with_no_interrupt
     assert any(goes_quietly() for _ in range(5))
 
 
+def test_the_mover_does_not_follow_calls_to_an_isolated_cpu(server):
+    with server.moving(1, TARGET, "dormancy=0"):
+        for _ in range(10):
+            server.call([1])
+            assert server.sh("ps -o psr= -C randmod").strip() == "0"
+
+
 def test_a_module_is_dormant_until_it_is_called(server):
     with server.moving(1, TARGET):
         seen = set()
