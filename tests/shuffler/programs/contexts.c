@@ -124,7 +124,9 @@ static void *show_mask(void *name)
 	sigset_t blocked, pending;
 
 	sigprocmask(SIG_BLOCK, NULL, &blocked);
-	sigpending(&pending);
+	/* A shuffle takes one that was sent to the process, and puts it back a moment later. */
+	for (int looks = 1; !sigpending(&pending) && !sigismember(&pending, SIGSEGV) && looks < 10; looks++)
+		usleep(5000);
 	sigaction(SIGSEGV, NULL, &action);
 	dprintf(1, "%s: blocked %d, pending %d, ignored %d, taken %d\n", (char *)name,
 		sigismember(&blocked, SIGSEGV), sigismember(&pending, SIGSEGV),
