@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Nothing that can be written decides where a call goes. rodata=off is the control."""
 
-import itertools
 import re
 
 import pytest
@@ -99,7 +98,9 @@ def overwrite(testbed, cases_of, moves, append=""):
     reached, crashes = [], 0
     for case in cases_of(writable(server)):
         name, first, words, kinds = case
-        at = writable(server)[name][0] if name in writable(server) else server.address(name)
+        # A module has more records in the heap in one state than in another.
+        places = writable(server) if name.startswith("heap") else {}
+        at = places.get(name, places["heap:1"])[0] if places else server.address(name)
         script = "; ".join(
             f"echo {at + 8 * first:#x} {words} {kind} {moves:d} >{TAMPER}/overwrite"
             for kind in kinds
@@ -125,12 +126,13 @@ def test_overwriting_each_structure_never_reaches_the_marker(testbed):
 
 
 @pytest.mark.slow
-def test_nor_does_it_while_the_module_moves_and_wakes(testbed):
+@pytest.mark.parametrize("kinds", [KINDS[:2], KINDS[2:]], ids=["first-kinds", "other-kinds"])
+def test_nor_does_it_while_the_module_moves_and_wakes(testbed, kinds):
     def cases(places):
         for name, (_, words) in places.items():
             apart = name.startswith("heap") or name == "adelie_pool"
             parts = [(i, 1) for i in range(min(words, MOST_ONE_BY_ONE))] if apart else [(0, words)]
-            for (first, count), kinds in itertools.product(parts, [KINDS[:2], KINDS[2:]]):
+            for first, count in parts:
                 yield name, first, count, kinds
 
     reached, crashes = overwrite(testbed, cases, moves=True)
