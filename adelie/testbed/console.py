@@ -113,6 +113,15 @@ def ran_absent_breakpoint(lines: Iterable[str]) -> bool:
     return before_rip is not None and before_rip[1] != "cc"
 
 
+def lost_its_timer(lines: Sequence[str]) -> bool:
+    """Whether the first report is a stall of an idle CPU, whose timer never went off."""
+    reports = find_reports(lines)
+    if not reports or not reports[0].headline.startswith("rcu: INFO: "):
+        return False
+    idle = re.search(r"CPU: (\d+) UID: 0 PID: 0 Comm: swapper/", reports[0].text)
+    return idle is not None and any(f"timer handling issue on cpu={idle[1]} " in x for x in lines)
+
+
 def compile_expectations(expect: Sequence[str]) -> list[re.Pattern[str]]:
     try:
         return [re.compile(pattern, re.MULTILINE) for pattern in expect]

@@ -45,13 +45,17 @@ _WAIT_FOR_LINKS = "while grep -q down /sys/class/net/eth*/operstate; do sleep 0.
 _BOOT_ATTEMPTS = 3
 
 
-def _met_stale_breakpoint(kernel: Kernel, machine: Machine, error: GuestError) -> bool:
-    """The emulator can run an INT3 that another CPU has removed.
+def _emulators_fault(kernel: Kernel, machine: Machine, error: GuestError) -> str | None:
+    """What went wrong, if it is one of the races of an emulator with several CPUs.
 
-    Every kernel that we patch avoids that, so there the same oops is a bug of ours.
+    In a kernel that we patch, the same report may be a bug of ours.
     """
-    exposed = not kernel.recipe.patched and machine.accelerator == "tcg" and machine.cpus > 1
-    return exposed and console.ran_absent_breakpoint(error.excerpt.splitlines())
+    if kernel.recipe.patched or machine.accelerator != "tcg" or machine.cpus == 1:
+        return None
+    lines = error.excerpt.splitlines()
+    if console.ran_absent_breakpoint(lines):
+        return "The emulator ran a breakpoint that was gone"
+    return "An emulated CPU lost its timer" if console.lost_its_timer(lines) else None
 
 
 @dataclass(frozen=True)
@@ -197,11 +201,11 @@ class QemuTestbed(Testbed):
                     self._start(machine, request.client)
                 break
             except GuestError as error:
-                if not (attempts_left and _met_stale_breakpoint(built, server, error)):
+                if not (attempts_left and (fault := _emulators_fault(built, server, error))):
                     raise
                 progress.note(
-                    f"{error.excerpt}\nThe emulator ran a breakpoint that was gone, in the "
-                    f"unpatched {request.kernel} kernel. Booting again."
+                    f"{error.excerpt}\n{fault}, in the unpatched {request.kernel} kernel. "
+                    "Booting again."
                 )
         self._booted, self.remark = request.kernel, loaded.remark
 

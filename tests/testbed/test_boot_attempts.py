@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A boot is tried again for one known fault of the emulator, and for nothing else."""
+"""A boot is tried again for two known faults of the emulator, and for nothing else."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,6 +21,15 @@ OOPS = """[    1.515] Oops: {}: 0000 [#1] SMP NOPTI
 """
 GONE, STILL_THERE = OOPS.format("int3", "0f"), OOPS.format("int3", "cc")
 OTHER = OOPS.format("invalid opcode", "0f")
+STALL = """[   21.828] rcu: INFO: rcu_sched detected stalls on CPUs/tasks:
+[   21.829] rcu:         1-...!: (0 ticks this GP) idle=70d0/0/0x0 softirq=4/4 fqs=0
+[   21.831] CPU: 1 UID: 0 PID: {} Not tainted 6.12.123-vanilla #1
+[   21.839] Call Trace:
+[   21.840]  kmem_cache_free+0x5e/0x2f0
+[   21.840]  </TASK>
+[   21.845] rcu:         Possible timer handling issue on cpu={} timer-softirq=1
+"""
+NO_TIMER = STALL.format("0 Comm: swapper/1", 1)
 
 
 @pytest.mark.parametrize(
@@ -34,6 +43,10 @@ OTHER = OOPS.format("invalid opcode", "0f")
         (False, "tcg", 2, [OTHER + GONE], 1, False),
         (False, "tcg", 1, [GONE], 1, False),
         (False, "kvm", 2, [GONE], 1, False),
+        (False, "tcg", 2, [NO_TIMER], 2, True),
+        (True, "tcg", 2, [NO_TIMER], 1, False),
+        (False, "tcg", 2, [STALL.format("1 Comm: init", 1)], 1, False),
+        (False, "tcg", 2, [STALL.format("0 Comm: swapper/1", 0)], 1, False),
     ],
 )
 def test_which_boots_are_tried_again(
