@@ -94,13 +94,12 @@ def test_the_kernels_own_assembly_moves_and_passes_its_self_tests(server):
     names = {Path(file).stem.replace("-", "_") for file in files}
     server.sh(f"dmesg -C; modprobe -a {' '.join(names)}", 900)
     log = server.sh("dmesg -t")
-    # Its jump table holds addresses inside a function.
-    assert re.findall(r"adelie: (\w+) runs at its home address", log) == ["crc32c_intel"], log
+    assert "runs at its home address" not in log
     # The self-tests run in threads of their own, after modprobe has returned.
     eventually(lambda: "larval" not in server.sh("cat /proc/crypto"), 300)
     assert set(re.findall(r"selftest +: (\w+)", server.sh("cat /proc/crypto"))) == {"passed"}
 
-    names.remove("crc32c_intel")
+    assert "crc32c_intel" in names
     assert len(names) > 20
     with server.moving(20, ",".join(names)):
         eventually(lambda: server.randmod("moves", "aesni_intel") > 0)

@@ -17,9 +17,11 @@ obj-y += draw.o mapper.o near.o place.o
 # Generations and stacks
 obj-y += wakeup.o stack.o pool.o stackinfo.o cpus.o
 obj-y += generation.o dormancy.o unwind.o diversions.o sleepers.o reaper.o
+obj-y += leaps.o leap.o
 
 # Loading
-obj-y += load.o elf.o functions.o livepatch.o home.o code.o pointers.o entries.o frames.o
+obj-y += load.o elf.o functions.o livepatch.o home.o code.o pointers.o entries.o
+obj-y += operands.o bare.o frames.o setjmp.o
 obj-y += wrappers.o stubs.o alias.o layout.o link.o sweep.o
 
 # Tracers and debuggers

@@ -54,6 +54,15 @@ int adelie_walk_code(struct adelie_module *am, adelie_site_fn *fn, void *data)
 	return err;
 }
 
+/* The function that starts with this instruction, or NULL */
+const struct adelie_function *adelie_function_here(const struct adelie_site *site)
+{
+	const struct adelie_load *load = site->am->load;
+
+	return adelie_function_at(load, site->section,
+				  (unsigned long)site->ip - load->sechdrs[site->section].sh_addr);
+}
+
 /* Where a direct call or jump goes, or ADELIE_NO_TARGET */
 unsigned long adelie_branch_target(const struct adelie_site *site)
 {

@@ -33,6 +33,7 @@ static inline unsigned long adelie_next_ip(const struct adelie_site *site)
 
 bool adelie_is_replacement(const struct adelie_load *load, unsigned int section);
 int adelie_walk_code(struct adelie_module *am, adelie_site_fn *fn, void *data);
+const struct adelie_function *adelie_function_here(const struct adelie_site *site);
 #define ADELIE_NO_TARGET	ULONG_MAX
 unsigned long adelie_branch_target(const struct adelie_site *site);
 int adelie_reject_site(const struct adelie_site *site, const char *verb, const char *what,

@@ -109,7 +109,7 @@ static int find_orphans(struct adelie_site *site, void *data)
 	if (site->c)
 		return 0;
 
-	fn = adelie_function_at(load, site->section, (unsigned long)site->ip - shdr->sh_addr);
+	fn = adelie_function_here(site);
 	if (fn && fn->wrapper >= 0) {
 		survey->wrapped = fn;
 		survey->falls = true;

@@ -6,80 +6,21 @@
  * be encrypted, a migration may replace it, and a wrapper's frame may lie above
  * it. The unwind data says where the slot is at each instruction, so it shows
  * which of them reach for it, and which give the stack pointer a value that is
- * not the frame's own.
+ * not the frame's own. bare.c stands in where a function has none.
  */
 #include <asm/orc_types.h>
 #include <asm/text-patching.h>
 
+#include "bare.h"
 #include "code.h"
 #include "elf.h"
 #include "frames.h"
 #include "functions.h"
 #include "home.h"
-
-/* As instructions number them */
-enum { NO_REG = -1, RSP = 4, RBP = 5, R10 = 10, R11 = 11, R13 = 13 };
-
-#define LEA	0x8d
-#define MOV_OUT	0x89
-#define MOV_IN	0x8b
+#include "operands.h"
 
 /* Of the three instructions that the plugin adds */
 #define TOGGLE_SIZE	14
-
-/* In place of an opcode that has a VEX or EVEX prefix */
-#define VECTOR	(-1)
-
-/**
- * struct operands - the parts of an instruction that can name the stack
- * @opcode: one byte, or 0x0f00 and the second, or VECTOR
- * @reg: the register in ModRM's reg field, which for some opcodes means something else
- * @rm: the register in its other field, if that is one
- * @base: the register that the memory operand counts from
- * @indexed: it adds another
- */
-struct operands {
-	int opcode;
-	int reg, rm, base;
-	bool indexed;
-};
-
-static struct operands operands_of(const struct insn *insn)
-{
-	struct operands ops = { insn->opcode.bytes[0], NO_REG, NO_REG, NO_REG };
-	insn_byte_t modrm = insn->modrm.value, sib = insn->sib.value, rex = insn->rex_prefix.value;
-	int low = X86_MODRM_RM(modrm);
-
-	if (insn->vex_prefix.nbytes) {
-		ops.opcode = VECTOR;
-		/* The longer prefixes have REX's R, X and B, inverted. */
-		rex = insn->vex_prefix.nbytes > 2 ? ~insn->vex_prefix.bytes[1] >> 5 & 7 : 0;
-	} else if (ops.opcode == 0x0f) {
-		ops.opcode = 0x0f00 | insn->opcode.bytes[1];
-	}
-
-	/* push, pop, xchg and mov have the register in the opcode. */
-	switch (ops.opcode) {
-	case 0x50 ... 0x5f:
-	case 0x90 ... 0x97:
-	case 0xb8 ... 0xbf:
-		ops.rm = (ops.opcode & 7) | (X86_REX_B(rex) ? 8 : 0);
-		ops.opcode &= ~7;
-	}
-	if (!insn->modrm.nbytes)
-		return ops;
-
-	ops.reg = X86_MODRM_REG(modrm) | (X86_REX_R(rex) ? 8 : 0);
-	if (insn->sib.nbytes) {
-		low = X86_SIB_BASE(sib);
-		ops.indexed = X86_SIB_INDEX(sib) != RSP || X86_REX_X(rex);
-	}
-	if (X86_MODRM_MOD(modrm) == 3)
-		ops.rm = low | (X86_REX_B(rex) ? 8 : 0);
-	else if (X86_MODRM_MOD(modrm) || low != RBP)
-		ops.base = low | (X86_REX_B(rex) ? 8 : 0);
-	return ops;
-}
 
 /* The unwind data at @ip, or NULL. The unwinder does not know this module yet. */
 static const struct orc_entry *orc_at(const struct module *mod, unsigned long ip)
@@ -98,42 +39,6 @@ static const struct orc_entry *orc_at(const struct module *mod, unsigned long ip
 	}
 	orc = low ? &mod->arch.orc_unwind[low - 1] : NULL;
 	return orc && orc->type == ORC_TYPE_CALL && orc->sp_reg != ORC_REG_UNDEFINED ? orc : NULL;
-}
-
-static bool is_pop(const struct operands *ops)
-{
-	return ops->opcode == 0x58 || ops->opcode == 0x8f || ops->opcode == 0x9d;
-}
-
-/* Whether it replaces the stack pointer. If so, @source is the register that it copies. */
-static bool loads_stack_pointer(const struct insn *insn, const struct operands *ops, int *source)
-{
-	bool wide = X86_REX_W(insn->rex_prefix.value);
-
-	*source = NO_REG;
-	switch (ops->opcode) {
-	case 0xc9:			/* leave */
-		*source = RBP;
-		return true;
-	case LEA:
-		*source = ops->indexed ? NO_REG : ops->base;
-		return ops->reg == RSP;
-	case MOV_IN:
-		*source = ops->rm;
-		return ops->reg == RSP;
-	case MOV_OUT:
-		*source = ops->reg;
-		return ops->rm == RSP;
-	case 0x87:			/* xchg */
-	case 0x90:
-	case 0xb8:			/* mov $imm */
-	case 0xc7:
-		return wide && (ops->rm == RSP || (ops->opcode == 0x87 && ops->reg == RSP));
-	case 0x0f40 ... 0x0f4f:		/* cmov */
-		return ops->reg == RSP;
-	default:
-		return is_pop(ops) && ops->rm == RSP;
-	}
 }
 
 /*
@@ -165,45 +70,15 @@ static bool is_frame_register(const struct adelie_site *site, const struct orc_e
 }
 
 /* Whether it copies the stack pointer itself */
-static bool copies_stack_pointer(const struct operands *ops)
+static bool copies_stack_pointer(const struct adelie_operands *ops)
 {
 	return (ops->opcode == MOV_OUT && ops->reg == RSP) ||
 	       ((ops->opcode == MOV_IN || ops->opcode == 0x50) && ops->rm == RSP);
 }
 
-/* The usual ways to fetch an argument. Any other might change it. */
-static bool only_reads(const struct insn *insn, const struct operands *ops)
-{
-	switch (ops->opcode) {
-	case 0x00 ... 0x37:		/* arithmetic, whose direction is a bit */
-		return ops->opcode & 2;
-	case 0x80 ... 0x83:		/* cmp $imm */
-		return (ops->reg & 7) == 7;
-	case 0xf6 ... 0xf7:		/* test $imm */
-		return (ops->reg & 7) == 0;
-	case 0xff:			/* push */
-		return (ops->reg & 7) == 6;
-	case 0x38 ... 0x3b:		/* cmp */
-	case 0x84 ... 0x85:		/* test */
-	case 0x63:			/* mov, and its extending forms */
-	case 0x8a ... MOV_IN:
-	case 0x0fb6 ... 0x0fb7:
-	case 0x0fbe ... 0x0fbf:
-	case 0x0f6e:			/* movd */
-		return true;
-	default:
-		return false;
-	}
-}
-
-static int reject_slot(const struct adelie_site *site)
-{
-	return adelie_reject_site(site, "reaches for", "its return address",
-				  "which has to stay where a move can find it");
-}
-
 /* @at is the offset of the memory operand from the first stack argument. */
-static int check_c_access(const struct adelie_site *site, const struct operands *ops, long at)
+static int check_c_access(const struct adelie_site *site, const struct adelie_operands *ops,
+			  long at)
 {
 	bool toggles = site->c->flags & ADELIE_ENCRYPTS && ops->opcode == 0x31 && ops->reg == R11;
 	/* C11's fence is "lock or $0, (%rsp)". */
@@ -212,10 +87,10 @@ static int check_c_access(const struct adelie_site *site, const struct operands 
 	if (at < -8 || at >= 0 || toggles || fences || ops->opcode == LEA || ops->indexed ||
 	    site->c->flags & ADELIE_ASKS_FOR_CALLER)
 		return 0;
-	return reject_slot(site);
+	return adelie_reject_slot(site);
 }
 
-static int check_assembly_access(const struct adelie_site *site, const struct operands *ops,
+static int check_assembly_access(const struct adelie_site *site, const struct adelie_operands *ops,
 				 long at)
 {
 	bool sets_stack_pointer = ops->opcode == LEA && ops->reg == RSP;
@@ -224,19 +99,18 @@ static int check_assembly_access(const struct adelie_site *site, const struct op
 	if (at < -8 || (at == -8 && sets_stack_pointer))
 		return 0;
 	if (at < 0)
-		return reject_slot(site);
+		return adelie_reject_slot(site);
 
 	/* That is how a function keeps its stack pointer, before it aligns the stack. */
 	if (ops->opcode == LEA && (ops->reg == R10 || ops->reg == R13) && at == 0)
 		return 0;
 	if (!site->am->load->wraps_assembly || sets_stack_pointer ||
-	    (only_reads(&site->insn, ops) && !ops->indexed && at < 8 * ADELIE_GUESSED_WORDS))
+	    adelie_fetches_argument(site, ops, at))
 		return 0;
-	return adelie_reject_site(site, "does more than fetch an argument from", "its caller's frame",
-				  "of which a wrapper passes only a copy");
+	return adelie_reject_callers_frame(site);
 }
 
-static int check_access(const struct adelie_site *site, const struct operands *ops,
+static int check_access(const struct adelie_site *site, const struct adelie_operands *ops,
 			const struct orc_entry *orc)
 {
 	const struct insn *insn = &site->insn;
@@ -244,8 +118,9 @@ static int check_access(const struct adelie_site *site, const struct operands *o
 
 	if (orc->sp_reg == ORC_REG_SP &&
 	    (orc->sp_offset < 8 ||
-	     (orc->sp_offset == 8 && (is_pop(ops) || (!site->c && copies_stack_pointer(ops))))))
-		return reject_slot(site);
+	     (orc->sp_offset == 8 &&
+	      (adelie_is_pop(ops) || (!site->c && copies_stack_pointer(ops))))))
+		return adelie_reject_slot(site);
 
 	if (!(ops->base == RSP && orc->sp_reg == ORC_REG_SP) &&
 	    !(ops->base == RBP && orc->sp_reg == ORC_REG_BP))
@@ -310,27 +185,42 @@ static int check_exit(const struct adelie_site *site)
 /**
  * adelie_check_frame() - look at what one instruction does to the stack
  * @site: any instruction of any module
+ * @bare: zeroed before the first, and then left alone
  *
  * Return: 0, or the error of adelie_reject() if the module was to move.
  */
-int adelie_check_frame(struct adelie_site *site)
+int adelie_check_frame(struct adelie_site *site, struct adelie_bare *bare)
 {
-	const struct operands ops = operands_of(&site->insn);
+	const struct adelie_operands ops = adelie_operands_of(&site->insn);
 	struct adelie_module *am = site->am;
 	bool moves = am->movable && !am->stays_home;
 	int source;
-	bool loads = loads_stack_pointer(&site->insn, &ops, &source);
-	bool touches = ops.base == RSP || is_pop(&ops) || copies_stack_pointer(&ops);
+	bool loads = adelie_loads_stack_pointer(&site->insn, &ops, &source);
+	bool touches = ops.base == RSP || adelie_is_pop(&ops) || copies_stack_pointer(&ops);
 	const struct orc_entry *orc = NULL;
 
 	if (loads || (moves && (touches || ops.base == RBP)))
 		orc = orc_at(am->mod, (unsigned long)site->ip);
 
-	if (loads && !is_frame_register(site, orc, source)) {
+	/* Assembly is rare, so its every function can afford a search. */
+	if (site->c)
+		bare->fn = NULL;
+	else if (adelie_function_here(site))
+		adelie_enter_bare(bare, orc_at(am->mod, (unsigned long)site->ip) ? NULL : site);
+
+	if (loads && !(bare->fn ? adelie_is_own_frame(bare, source) :
+				  is_frame_register(site, orc, source))) {
 		am->leaps = true;
 		if (moves)
 			return adelie_reject_site(site, "switches to", "another frame or stack",
 						  "where a move cannot find the return addresses");
+	}
+	if (bare->fn) {
+		int err = moves ? adelie_check_bare(bare, site, &ops) : 0;
+
+		adelie_follow_bare(bare, site, &ops);
+		if (err)
+			return err;
 	}
 	if (!moves)
 		return 0;
@@ -351,7 +241,7 @@ int adelie_check_frame(struct adelie_site *site)
 
 	if (orc)
 		return check_access(site, &ops, orc);
-	if ((touches || loads) && !site->c)
+	if ((touches || loads) && !site->c && !bare->fn)
 		return adelie_reject_site(site, "uses", "the stack with no unwind data",
 					  "so it may keep a return address where a move cannot find it");
 	return 0;

@@ -2,8 +2,8 @@
 #ifndef _ADELIE_FRAMES_H
 #define _ADELIE_FRAMES_H
 
-struct adelie_site;
+#include "bare.h"
 
-int adelie_check_frame(struct adelie_site *site);
+int adelie_check_frame(struct adelie_site *site, struct adelie_bare *bare);
 
 #endif /* _ADELIE_FRAMES_H */

@@ -77,8 +77,8 @@ static unsigned int section_entries(const struct adelie_load *load, const char *
 /* An upper bound on the branch targets that are not among the module's imports */
 static unsigned int other_targets(const struct adelie_load *load)
 {
-	/* The return thunk that the kernel chose, ftrace, and the module's own static calls */
-	unsigned int count = 2 + section_entries(load, ".static_call.text", 8);
+	/* The kernel's return thunk, ftrace, setjmp, longjmp, and the module's own static calls */
+	unsigned int count = 4 + section_entries(load, ".static_call.text", 8);
 
 #ifdef CONFIG_PARAVIRT
 	/* Alternatives turn calls through pv_ops into direct ones. */

@@ -27,8 +27,9 @@
 /* How long the end of the moves waits for calls to leave retired mappings and stacks */
 #define DRAIN_TIMEOUT	HZ
 
-/* Points into the command line */
-static const char *boot_names __ro_after_init;
+/* From the command line, or else from Kconfig */
+static const char *boot_names __ro_after_init =
+	sizeof(CONFIG_ADELIE_MOVE) > 1 ? CONFIG_ADELIE_MOVE : NULL;
 
 /* Guards the rest. Nests inside module_mutex, and outside adelie_lock. */
 static DEFINE_MUTEX(policy_lock);

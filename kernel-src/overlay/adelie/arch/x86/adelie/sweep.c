@@ -24,6 +24,7 @@
 #include "functions.h"
 #include "home.h"
 #include "load.h"
+#include "setjmp.h"
 #include "stubs.h"
 #include "wrappers.h"
 
@@ -134,9 +135,9 @@ static int sweep_insn(struct adelie_site *site)
 }
 
 /* The code of a module at home stays as it is, but others need to know if it leaps. */
-static int visit(struct adelie_site *site, void *unused)
+static int visit(struct adelie_site *site, void *bare)
 {
-	int err = adelie_check_frame(site);
+	int err = adelie_check_frame(site, bare);
 
 	return err || site->am->stays_home ? err : sweep_insn(site);
 }
@@ -184,8 +185,12 @@ static int unseal_wrapped_functions(struct adelie_load *load)
 int adelie_module_sweep(struct module *mod)
 {
 	struct adelie_module *am = mod->arch.adelie;
-	int err = adelie_walk_code(am, visit, NULL);
+	struct adelie_bare bare = { };
+	int err;
 
+	if (am->movable && !am->stays_home)
+		adelie_replace_setjmp(am);
+	err = adelie_walk_code(am, visit, &bare);
 	if (!err && !am->stays_home) {
 		err = adelie_check_entries(am) ?: unseal_wrapped_functions(am->load) ?:
 		      prepare_patch_sites(am);

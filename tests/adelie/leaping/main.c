@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Leaves calls through pointers by longjmp(), after sleeping in each, as an interpreter does. */
+#include <linux/debugfs.h>
+#include <linux/delay.h>
+#include <linux/module.h>
+#include <linux/seq_file.h>
+
+struct place {
+	long words[8];
+};
+
+int setjmp(struct place *place) __attribute__((returns_twice));
+void longjmp(struct place *place, int value);
+long add_aligned(long a, long b);
+
+static bool waits, forges;
+module_param(waits, bool, 0600);
+module_param(forges, bool, 0600);
+
+static noinline int descend(struct place *place, int depth)
+{
+	typeof(&descend) again = descend;
+
+	OPTIMIZER_HIDE_VAR(again);
+	msleep(20);
+	if (depth)
+		return again(place, depth - 1) + 1;
+	/* The loader's replacement has the address in the last word. */
+	if (forges)
+		place->words[7] += 1;
+	longjmp(place, 7);
+	return 0;
+}
+
+static noinline int leap(int depth)
+{
+	struct place place;
+	int value = setjmp(&place);
+
+	if (value)
+		return value;
+	while (READ_ONCE(waits))
+		msleep(20);
+	return -descend(&place, depth);
+}
+
+static int results_show(struct seq_file *file, void *unused)
+{
+	typeof(&add_aligned) add = add_aligned;
+	int deep = leap(5);
+
+	OPTIMIZER_HIDE_VAR(add);
+	seq_printf(file, "%d %d %ld %ld", deep, leap(0), add_aligned(2, 3), add(40, 2));
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(results);
+
+static struct dentry *results;
+
+static int __init leaping_init(void)
+{
+	results = debugfs_create_file("leaping", 0400, NULL, NULL, &results_fops);
+	return PTR_ERR_OR_ZERO(results);
+}
+module_init(leaping_init);
+
+static void __exit leaping_exit(void)
+{
+	debugfs_remove(results);
+}
+module_exit(leaping_exit);
+
+MODULE_DESCRIPTION("Test module with its own setjmp() and longjmp()");
+MODULE_LICENSE("GPL");
