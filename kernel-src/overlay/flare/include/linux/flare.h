@@ -23,6 +23,7 @@ void flare_init(void);
 void flare_clone_pgd(pgd_t *pgd);
 void flare_cover_image(void);
 bool flare_hides(unsigned long addr, size_t size);
+bool flare_refuses_hotplug(void);
 
 int flare_vmap(pmd_t *pmd, unsigned long addr, unsigned long end, pgprot_t prot,
 	       struct page **pages, int *nr);
@@ -52,6 +53,7 @@ static inline void flare_init(void) { }
 static inline void flare_clone_pgd(pgd_t *pgd) { }
 static inline void flare_cover_image(void) { }
 static inline bool flare_hides(unsigned long addr, size_t size) { return false; }
+static inline bool flare_refuses_hotplug(void) { return false; }
 
 static inline int flare_vmap(pmd_t *pmd, unsigned long addr, unsigned long end, pgprot_t prot,
 			     struct page **pages, int *nr)

@@ -70,7 +70,7 @@ static unsigned long __init split(u64 *entry, unsigned int count, int level, int
 	return tables;
 }
 
-/* Linux 6.12 never joins them again, and Kconfig excludes whatever would add memory. */
+/* Linux 6.12 never joins them again, and no memory is added from now on. */
 static unsigned long __init split_region(int region)
 {
 	unsigned long start = region_start(region), end = region_start(region + 1);
@@ -134,6 +134,7 @@ static void __init fill_module_window(void)
 /* The direct map is complete, and no address space has copied the top-level table yet. */
 void __init flare_init(void)
 {
+	flare_enabled = flare_enabled && flare_fits_machine();
 	if (!flare_enabled)
 		return;
 	if (!(__supported_pte_mask & _PAGE_NX))
