@@ -14,7 +14,9 @@ EXIT_ERROR = 1
 EXIT_EXPOSED = 3
 EXIT_GUEST = 125  # As with timeout(1) and env(1): not a status that commands use themselves.
 
-_KERNEL = typer.Option("--kernel", metavar="K", help="One of those in kernel-src/kernels.toml.")
+_KERNEL = typer.Option(
+    "--kernel", metavar="K", help="One of those in kernel-src/kernels.toml, or a .deb to boot."
+)
 Kernel = Annotated[str, _KERNEL]
 BootedKernel = Annotated[str | None, _KERNEL]
 Append = Annotated[

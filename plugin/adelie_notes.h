@@ -57,4 +57,7 @@ enum adelie_note_kind {
  */
 #define ADELIE_GUESSED_WORDS	64
 
+/* THREAD_SIZE, which the plugin cannot see */
+#define ADELIE_STACK_BYTES	16384
+
 #endif /* ADELIE_NOTES_H */

@@ -35,6 +35,7 @@
 #include "target.h"
 
 #include "adelie_notes.h"
+#include "adelie_depth.h"
 #include "adelie_uses.h"
 
 __visible int plugin_is_GPL_compatible;
@@ -242,6 +243,8 @@ static unsigned int adelie_uses_execute(void)
 			visit_statement(gsi_stmt(at), &ask);
 			if (gimple_call_builtin_p(gsi_stmt(at), BUILT_IN_RETURN_ADDRESS))
 				early_flags |= ADELIE_ASKS_FOR_CALLER;
+			if (movable)
+				keep_depth_right(&at);
 		}
 	}
 

@@ -22,7 +22,8 @@ def copy_checkout(target):
     """The files as they are now, committed or not."""
 
     def litter(folder, names):
-        made = {"": ["dist", "packages", "results"], "plots": ["*.csv", "*.html", "*.p[dn][fg]"]}
+        made = {"": ["dist", "packages", "results", "suites"]}
+        made["plots"] = ["*.csv", "*.html", "*.p[dn][fg]"]
         place = folder.removeprefix(str(data_root())).lstrip("/")
         patterns = [".*", "__pycache__", "target", *made.get(place, [])]
         return shutil.ignore_patterns(*patterns)(folder, names)

@@ -21,17 +21,17 @@ def _customize() -> File:
     return File.read(data_dir("vms") / "customize")
 
 
-def image_key() -> str:
+def image_key(packages: str = "guests") -> str:
     layout = (disk.SIZE, disk.EXT4_OPTIONS, *_TAR_OPTIONS)
-    return cache.digest(package_set("guests").key, _customize().content, *layout)
+    return cache.digest(package_set(packages).key, _customize().content, *layout)
 
 
-def build_image() -> Path:
-    """The ext4 image, built first if need be. Nothing may write to it."""
+def build_image(name: str = "guests") -> Path:
+    """The ext4 image of a set of packages, built first if need be. Nothing may write to it."""
 
     def fill(folder: Path) -> None:
         cache.require_space(IMAGE_BYTES, "the guest image")
-        packages, build = package_set("guests").files(), tools()
+        packages, build = package_set(name).files(), tools()
         with progress.task("Building the guest image", seconds=30), cache.scratch() as work:
             root = work / "root"
             unpack(packages, root)
@@ -44,7 +44,8 @@ def build_image() -> Path:
             disk.write_file_system(folder / "root.img", folder / "root.tar")
         (folder / "root.img").chmod(0o444)
 
-    return cache.entry("images", image_key(), fill, keep=2) / "root.img"
+    shelf = "images" if name == "guests" else f"images-{name}"
+    return cache.entry(shelf, image_key(name), fill, keep=2) / "root.img"
 
 
 def build_archive() -> Path:

@@ -61,5 +61,5 @@ def build_initramfs(kernel: Kernel) -> Path:
             File.read(busybox()).write(root / "bin/busybox")
             pack(root, folder / "initramfs.cpio")
 
-    key = cache.digest(kernel.recipe.key, str(agent), init.content, files.digest(scripts))
+    key = cache.digest(str(kernel.folder), str(agent), init.content, files.digest(scripts))
     return cache.entry("initramfs", key, fill, keep=8) / "initramfs.cpio"

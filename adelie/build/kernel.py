@@ -21,9 +21,29 @@ _PRODUCTS = ("arch/x86/boot/bzImage", "vmlinux", "System.map")
 
 @dataclass(frozen=True)
 class Kernel:
-    recipe: Recipe
+    origin: Recipe | Path
+    """What it was built from, or the Debian package that it came in."""
     folder: Path
-    """Holds bzImage, vmlinux, System.map, config, lib/modules/ and the recipe's products."""
+    """Holds bzImage, System.map, config and lib/modules/; from a recipe, vmlinux and products."""
+
+    @property
+    def recipe(self) -> Recipe:
+        if isinstance(self.origin, Path):
+            raise AdelieError(
+                f"{self.origin} is a package, and this needs the tree that a kernel was built in.",
+                f"Name a kernel of {FILE}.",
+            )
+        return self.origin
+
+    @property
+    def name(self) -> str:
+        return str(self.origin) if isinstance(self.origin, Path) else self.origin.name
+
+    @property
+    def patched(self) -> bool:
+        if isinstance(self.origin, Path):
+            return "CONFIG_ADELIE=y" in (self.folder / "config").read_text().split()
+        return self.origin.patched
 
     @property
     def image(self) -> Path:

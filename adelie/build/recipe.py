@@ -2,7 +2,7 @@
 """Everything that determines a kernel, read once and held in memory."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +38,8 @@ class Recipe:
     """Further files to keep, each if its option ends up on."""
     defaults: dict[str, kconfig.Option] = field(default_factory=dict)
     """A whole configuration under `options`. Kconfig may drop these."""
+    review: Callable[[Mapping[str, kconfig.Option]], None] | None = None
+    """Gets the configuration that Kconfig has made, before the build."""
     keep_going: bool = False
     """Have one build find every module that does not compile."""
     only: dict[Path, str] | None = None

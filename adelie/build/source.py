@@ -13,7 +13,7 @@ from adelie.core import cache, progress
 from adelie.core.errors import AdelieError
 from adelie.core.paths import cache_dir
 from adelie.tools import tools
-from adelie.tools.packages import package_set
+from adelie.tools.packages import PackageSet, current_set, package_set
 from adelie.tools.unpack import unpack
 
 SERIES = "6.12"
@@ -31,15 +31,21 @@ def source_home(chosen: Path | None) -> Path:
 class Source:
     chosen: Path | None
     fingerprint: str
+    newer: PackageSet | None = None
+    """Debian's packages, if they are not the pinned ones."""
+
+    def debian_files(self) -> Path:
+        return _unpacked("linux-current", self.newer) if self.newer else debian_files()
 
     @property
     def origin(self) -> Path:
         """A tarball or a tree, fetched first if it is Debian's. It is only ever read."""
-        return self.chosen or debian_files() / f"linux-source-{SERIES}.tar.xz"
+        return self.chosen or self.debian_files() / f"linux-source-{SERIES}.tar.xz"
 
     @property
     def home(self) -> Path:
-        return source_home(self.chosen)
+        home = source_home(self.chosen)
+        return home.with_name("debian-current") if self.newer else home
 
     @contextmanager
     def unpacked(self) -> Iterator[Path]:
@@ -122,11 +128,21 @@ def _check_tarball(origin: Path) -> None:
                 return
 
 
+def _unpacked(shelf: str, packages: PackageSet) -> Path:
+    root = cache.entry(shelf, packages.key, lambda to: unpack(packages.files(), to), keep=1)
+    return root / "usr/src"
+
+
 def debian_files() -> Path:
     """What Debian's packages of the source and of its configurations put in /usr/src."""
-    packages = package_set("linux")
-    root = cache.entry("linux", packages.key, lambda to: unpack(packages.files(), to), keep=1)
-    return root / "usr/src"
+    return _unpacked("linux", package_set("linux"))
+
+
+def current_source() -> Source:
+    """Debian's, with today's fixes. The pin stays, and so does all that was built from it."""
+    packages = current_set("linux")
+    pinned = packages.key == package_set("linux").key
+    return Source(None, packages.key, None if pinned else packages)
 
 
 def find_source(chosen: Path | None) -> Source:

@@ -201,6 +201,8 @@ class Workspace:
         config.write_text(kconfig.render(merged))
         self.make("olddefconfig", failure=failure)
         kconfig.check_survived(recipe.options, config.read_text(), recipe.name)
+        if recipe.review:
+            recipe.review(kconfig.parse(config.read_text(), recipe.name))
         self._record("configured", key)
 
     def _stamp(self, step: str) -> Path:

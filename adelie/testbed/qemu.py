@@ -14,6 +14,7 @@ from adelie.build.image import build_image
 from adelie.build.initramfs import build_initramfs
 from adelie.build.kernel import Kernel
 from adelie.build.module import ModuleSource, build_module
+from adelie.build.packaged import packaged_kernel
 from adelie.build.recipe import KERNELS
 from adelie.core import cache, progress
 from adelie.core.errors import AdelieError, GuestError
@@ -50,7 +51,7 @@ def _emulators_fault(kernel: Kernel, machine: Machine, error: GuestError) -> str
 
     In a kernel that we patch, the same report may be a bug of ours.
     """
-    if kernel.recipe.patched or machine.accelerator != "tcg" or machine.cpus == 1:
+    if kernel.patched or machine.accelerator != "tcg" or machine.cpus == 1:
         return None
     lines = error.excerpt.splitlines()
     if console.ran_absent_breakpoint(lines):
@@ -93,8 +94,10 @@ class BootRequest:
 class QemuTestbed(Testbed):
     """Each kernel is read from the data folders once: later edits do not change a run."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, image: Path | None = None) -> None:
+        """`image` is the guests' root file system, if not the usual one."""
         self._settings = settings
+        self._image = image
         self._accelerator = accelerator.forced(settings.accelerator)
         self._kernels: dict[str, Kernel] = {}
         self._guests: dict[str, QemuGuest] = {}
@@ -117,6 +120,9 @@ class QemuTestbed(Testbed):
                 stack.callback(self._guests.popitem()[1].stop)
 
     def prepare(self, kernels: Sequence[str]) -> None:
+        for name in kernels:
+            if name.endswith(".deb") and name not in self._kernels:
+                self._kernels[name] = packaged_kernel(Path(name))
         if missing := [name for name in kernels if name not in self._kernels]:
             self._kernels |= build_all(missing, self._settings)
 
@@ -126,7 +132,7 @@ class QemuTestbed(Testbed):
 
     def add_kernel(self, kernel: Kernel) -> None:
         """Let `boot` take the name of a kernel that is not one of the usual ones."""
-        self._kernels[kernel.recipe.name] = kernel
+        self._kernels[kernel.name] = kernel
 
     def _emulated_server(self, kernel: str) -> Machine:
         self.prepare([kernel])
@@ -134,7 +140,7 @@ class QemuTestbed(Testbed):
             name="server",
             kernel=self._kernels[kernel].image,
             initramfs=build_initramfs(self._kernels[kernel]),
-            image=build_image(),
+            image=self._image or build_image(),
             accelerator="tcg",
             cpus=self._settings.server_cpus,
             memory_mib=self._settings.memory_mib(),

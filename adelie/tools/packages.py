@@ -140,6 +140,14 @@ def package_set(name: str) -> PackageSet:
     return PackageSet(name, wanted, pins)
 
 
+def current_set(name: str) -> PackageSet:
+    """What Debian has today, whatever is pinned. An archived copy has only its own."""
+    if archived("debian").exists():
+        return package_set(name)
+    wanted = wanted_sets()[name]
+    return PackageSet(name, wanted, _resolve(wanted))
+
+
 def update() -> list[str]:
     """Pin the sets that are in use anew, and say what changed."""
     if archived("debian").exists():

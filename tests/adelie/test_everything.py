@@ -55,6 +55,10 @@ def test_real_modules_come_and_go_in_any_order_while_nat_passes_traffic(testbed)
     changes = dict.fromkeys(["modprobe", "modprobe -r", "nat"], 0)
     with server.moving(5, "all"):
         server.sh(f"modprobe -a {' '.join(names)}; insmod adelie_noinstr.ko", 1200)
+        assert status(server)["problems"] == []
+        said = server.sh("sh /tmp/adelie-status")
+        assert said.endswith("all moving, but for adelie_noinstr, whose noinstr code cannot\n")
+        server.sh("echo 'all,adelie_noin*' >/sys/module/randmod/parameters/module_names")
         assert [text.split(",")[0] for text in status(server)["problems"]] == [
             "adelie_noinstr cannot move"
         ]

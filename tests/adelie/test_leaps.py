@@ -8,7 +8,7 @@ from .server import HERE, eventually
 pytestmark = pytest.mark.vm
 
 RESULTS = "cat /sys/kernel/debug/leaping"
-RIGHT = "7 7 5 42"
+RIGHT = "7 7 5 42 1"
 PARAMETERS = "/sys/module/leaping/parameters"
 
 

@@ -165,6 +165,25 @@ def test_the_status_of_each_state(server):
     assert server.guest.run("sh /tmp/adelie-status --jsno").status == 2
 
 
+@pytest.mark.parametrize(
+    ("release", "date", "newer"),
+    [
+        ("6.12.99+deb13-amd64", "2020-01-01", False),
+        ("6.12.100+deb13-amd64", "2020-01-01", False),
+        ("6.12.101+deb13-amd64", "2020-01-01", True),
+        ("6.13-amd64", "2020-01-01", True),
+        ("6.1.0-40-amd64", "2020-03-01", True),
+    ],
+)
+def test_the_status_knows_a_newer_stock_kernel(server, release, date, newer):
+    ours = "/boot/vmlinuz-6.12.9-KASLR /boot/vmlinuz-6.12.100-KASLR"
+    server.sh(f"touch -d 2020-02-01 {ours}; touch -d {date} /boot/vmlinuz-{release}")
+    done = server.guest.run(["sh", server.guest.put(STATUS), "--kernels"])
+    server.sh("rm /boot/vmlinuz-*")
+    assert done.status == newer
+    assert (f"kernel {release} is newer than 6.12.100-KASLR" in done.stderr) == newer
+
+
 def test_moves_have_jitter_and_keep_the_period(testbed):
     """By the instruction clock, on which a timer is never late."""
     server = Server(testbed, icount=True, append="lpj=40000 nolapic_timer")
@@ -185,6 +204,8 @@ def test_one_word_on_the_command_line_moves_the_root_file_system_from_the_start(
     assert "randmod" not in server.sh("lsmod")
     assert server.randmod("moves", "ext4") > 2
     assert status(server)["problems"] == []
+    assert "virtio_blk" in status(server)["built_in"]
+    assert server.sh("sh /tmp/adelie-status").endswith(" moving, and 1 are not listed\n")
 
     with server.moving(20, "e1000"):
         assert server.state("ext4").startswith("unlisted")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Stock Debian 12 machines, with systemd, GRUB and Debian's kernel, to stand in for real hosts."""
+"""Stock Debian machines, with systemd, GRUB and Debian's kernel, to stand in for real hosts."""
 
 import shlex
 import shutil
@@ -17,29 +17,29 @@ from adelie.testbed.remote.ssh import Login
 from .. import roots
 from ..adelie.server import eventually
 
-PACKAGES = """dkms gcc grub-pc initramfs-tools iproute2 libc6-dev libelf1 linux-image-amd64 make
-    openssh-server sudo systemd-sysv udev zstd"""
+PACKAGES = """dkms g++ gcc-12-plugin-dev grub-pc initramfs-tools iproute2 libc6-dev libelf1
+    linux-image-amd64 make openssh-server sudo systemd-sysv udev zstd"""
 UUID = "ade11e00-0000-4000-8000-000000000002"
 FIRST_MENU = "linux /vmlinuz root=/dev/nvme0n1p1 console=ttyS0\ninitrd /initrd.img\nboot\n"
 BOOT_SECONDS = 600
 
 
-def build_disk():
+def build_disk(suite="bookworm", packages=PACKAGES, *options):
     customize = Path(__file__).with_name("customize-stock")
     hook = f'--customize-hook=sh {shlex.quote(str(customize))} "$1"'
 
     def fill(folder):
         subprocess.run(["ssh-keygen", "-qN", "", "-ted25519", "-f", folder / "key"], check=True)
         with cache.scratch() as work:
-            roots.install("bookworm", PACKAGES.split(), work / "root.tar", hook)
+            roots.install(suite, packages.split(), work / "root.tar", hook, *options)
             top = work / "top"
             shutil.copytree(disk.grub_folder(), top / "boot/grub/i386-pc")
             (top / "boot/grub/grub.cfg").write_text(FIRST_MENU)
             File.read(folder / "key.pub").write(top / "etc/ssh/tester.pub")
             disk.write_disk(folder / "disk", work / "root.tar", ".", top, UUID)
 
-    key = cache.digest(PACKAGES, FIRST_MENU, customize.read_bytes(), disk.EXT4_OPTIONS)
-    return cache.entry("stock", key, fill, keep=1)
+    key = cache.digest(packages, FIRST_MENU, customize.read_bytes(), disk.EXT4_OPTIONS, *options)
+    return cache.entry(f"stock/{suite}", key, fill, keep=1)
 
 
 def free_port():
@@ -48,7 +48,7 @@ def free_port():
 
 
 @contextmanager
-def qemu(folder, name, *arguments, pass_fds=()):
+def qemu(folder, name, *arguments, pass_fds=(), forwards=""):
     """Yields the loopback port that leads to port 22 of the machine's netdev `control`."""
     port = free_port()
     command = [
@@ -65,7 +65,8 @@ def qemu(folder, name, *arguments, pass_fds=()):
             "2",
         ],
         *["-m", "1536", "-serial", f"file:{folder / name}.console"],
-        *["-netdev", f"user,id=control,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22", *arguments],
+        *["-netdev", f"user,id=control,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22{forwards}"],
+        *arguments,
     ]
     with subprocess.Popen(process.tied_to_thread(command, "KILL"), pass_fds=pass_fds) as machine:
         try:
@@ -96,14 +97,18 @@ class Machine:
             self.sh('cat >"/root/$1"', file.name, stdin=content)
 
 
+def ssh_options(built, folder):
+    lines = [f"User tester\nIdentityFile {built}/key\nStrictHostKeyChecking accept-new"]
+    return [*lines, f'UserKnownHostsFile "{folder}/known_hosts"\nKexAlgorithms curve25519-sha256']
+
+
 @contextmanager
 def machines(folder, *names):
     """The server is 10.77.5.1 on its e1000e, and the client 10.77.5.2. ssh_config names them."""
     built, config = build_disk(), folder / "ssh_config"
     with ExitStack() as stack:
         ends = [stack.enter_context(end).fileno() for end in socket.socketpair()]
-        lines = [f"User tester\nIdentityFile {built}/key\nStrictHostKeyChecking accept-new"]
-        lines += [f'UserKnownHostsFile "{folder}/known_hosts"\nKexAlgorithms curve25519-sha256']
+        lines = ssh_options(built, folder)
         for index, name in enumerate(names):
             hardware = f"""
                 -drive file={built}/disk,format=raw,if=none,id=disk,snapshot=on

@@ -36,7 +36,7 @@ class System:
             self.path(name).write_bytes(Path(name).read_bytes())
         return {k: v for k, v in os.environ.items() if _NETWORK_VARIABLES.fullmatch(k)}
 
-    def attempt(self, *words: str | Path, online: bool = False) -> tuple[int, str]:
+    def attempt(self, *words: str | Path, online: bool = False, hours: int = 1) -> tuple[int, str]:
         """A command's status and output. Unless it is `online`, its network has no way out."""
         passed = self._lend_network() if online else {}
         spaces = ["--mount", "--pid", *([] if online else ["--net"])]
@@ -48,12 +48,12 @@ class System:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=3600,
+            timeout=hours * 3600,
         )
         return done.returncode, done.stdout
 
-    def run(self, *words: str | Path, online: bool = False) -> str:
-        status, said = self.attempt(*words, online=online)
+    def run(self, *words: str | Path, online: bool = False, hours: int = 1) -> str:
+        status, said = self.attempt(*words, online=online, hours=hours)
         assert status == 0, said
         return said
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The Debian packages, on a stock Debian 12."""
+"""The small kernel's packages, on a stock Debian 12."""
 
 import os
 import re
@@ -22,7 +22,8 @@ DEST_MODULE_LOCATION[0]=/updates
 
 
 def test_debian_boots_the_packages_and_builds_a_module_that_moves(adelie, tmp_path):
-    done = adelie("package", "--out", tmp_path / "dist", env=os.environ | {"CC": "gcc-12"})
+    options = ["--kconfig", "small", "--out", tmp_path / "dist"]
+    done = adelie("package", *options, env=os.environ | {"CC": "gcc-12"})
     assert done.returncode == 0, done.stderr
     examples = data_dir("kernel-src") / "examples"
 
@@ -33,7 +34,7 @@ def test_debian_boots_the_packages_and_builds_a_module_that_moves(adelie, tmp_pa
 
         for package in done.stdout.splitlines():
             server.put(Path(package))
-        server.sh("dpkg --install /root/*.deb 2>&1")
+        server.sh("apt-get install --yes /root/*.deb 2>&1")
         for example in examples.glob("*/randmod.conf"):
             server.put(example)
             server.sh(f"mv /root/randmod.conf /etc/{example.parent.name}")
@@ -41,7 +42,9 @@ def test_debian_boots_the_packages_and_builds_a_module_that_moves(adelie, tmp_pa
 
         assert server.sh("uname -r").endswith("-KASLR\n")
         assert "(gcc-12 (Debian" in server.sh("cat /proc/version")
-        assert ", gcc-12, cpp-12 (= 12." in server.sh("dpkg --field /root/*headers*.deb Depends")
+        assert ", gcc-12, g++-12, gcc-12-plugin-dev" in server.sh(
+            "dpkg --field /root/*headers*.deb Depends"
+        )
         assert server.sh("systemctl is-system-running || systemctl --failed") == "running\n"
         assert {"apparmor", "yama"} <= set(server.sh("cat /sys/kernel/security/lsm").split(","))
         server.sh("modprobe --all nf_tables nft_ct nft_compat xt_conntrack")

@@ -76,8 +76,8 @@ def parse_makefile(text: str) -> Iterator[tuple[str, str]]:
             yield f"{stem}.ko", option
 
 
-def find_modules(source: Path, options: Options) -> dict[str, Candidate]:
-    wanted = {name for name, option in options.items() if option.value == "m"}
+def find_modules(source: Path, options: Options, value: str = "m") -> dict[str, Candidate]:
+    wanted = {name for name, option in options.items() if option.value == value}
     found = {}
     for root, folders, files in os.walk(source):
         here = Path(root).relative_to(source)

@@ -9,6 +9,7 @@ import typer
 from adelie.defences.adelie.package import build_packages
 from adelie.defences.adelie.series import export_series
 from adelie.options import EXIT_GUEST, Append, Qemu, path_argument, path_option, settings_of
+from adelie.testbed.moving import MAX_PERIOD_MS
 
 app = typer.Typer()
 
@@ -63,13 +64,50 @@ def survey(
 def package(
     context: typer.Context,
     kconfig: Annotated[
-        Path | None, path_option("FILE", "Your own .config, instead of ours.")
+        str | None,
+        typer.Option(
+            metavar="FILE", help="A .config instead of this machine's, or debian, cloud or small."
+        ),
+    ] = None,
+    only_used: Annotated[
+        bool, typer.Option("--only-used", help="Build only the modules that are loaded now.")
+    ] = False,
+    lsmod: Annotated[
+        Path | None, path_option("FILE", "Build only the modules in this output of lsmod.")
     ] = None,
     out: Annotated[Path, path_option("DIR", "Put the packages here.")] = Path("dist"),
 ) -> None:
-    """Build Debian packages of the Adelie kernel and its headers."""
-    for path in build_packages(settings_of(context), kconfig, out):
+    """Build Debian packages of the Adelie kernel, from Debian's current source."""
+    used = lsmod or (Path("/proc/modules") if only_used else None)
+    for path in build_packages(settings_of(context), kconfig, used, out):
         print(path)
+
+
+@app.command()
+def suites(
+    context: typer.Context,
+    package: Annotated[Path, path_argument("PACKAGE", "A linux-image package of ours.")],
+    names: Annotated[list[str] | None, typer.Argument(metavar="[SUITE]...")] = None,
+    vanilla: Annotated[
+        Path | None, path_option("FILE", "A stock kernel's package, instead of Debian's cloud one.")
+    ] = None,
+    xfstests: Annotated[Path | None, path_option("DIR", "A tree of xfstests.")] = None,
+    period: Annotated[
+        int, typer.Option(metavar="MS", min=1, max=MAX_PERIOD_MS, help="Between moves.")
+    ] = 5,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Draw this many tests of each suite.")
+    ] = None,
+    timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, help="For each test on vanilla.")
+    ] = 300,
+    out: Annotated[Path, path_option("DIR", "Keep each test's output here.")] = Path("suites"),
+) -> None:
+    """Run other people's tests on vanilla and with everything moving, and list each difference."""
+    from adelie.defences.adelie.suites import Request, run_suites
+
+    request = Request(package, names or [], vanilla, xfstests, period, sample, timeout, out)
+    raise typer.Exit(0 if run_suites(settings_of(context), request) else EXIT_GUEST)
 
 
 @app.command()

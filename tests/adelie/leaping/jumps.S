@@ -39,11 +39,14 @@ SYM_FUNC_START(add_aligned)
 	subq	$96, %rsp
 	andq	$-64, %rsp
 	movq	%rax, 88(%rsp)
+	leaq	32(%rsp), %rdx
+	movq	%rdx, 8(%rsp)
 	movq	%rdi, (%rsp)
 	movq	%rsi, %rbx
 	addq	(%rsp), %rbx
 	movq	%rbx, %rax
-	movq	88(%rsp), %rsi
+	leaq	(%rsp), %rdx
+	movq	88(%rdx), %rsi
 	movq	-8(%rsi), %rbx
 	leaq	(%rsi), %rsp
 	RET

@@ -3,6 +3,7 @@
 #include <linux/debugfs.h>
 #include <linux/delay.h>
 #include <linux/module.h>
+#include <linux/sched.h>
 #include <linux/seq_file.h>
 
 struct place {
@@ -44,13 +45,21 @@ static noinline int leap(int depth)
 	return -descend(&place, depth);
 }
 
+static noinline bool knows_its_depth(void)
+{
+	long left = (long)&left - (long)current->stack;
+
+	return left > 0 && left < THREAD_SIZE;
+}
+
 static int results_show(struct seq_file *file, void *unused)
 {
 	typeof(&add_aligned) add = add_aligned;
 	int deep = leap(5);
 
 	OPTIMIZER_HIDE_VAR(add);
-	seq_printf(file, "%d %d %ld %ld", deep, leap(0), add_aligned(2, 3), add(40, 2));
+	seq_printf(file, "%d %d %ld %ld %d", deep, leap(0), add_aligned(2, 3), add(40, 2),
+		   knows_its_depth());
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(results);

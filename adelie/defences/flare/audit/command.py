@@ -62,7 +62,7 @@ class Audit:
 
     def _add_stops(self, server: Guest, observer: Observer, stops: int) -> None:
         movable = [name for name in _MOVING if name in observer.facts.aliases]
-        can_move = movable and KERNELS[self.kernel].movable
+        can_move = movable and (self.kernel not in KERNELS or KERNELS[self.kernel].movable)
         server.run(_LOAD, check=True)
         with moving(server, movable, 1 if can_move else None):
             for _ in range(stops):

@@ -17,6 +17,7 @@ struct module;
 
 #include <asm/flare.h>
 
+bool flare_decide(void);
 void flare_confine_region(int region, unsigned long size, unsigned long *start,
 			  unsigned long *slack);
 void flare_init(void);
@@ -49,6 +50,7 @@ static inline unsigned long flare_execmem_end(unsigned long end) { return end; }
 
 static inline void flare_confine_region(int region, unsigned long size, unsigned long *start,
 					unsigned long *slack) { }
+static inline bool flare_decide(void) { return false; }
 static inline void flare_init(void) { }
 static inline void flare_clone_pgd(pgd_t *pgd) { }
 static inline void flare_cover_image(void) { }

@@ -27,23 +27,44 @@ int adelie_reject_slot(const struct adelie_site *site)
 				  "which has to stay where a move can find it");
 }
 
-int adelie_reject_callers_frame(const struct adelie_site *site)
+static bool has_wrapper(const struct adelie_bare *bare)
 {
+	return !bare->around || bare->around->wrapper >= 0;
+}
+
+/* @at is the offset of the memory operand from the first stack argument. */
+int adelie_check_argument(struct adelie_bare *bare, const struct adelie_site *site,
+			  const struct adelie_operands *ops, long at)
+{
+	if (!site->am->load->wraps_assembly ||
+	    (adelie_only_reads(&site->insn, ops) && !ops->indexed && at < 8 * ADELIE_GUESSED_WORDS))
+		return 0;
+
+	bare->needs_caller = true;
+	if (!has_wrapper(bare) && !bare->jumps_on)
+		return 0;
 	return adelie_reject_site(site, "does more than fetch an argument from", "its caller's frame",
 				  "of which a wrapper passes only a copy");
 }
 
-/* @at is the offset of the memory operand from the first stack argument. */
-bool adelie_fetches_argument(const struct adelie_site *site, const struct adelie_operands *ops,
-			     long at)
+/* Of a jump from assembly to the start of a function, which so gets the same frame */
+int adelie_check_tail_call(struct adelie_bare *bare, const struct adelie_site *site)
 {
-	return adelie_only_reads(&site->insn, ops) && !ops->indexed && at < 8 * ADELIE_GUESSED_WORDS;
+	bare->jumps_on |= has_wrapper(bare);
+	if (!bare->jumps_on || !bare->needs_caller)
+		return 0;
+	return adelie_reject_site(site, "jumps", "to another function",
+				  "and some assembly needs more of its caller's frame than a wrapper passes");
 }
 
-/* At a function's first instruction. With no @site, it has unwind data. */
-void adelie_enter_bare(struct adelie_bare *bare, const struct adelie_site *site)
+/* At the start of @fn, which is assembly; or with NULL, of C */
+void adelie_enter_function(struct adelie_bare *bare, const struct adelie_function *fn, bool is_bare)
 {
-	bare->fn = site ? adelie_function_here(site) : NULL;
+	bare->around = fn;
+	bare->follows = is_bare;
+	if (!is_bare)
+		return;
+
 	for (int reg = 0; reg < NR_REGS; reg++)
 		bare->now.regs[reg] = reg == RSP ? 0 : FOREIGN;
 	bare->now.kept = FOREIGN;
@@ -80,7 +101,7 @@ static bool leaves(const struct adelie_site *site, const struct adelie_operands 
 }
 
 /* For a movable module */
-int adelie_check_bare(const struct adelie_bare *bare, const struct adelie_site *site,
+int adelie_check_bare(struct adelie_bare *bare, const struct adelie_site *site,
 		      const struct adelie_operands *ops)
 {
 	const int sp = bare->now.regs[RSP];
@@ -98,11 +119,7 @@ int adelie_check_bare(const struct adelie_bare *bare, const struct adelie_site *
 
 	if (!is_known(at) || at < 0 || ops->opcode == LEA)
 		return 0;
-	if (at < 8)
-		return adelie_reject_slot(site);
-	if (bare->fn->wrapper < 0 || adelie_fetches_argument(site, ops, at - 8))
-		return 0;
-	return adelie_reject_callers_frame(site);
+	return at < 8 ? adelie_reject_slot(site) : adelie_check_argument(bare, site, ops, at - 8);
 }
 
 static void set(struct adelie_pointers *now, int reg, int value)
@@ -115,14 +132,14 @@ static void follow_move(struct adelie_pointers *now, const struct insn *insn,
 			const struct adelie_operands *ops)
 {
 	const bool wide = X86_REX_W(insn->rex_prefix.value);
-	const bool on_stack = ops->base == RSP && !ops->indexed;
+	const bool on_stack = value_of(now, ops->base) != FOREIGN && !ops->indexed;
 	const int offset = insn->displacement.value;
 	int value = FOREIGN;
 
 	if (ops->opcode == MOV_OUT) {
 		value = wide ? value_of(now, ops->reg) : FOREIGN;
 		set(now, ops->rm, value);
-		if (on_stack && value != FOREIGN) {
+		if (on_stack && value != FOREIGN && now->kept == FOREIGN) {
 			now->kept = value;
 			now->kept_at = offset;
 		}

@@ -33,6 +33,7 @@ static inline u64 flare_vacant_entry(unsigned long addr, int level)
 #define flare_memcpy		memcpy
 #define flare_memset		memset
 
+static inline bool flare_decide(void) { return false; }
 static inline u64 flare_vacant_entry(unsigned long addr, int level) { return 0; }
 static inline bool flare_in_stripe(unsigned long addr, size_t size, bool code) { return true; }
 static inline unsigned long flare_draw_in_zone(void) { return 0; }

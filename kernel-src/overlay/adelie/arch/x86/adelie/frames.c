@@ -91,7 +91,7 @@ static int check_c_access(const struct adelie_site *site, const struct adelie_op
 }
 
 static int check_assembly_access(const struct adelie_site *site, const struct adelie_operands *ops,
-				 long at)
+				 struct adelie_bare *bare, long at)
 {
 	bool sets_stack_pointer = ops->opcode == LEA && ops->reg == RSP;
 
@@ -104,14 +104,11 @@ static int check_assembly_access(const struct adelie_site *site, const struct ad
 	/* That is how a function keeps its stack pointer, before it aligns the stack. */
 	if (ops->opcode == LEA && (ops->reg == R10 || ops->reg == R13) && at == 0)
 		return 0;
-	if (!site->am->load->wraps_assembly || sets_stack_pointer ||
-	    adelie_fetches_argument(site, ops, at))
-		return 0;
-	return adelie_reject_callers_frame(site);
+	return sets_stack_pointer ? 0 : adelie_check_argument(bare, site, ops, at);
 }
 
 static int check_access(const struct adelie_site *site, const struct adelie_operands *ops,
-			const struct orc_entry *orc)
+			const struct orc_entry *orc, struct adelie_bare *bare)
 {
 	const struct insn *insn = &site->insn;
 	long at = (long)insn->displacement.value - orc->sp_offset;
@@ -129,7 +126,7 @@ static int check_access(const struct adelie_site *site, const struct adelie_oper
 	if (insn_is_evex((struct insn *)insn) && insn->displacement.nbytes == 1)
 		return 0;
 
-	return site->c ? check_c_access(site, ops, at) : check_assembly_access(site, ops, at);
+	return site->c ? check_c_access(site, ops, at) : check_assembly_access(site, ops, bare, at);
 }
 
 /* A call that is not meant to return, such as "call 1f; 1: pop", is for its address. */
@@ -198,24 +195,24 @@ int adelie_check_frame(struct adelie_site *site, struct adelie_bare *bare)
 	bool loads = adelie_loads_stack_pointer(&site->insn, &ops, &source);
 	bool touches = ops.base == RSP || adelie_is_pop(&ops) || copies_stack_pointer(&ops);
 	const struct orc_entry *orc = NULL;
+	const struct adelie_function *fn;
 
 	if (loads || (moves && (touches || ops.base == RBP)))
 		orc = orc_at(am->mod, (unsigned long)site->ip);
 
 	/* Assembly is rare, so its every function can afford a search. */
-	if (site->c)
-		bare->fn = NULL;
-	else if (adelie_function_here(site))
-		adelie_enter_bare(bare, orc_at(am->mod, (unsigned long)site->ip) ? NULL : site);
+	fn = site->c ? NULL : adelie_function_here(site);
+	if (fn || site->c)
+		adelie_enter_function(bare, fn, fn && !orc_at(am->mod, (unsigned long)site->ip));
 
-	if (loads && !(bare->fn ? adelie_is_own_frame(bare, source) :
-				  is_frame_register(site, orc, source))) {
+	if (loads && !(bare->follows ? adelie_is_own_frame(bare, source) :
+				       is_frame_register(site, orc, source))) {
 		am->leaps = true;
 		if (moves)
 			return adelie_reject_site(site, "switches to", "another frame or stack",
 						  "where a move cannot find the return addresses");
 	}
-	if (bare->fn) {
+	if (bare->follows) {
 		int err = moves ? adelie_check_bare(bare, site, &ops) : 0;
 
 		adelie_follow_bare(bare, site, &ops);
@@ -228,9 +225,12 @@ int adelie_check_frame(struct adelie_site *site, struct adelie_bare *bare)
 	switch (ops.opcode) {
 	case CALL_INSN_OPCODE:
 		return check_call(site);
-	case RET_INSN_OPCODE:
 	case JMP32_INSN_OPCODE:
 	case JMP8_INSN_OPCODE:
+		if (!site->c && starts_function(am->load, adelie_branch_target(site)))
+			return adelie_check_tail_call(bare, site);
+		fallthrough;
+	case RET_INSN_OPCODE:
 		return check_exit(site);
 	case 0xc2:			/* ret $n */
 	case 0xca ... 0xcb:		/* lret */
@@ -240,8 +240,8 @@ int adelie_check_frame(struct adelie_site *site, struct adelie_bare *bare)
 	}
 
 	if (orc)
-		return check_access(site, &ops, orc);
-	if ((touches || loads) && !site->c && !bare->fn)
+		return check_access(site, &ops, orc, bare);
+	if ((touches || loads) && !site->c && !bare->follows)
 		return adelie_reject_site(site, "uses", "the stack with no unwind data",
 					  "so it may keep a return address where a move cannot find it");
 	return 0;

@@ -301,5 +301,5 @@ void __init adelie_reserve_range(void)
 	}
 	adelie_alias_range.start = ADELIE_RANGE_START;
 	adelie_alias_range.size = ADELIE_RANGE_SIZE;
-	adelie_alias_range.covered = flare_enabled;
+	adelie_alias_range.covered = flare_decide();
 }

@@ -184,6 +184,8 @@ NOKPROBE_SYMBOL(adelie_erase_stack);
 static void poison(unsigned long base, unsigned long from, unsigned long top) { }
 #endif
 
+static_assert(ADELIE_STACK_BYTES == THREAD_SIZE);
+
 /* Of an address that is free, or 0. Below each stack is a guard of its own size. */
 static unsigned long draw_base(void)
 {

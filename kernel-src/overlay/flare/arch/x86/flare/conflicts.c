@@ -32,18 +32,31 @@ static const char * __init obstacle(void)
 	return NULL;
 }
 
-bool __init flare_fits_machine(void)
+/**
+ * flare_decide() - turn FLARE off if it cannot work on this machine
+ *
+ * Most obstacles are known before memory KASLR. The last two are not, so this is
+ * called again before the first table depends on the answer.
+ *
+ * Return: whether it is still on.
+ */
+bool __init flare_decide(void)
 {
-	if (obstacle()) {
+	if (flare_enabled && obstacle()) {
 		pr_crit("nothing is covered, since FLARE does not work %s\n", obstacle());
-		return false;
+		flare_enabled = false;
 	}
-
-	if (IS_ENABLED(CONFIG_MEMORY_HOTPLUG) || IS_ENABLED(CONFIG_HIBERNATION) ||
-	    IS_ENABLED(CONFIG_KFENCE) || IS_ENABLED(CONFIG_SECRETMEM))
-		pr_notice("memory hotplug, hibernation, KFENCE and memfd_secret() are off\n");
-	return true;
+	return flare_enabled;
 }
+
+static int __init say_what_is_off(void)
+{
+	if (flare_enabled && (IS_ENABLED(CONFIG_MEMORY_HOTPLUG) || IS_ENABLED(CONFIG_HIBERNATION) ||
+			      IS_ENABLED(CONFIG_KFENCE) || IS_ENABLED(CONFIG_SECRETMEM)))
+		pr_notice("memory hotplug, hibernation, KFENCE and memfd_secret() are off\n");
+	return 0;
+}
+core_initcall(say_what_is_off);
 
 bool flare_refuses_hotplug(void)
 {

@@ -10,7 +10,6 @@ extern unsigned long flare_direct_map_tables;
 extern unsigned long flare_vmemmap_tables;
 extern unsigned long flare_window_tables;
 
-bool flare_fits_machine(void);
 void flare_make_dummies(void);
 void flare_seal_dummies(void);
 bool flare_split(u64 *entry, int level);

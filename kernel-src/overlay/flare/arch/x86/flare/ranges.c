@@ -134,7 +134,6 @@ static void __init fill_module_window(void)
 /* The direct map is complete, and no address space has copied the top-level table yet. */
 void __init flare_init(void)
 {
-	flare_enabled = flare_enabled && flare_fits_machine();
 	if (!flare_enabled)
 		return;
 	if (!(__supported_pte_mask & _PAGE_NX))
