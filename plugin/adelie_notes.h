@@ -50,6 +50,8 @@ enum adelie_note_kind {
 #define ADELIE_GROWS_FRAME	8
 /* It can end by jumping to another function. */
 #define ADELIE_TAIL_CALLS	16
+/* It takes the address of a label, to say where it is, and has no computed goto. */
+#define ADELIE_NAMES_LABELS	32
 
 /*
  * The words of stack arguments that reach a function with a convention of its

@@ -230,6 +230,7 @@ static void keep_r11(void)
 
 static unsigned int adelie_uses_execute(void)
 {
+	bool names_label = false, computes_goto = false;
 	struct questions ask;
 	basic_block block;
 
@@ -243,11 +244,16 @@ static unsigned int adelie_uses_execute(void)
 			visit_statement(gsi_stmt(at), &ask);
 			if (gimple_call_builtin_p(gsi_stmt(at), BUILT_IN_RETURN_ADDRESS))
 				early_flags |= ADELIE_ASKS_FOR_CALLER;
+			if (glabel *label = dyn_cast<glabel *>(gsi_stmt(at)))
+				names_label |= FORCED_LABEL(gimple_label_label(label));
+			computes_goto |= computed_goto_p(gsi_stmt(at));
 			if (movable)
 				keep_depth_right(&at);
 		}
 	}
 
+	if (names_label && !computes_goto && !cfun->has_nonlocal_label)
+		early_flags |= ADELIE_NAMES_LABELS;
 	remember_helper();
 
 	if (fixed_regs[R11_REG] && !global_regs[R11_REG] && keeps_every_register())

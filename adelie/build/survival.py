@@ -80,11 +80,11 @@ class Outcome:
         return f"it needs {', and '.join(conditions) or 'an option that shows it'}"
 
     def losses(self, accepted: Collection[str]) -> Iterator[Loss]:
-        """Leaves out what has gone because of a change with one of the `accepted` origins."""
+        """Leaves out the changes, and what has gone with one that has an `accepted` origin."""
         for name, option in self.wanted.items():
             entry = self.menus.entries.get(name)
             chosen = entry.asked if entry else not _COMPUTED.match(name)
-            if not chosen or not self._is_lost(name):
+            if not chosen or name in self.changed or not self._is_lost(name):
                 continue
             cause = self._cause(name)
             if cause in self.changed and self.changed[cause].origin in accepted:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""A module with its own setjmp(), longjmp() and aligned frames, as ZFS has, moves."""
+"""A module with its own setjmp(), longjmp() and the other habits of ZFS and XFS moves."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from .server import HERE, eventually
 pytestmark = pytest.mark.vm
 
 RESULTS = "cat /sys/kernel/debug/leaping"
-RIGHT = "7 7 5 42 1"
+RIGHT = "7 7 5 42 1 1"
 PARAMETERS = "/sys/module/leaping/parameters"
 
 

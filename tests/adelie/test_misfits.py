@@ -22,6 +22,7 @@ CANNOT_RUN_FAR = {
     "reaches_kernel": r"misfit\S* reaches jiffies(_64)?, which does not move with the module",
     "reaches_percpu": r"misfit\S* reaches misfit_counter, which does not move with the module",
     "takes_label": r"misfit\S* holds the address of misfit\+0x\w+, .* not the start of a function",
+    "computes_goto": r"\S+ holds the address of misfit\S*, .* not the start of a function",
     "computes_code_address": r"misfit\S* computes the address of misfit\S*, which is in moving",
     "counts_stubs": "even has its address used to read or to compute",
     "counts_in_assembly": r"after_low\S* holds the address of low, and assembly may compute",

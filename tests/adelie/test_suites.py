@@ -17,7 +17,7 @@ def scripted(*outcomes):
     ("vanilla", "moving", "kind"),
     [
         (["pass"], ["pass"], "pass"),
-        (["skip"], ["skip"], "skip"),
+        (["skip"], [], "skip"),
         (["fail, in 1 checks"], ["fail, in 1 checks"], "fail"),
         (["timeout"], [], "timeout"),
         (["pass"] * 3, ["skip"] * 3, "differ"),

@@ -11,7 +11,7 @@ from adelie.testbed import console
 from ..remote import stock
 from .packager import COMPONENTS
 
-PACKAGES = """apache2 apparmor busybox dbus dmsetup grub-pc initramfs-tools
+PACKAGES = """apache2 apparmor busybox dbus dmsetup e2fsprogs grub-pc initramfs-tools
     iproute2 iptables linux-image-cloud-amd64 mariadb-server nftables openssh-server sudo sysbench
     systemd-sysv udev zfsutils-linux zstd"""
 # The emulator does string instructions a byte at a time.
@@ -60,9 +60,11 @@ def booted(built, folder, *arguments, keep=False, first=0):
 
 def stock_disk():
     disable = f'--customize-hook=chroot "$1" systemctl disable {SLOW_TO_START}'
+    # The tools come without the module, on any kernel, until a test adds it.
+    mask = '--customize-hook=chroot "$1" systemctl mask zfs-load-module'
     # One certificate's name is not ASCII, which mke2fs cannot take from a tar file.
     certificates = '--customize-hook=rm -rf "$1/etc/ssl/certs" "$1/usr/share/ca-certificates"'
-    return stock.build_disk("trixie", PACKAGES, COMPONENTS, disable, certificates)
+    return stock.build_disk("trixie", PACKAGES, COMPONENTS, disable, mask, certificates)
 
 
 def install(packages):

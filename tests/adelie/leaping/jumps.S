@@ -32,6 +32,14 @@ SYM_FUNC_START(longjmp)
 SYM_FUNC_END(longjmp)
 STACK_FRAME_NON_STANDARD longjmp
 
+/* Adds %rbx to the word above its return address. Its DWARF does not count as a pointer to it. */
+SYM_FUNC_START_LOCAL(add_to_callers_word)
+	.cfi_startproc
+	addq	%rbx, 8(%rsp)
+	RET
+	.cfi_endproc
+SYM_FUNC_END(add_to_callers_word)
+
 /* Adds its two arguments, in a frame that it aligns. */
 SYM_FUNC_START(add_aligned)
 	movq	%rsp, %rax
@@ -43,8 +51,8 @@ SYM_FUNC_START(add_aligned)
 	movq	%rdx, 8(%rsp)
 	movq	%rdi, (%rsp)
 	movq	%rsi, %rbx
-	addq	(%rsp), %rbx
-	movq	%rbx, %rax
+	call	add_to_callers_word
+	movq	(%rsp), %rax
 	leaq	(%rsp), %rdx
 	movq	88(%rdx), %rsi
 	movq	-8(%rsi), %rbx

@@ -2,6 +2,7 @@
 /* Leaves calls through pointers by longjmp(), after sleeping in each, as an interpreter does. */
 #include <linux/debugfs.h>
 #include <linux/delay.h>
+#include <linux/kallsyms.h>
 #include <linux/module.h>
 #include <linux/sched.h>
 #include <linux/seq_file.h>
@@ -52,14 +53,26 @@ static noinline bool knows_its_depth(void)
 	return left > 0 && left < THREAD_SIZE;
 }
 
+static noinline bool knows_its_place(void)
+{
+	char name[KSYM_SYMBOL_LEN];
+	void *place;
+
+	msleep(1);
+here:
+	place = &&here;
+	sprint_symbol(name, (unsigned long)place);
+	return strstarts(name, "knows_its_place+");
+}
+
 static int results_show(struct seq_file *file, void *unused)
 {
 	typeof(&add_aligned) add = add_aligned;
 	int deep = leap(5);
 
 	OPTIMIZER_HIDE_VAR(add);
-	seq_printf(file, "%d %d %ld %ld %d", deep, leap(0), add_aligned(2, 3), add(40, 2),
-		   knows_its_depth());
+	seq_printf(file, "%d %d %ld %ld %d %d", deep, leap(0), add_aligned(2, 3), add(40, 2),
+		   knows_its_depth(), knows_its_place());
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(results);

@@ -10,7 +10,7 @@ from adelie.build import kconfig, survival
 from adelie.build.menus import Menus
 from adelie.build.recipe import KERNELS, Recipe, check_kernel_name, flavoured_recipe
 from adelie.build.source import SERIES, Source, current_source
-from adelie.core import progress
+from adelie.core import cache, progress
 from adelie.core.errors import AdelieError
 from adelie.core.paths import typed_path
 from adelie.defences.adelie import choose
@@ -31,6 +31,8 @@ _RENAMED = {
         for name in ("PAGE_TABLE_ISOLATION", "RETPOLINE", "RETHUNK", "SLS", "CALL_DEPTH_TRACKING")
     },
 }
+# What makes BTF and keys, and whichever compressor the configuration names
+_LENT = ("bzip2", "cpio", "depmod", "lzop", "openssl", "pahole", "xz", "zstd")
 _UNUSED, _CARRIED, _OURS = "--only-used", "the initramfs", "adelie package"
 
 
@@ -71,12 +73,21 @@ def as_of_our_source(options: choose.Options) -> choose.Options:
     return result
 
 
+def _lent_programs() -> Path:
+    """For a host that lacks them. Not the whole tree, whose pkg-config would name its libraries."""
+
+    def fill(folder: Path) -> None:
+        for name in _LENT:
+            (folder / name).symlink_to(tools().program(name))
+
+    return cache.entry("lent", cache.digest(str(tools().root), *_LENT), fill, keep=2)
+
+
 def _recipe(name: str, fragments: tuple[str, ...], settings: Settings) -> Recipe:
     check_kernel_name("kaslr")
     flavour = KERNELS["kaslr"].model_copy(update={"fragments": fragments, "movable": False})
     recipe = flavoured_recipe(name, flavour, settings, for_host=True)
-    # For pahole, which makes BTF, and whichever compressor the configuration names
-    path = os.pathsep.join([recipe.compiler.path, tools().path])
+    path = os.pathsep.join([recipe.compiler.path, str(_lent_programs())])
     return replace(
         recipe,
         source=recipe.source if settings.kernel_source else current_source(),

@@ -27,7 +27,7 @@ _COLUMNS = {
     FAIL: "Fail on both",
     "unsteady": "Vary on vanilla",
     "differ": "Differ",
-    SKIP: "Skipped on both",
+    SKIP: "Skipped",
     TIMEOUT: "Too slow",
 }
 

@@ -28,19 +28,19 @@ class Test:
     @property
     def kind(self) -> str:
         if not self.moving:
-            return TIMEOUT
+            return SKIP if self.vanilla[0].startswith(SKIP) else TIMEOUT
         if self.differs:
             return "differ"
         if len(set(self.vanilla)) > 1:
             return "unsteady"
-        return next((kind for kind in (PASS, SKIP) if self.moving[0].startswith(kind)), FAIL)
+        return PASS if self.moving[0].startswith(PASS) else FAIL
 
 
 def compare(names: Sequence[str], vanilla: Outcome, moving: Outcome, seconds: int) -> list[Test]:
-    """A test that takes too long on vanilla is not tried again. One that differs is, on both."""
+    """What vanilla skips, or takes too long for, is left at that. A difference is tried again."""
     tests = [Test(name, [vanilla(name, 0, seconds)]) for name in names]
     for test in tests:
-        if not test.vanilla[0].startswith(TIMEOUT):
+        if not test.vanilla[0].startswith((SKIP, TIMEOUT)):
             test.moving.append(moving(test.name, 0, _PATIENCE * seconds))
     for attempt in range(1, ATTEMPTS):
         for test in [each for each in tests if each.differs]:

@@ -38,7 +38,7 @@ mkdir -p /mnt/test /mnt/scratch
 modprobe {0}
 mkfs.{0} {1} {2}
 printf 'export %s\\n' FSTYP={0} TEST_DEV={2} TEST_DIR=/mnt/test SCRATCH_DEV={3} \\
-    SCRATCH_MNT=/mnt/scratch >local.config"""
+    SCRATCH_MNT=/mnt/scratch DM_DISABLE_UDEV=1 >local.config"""
 
 
 def judge(status: int, output: str) -> str:
@@ -125,7 +125,7 @@ def make(file_system: str, source: Path) -> Suite:
 
     key = cache.digest(files.digest(tree), image_key(suite.PACKAGES), _FEATURES, _FLAGS)
     tests = {
-        name: f"./check {name}"
+        name: f"keyctl session - ./check {name}"
         for name, names in groups.items()
         if "quick" in names and name.split("/")[0] in ("generic", file_system)
     }

@@ -20,6 +20,7 @@
 #define IN_FRAME	INT_MAX
 
 #define PUSH	0x50
+#define NOP	0x0f1f
 
 int adelie_reject_slot(const struct adelie_site *site)
 {
@@ -117,7 +118,7 @@ int adelie_check_bare(struct adelie_bare *bare, const struct adelie_site *site,
 	if (adelie_is_pop(ops) && is_known(sp) && sp >= 0)
 		return adelie_reject_slot(site);
 
-	if (!is_known(at) || at < 0 || ops->opcode == LEA)
+	if (!is_known(at) || at < 0 || ops->opcode == LEA || ops->opcode == NOP)
 		return 0;
 	return at < 8 ? adelie_reject_slot(site) : adelie_check_argument(bare, site, ops, at - 8);
 }

@@ -27,6 +27,7 @@ static const char * const text_tables[] = {
 	ADELIE_NOTES_SECTION,
 	".altinstructions",
 	".call_sites",
+	".eh_frame",
 	".ibt_endbr_seal",
 	".orc_unwind_ip",
 	".retpoline_sites",
@@ -65,6 +66,7 @@ struct adelie_function *adelie_taken_function(const struct adelie_load *load,
 	unsigned int type = ELF64_R_TYPE(reloc->rela->r_info);
 	bool relative = type == R_X86_64_PC32 || type == R_X86_64_PLT32;
 	unsigned int target = reloc->sym->st_shndx;
+	const struct adelie_function *around;
 	struct adelie_function *fn;
 	unsigned long offset;
 	const char *reason;
@@ -89,7 +91,12 @@ struct adelie_function *adelie_taken_function(const struct adelie_load *load,
 	if (fn)
 		return fn;
 
-	if (adelie_is_stripped(load) && !adelie_c_around(load, target, offset))
+	/* Nothing goes there, as with XFS's __this_address. At home it keeps its name. */
+	around = adelie_c_around(load, target, offset);
+	if (around && around->flags & ADELIE_NAMES_LABELS)
+		return NULL;
+
+	if (adelie_is_stripped(load) && !around)
 		reason = "which is assembly whose symbols were stripped: strip it with --strip-debug alone";
 	else
 		reason = "which is in moving code and is not the start of a function";
