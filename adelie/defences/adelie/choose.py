@@ -64,7 +64,8 @@ def read_config(path: Path) -> Options:
     for needed in ("CONFIG_X86_64", "CONFIG_MODULES"):
         if needed not in options or options[needed].value != "y":
             raise AdelieError(
-                f"{path} lacks {needed}=y.", "Name the whole .config of a modular x86-64 kernel."
+                f"{path} lacks {needed}=y.",
+                "Name the whole .config of a modular x86-64 kernel, with --kconfig.",
             )
     return options
 
