@@ -7,13 +7,7 @@
 #include <linux/sched.h>
 #include <linux/seq_file.h>
 
-struct place {
-	long words[8];
-};
-
-int setjmp(struct place *place) __attribute__((returns_twice));
-void longjmp(struct place *place, int value);
-long add_aligned(long a, long b);
+#include "jumps.h"
 
 static bool waits, forges;
 module_param(waits, bool, 0600);
@@ -58,11 +52,11 @@ static noinline bool knows_its_place(void)
 	char name[KSYM_SYMBOL_LEN];
 	void *place;
 
-	msleep(1);
+	cond_resched();
 here:
 	place = &&here;
 	sprint_symbol(name, (unsigned long)place);
-	return strstarts(name, "knows_its_place+");
+	return strstarts(name, __func__);
 }
 
 static int results_show(struct seq_file *file, void *unused)

@@ -84,7 +84,7 @@ class Side:
         make(["cp", "-R", self._suite.files, work / "top"], failure="Cannot copy the tests.")
         if self._suite.needs_headers:
             unpack(_headers(Path(self._kernel.name)), work / "top/headers")
-        command = ["mke2fs", "-q", "-t", "ext4", "-d", work / "top", work / "tests", "4G"]
+        command = ["mke2fs", "-qt", "ext4", "-d", str(work / "top"), str(work / "tests"), "4G"]
         make(command, failure="Cannot make the tests' disk.")
         cache.remove(work / "top")
         with (work / "empty").open("wb") as file:
