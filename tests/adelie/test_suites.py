@@ -43,7 +43,7 @@ def test_only_what_vanilla_does_too_is_no_difference(vanilla, moving, kind):
         (selftests, 1, "ok 1 a\nnot ok 2 b\nTEST: c [FAIL]\n", "fail, in 2 checks"),
         (crypto, 1, "could not insert 'tcrypt': Resource temporarily unavailable", "pass"),
         (crypto, 1, "could not insert 'tcrypt': Invalid argument", "fail"),
-        (crypto, 0, "selftest     : passed\nselftest     : unknown\n", "fail, of 2 algorithms"),
+        (crypto, 0, "selftest     : passed\nselftest     : unknown\n", "fail, in 1 algorithms"),
     ],
 )
 def test_outcomes(suite, status, output, outcome):

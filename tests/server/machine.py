@@ -33,7 +33,7 @@ class Server(stock.Machine):
 
     def status(self):
         """adelie-status's own, and all that it printed."""
-        said, _, status = self.sh("adelie-status 2>&1; printf %s $?").rpartition("\n")
+        said, _, status = self.sh("set +e; adelie-status 2>&1; printf %s $?").rpartition("\n")
         return int(status), said
 
     def set_command_line(self, words):

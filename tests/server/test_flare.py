@@ -6,6 +6,7 @@ import json
 import pytest
 
 from adelie.core.paths import data_dir
+from adelie.testbed import console
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
@@ -51,9 +52,12 @@ def test_without_flare_the_moves_go_on_after_hibernation(testbed, image, tmp_pat
     disk = ["-drive", f"file={tmp_path / 'swap'},format=raw,if=virtio"]
     testbed.boot(str(image), qemu_arguments=disk)
     before, after = testbed.server.run(HIBERNATE, timeout=600, check=True).stdout.split()
-    assert "Image successfully loaded" in testbed.server.run("dmesg").stdout
+    log = testbed.server.take_log()
+    # The kernel's own log went back to the snapshot.
+    assert "Image loading done" in "".join(log)
+    assert "Image loading done" not in testbed.server.run("dmesg").stdout
     assert int(after) > int(before) + 10
-    testbed.check_kernel_log()
+    assert console.find_reports(log) == []
 
 
 def test_status_fails_if_flare_was_asked_for_and_is_off(testbed, image):

@@ -22,7 +22,9 @@ def judge(status: int, output: str) -> str:
         return PASS  # tcrypt says so that it need not be unloaded.
     results = re.findall(r"^selftest +: (\w+)", output, re.MULTILINE)
     if results:
-        return f"{PASS if set(results) == {'passed'} else FAIL}, of {len(results)} algorithms"
+        # How many instances a template has varies from boot to boot.
+        failed = len(results) - results.count("passed")
+        return f"{FAIL}, in {failed} algorithms" if failed else PASS
     return SKIP if status in (0, 4) or "Unknown symbol" in output else FAIL
 
 

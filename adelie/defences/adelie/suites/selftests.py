@@ -32,7 +32,7 @@ _TEST_MODULES = ("test_kmod", "test_module")
 _KMOD_TEST = re.compile(r'^ALL_TESTS="(?:\$ALL_TESTS )?(\d{4}):', re.MULTILINE)
 _BUILD_MODULES = """set -e
 release=$(uname -r)
-make -C /usr/src/linux-headers-$release CC=gcc M=$PWD/modules
+make -C /usr/src/linux-headers-$release CC=gcc CONFIG_DEBUG_INFO_BTF_MODULES= M=$PWD/modules
 install -D -t /lib/modules/$release/extra modules/*.ko
 depmod"""
 
