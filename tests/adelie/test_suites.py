@@ -10,7 +10,7 @@ from adelie.defences.adelie.suites.compare import compare
 
 
 def scripted(*outcomes):
-    return lambda test, attempt, seconds: outcomes[attempt]
+    return lambda tests, attempt, seconds: [outcomes[attempt] for _ in tests]
 
 
 @pytest.mark.parametrize(
@@ -48,6 +48,23 @@ def test_only_what_vanilla_does_too_is_no_difference(vanilla, moving, kind):
 )
 def test_outcomes(suite, status, output, outcome):
     assert suite.judge(status, output) == outcome
+
+
+def test_a_series_is_split_into_its_tests():
+    lines = {
+        "generic/001        12s": "pass",
+        "generic/002 3s ...  4s": "pass",
+        "generic/003       [not run] It needs a quota": "skip",
+        "generic/004       - output mismatch\n    +generic/005 1s": "fail",
+        "xfs/006       _check_xfs_filesystem: it is inconsistent\n 7s": "fail",
+        "xfs/007        7s": "fail",
+        "xfs/008       ": "fail",
+    }
+    summary = ["Ran: generic/001 generic/002", "Failures: generic/004 xfs/007"]
+    found = xfstests.split("\n".join(["FSTYP -- xfs", *lines, *summary]))
+    assert {name: outcome for name, (outcome, _) in found.items()} == {
+        line.split()[0]: outcome for line, outcome in lines.items()
+    }
 
 
 @given(st.sets(st.text(max_size=4)), st.integers(1, 20))

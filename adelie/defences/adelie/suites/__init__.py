@@ -13,7 +13,7 @@ from adelie.build.source import find_source
 from adelie.core import process, progress
 from adelie.core.errors import AdelieError
 from adelie.defences.adelie.suites import crypto, selftests, xfstests
-from adelie.defences.adelie.suites.compare import Outcome, Test, compare
+from adelie.defences.adelie.suites.compare import Outcomes, Test, compare
 from adelie.defences.adelie.suites.side import TIMEOUT, Side
 from adelie.defences.adelie.suites.suite import FAIL, PASS, SKIP, Suite
 from adelie.defences.adelie.suites.xfstests import FILE_SYSTEMS
@@ -107,13 +107,14 @@ def run_suites(settings: Settings, request: Request) -> bool:
 
     with progress.task("Running the suites", 2 * sum(map(len, samples.values()))) as task:
 
-        def counted(side: Side) -> Outcome:
-            def outcome(test: str, attempt: int, seconds: int) -> str:
-                process.pause(0)
-                task.advance(attempt == 0)
-                return side.outcome(test, attempt, seconds)
+        def counted(side: Side) -> Outcomes:
+            def outcomes(tests: Sequence[str], attempt: int, seconds: int) -> Iterator[str]:
+                for outcome in side.outcomes(tests, attempt, seconds):
+                    process.pause(0)
+                    task.advance(attempt == 0)
+                    yield outcome
 
-            return outcome
+            return outcomes
 
         def run(suite: Suite) -> list[Test]:
             with (

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """Run a suite on both kernels, and find the tests in which they differ."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from adelie.defences.adelie.suites.side import TIMEOUT
@@ -10,8 +10,8 @@ from adelie.defences.adelie.suites.suite import FAIL, PASS, SKIP
 ATTEMPTS = 3
 _PATIENCE = 4  # An emulator is much slower while modules move.
 
-Outcome = Callable[[str, int, int], str]
-"""Of a test, for the number of an attempt and its time limit."""
+Outcomes = Callable[[Sequence[str], int, int], Iterable[str]]
+"""Of each of these tests, for the number of an attempt and a time limit."""
 
 
 @dataclass
@@ -36,14 +36,15 @@ class Test:
         return PASS if self.moving[0].startswith(PASS) else FAIL
 
 
-def compare(names: Sequence[str], vanilla: Outcome, moving: Outcome, seconds: int) -> list[Test]:
+def compare(names: Sequence[str], vanilla: Outcomes, moving: Outcomes, seconds: int) -> list[Test]:
     """What vanilla skips, or takes too long for, is left at that. A difference is tried again."""
-    tests = [Test(name, [vanilla(name, 0, seconds)]) for name in names]
-    for test in tests:
-        if not test.vanilla[0].startswith((SKIP, TIMEOUT)):
-            test.moving.append(moving(test.name, 0, _PATIENCE * seconds))
-    for attempt in range(1, ATTEMPTS):
-        for test in [each for each in tests if each.differs]:
-            test.vanilla.append(vanilla(test.name, attempt, _PATIENCE * seconds))
-            test.moving.append(moving(test.name, attempt, _PATIENCE * seconds))
-    return tests
+    tests = {name: Test(name) for name in names}
+    for attempt in range(ATTEMPTS):
+        limit = _PATIENCE * seconds if attempt else seconds
+        for name, outcome in zip(names, vanilla(names, attempt, limit), strict=True):
+            tests[name].vanilla.append(outcome)
+        names = [name for name in names if not tests[name].vanilla[0].startswith((SKIP, TIMEOUT))]
+        for name, outcome in zip(names, moving(names, attempt, _PATIENCE * seconds), strict=True):
+            tests[name].moving.append(outcome)
+        names = [name for name in names if tests[name].differs]
+    return list(tests.values())

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """One kernel's runs of one suite. Each is kept as a file, so a later command goes on from there."""
 
-import re
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -11,7 +11,7 @@ from adelie.build.image import build_image
 from adelie.build.kernel import Kernel
 from adelie.core import cache
 from adelie.core.errors import AdelieError, GuestError
-from adelie.defences.adelie.suites.suite import MOUNTED, PACKAGES, Suite
+from adelie.defences.adelie.suites.suite import FAIL, MOUNTED, PACKAGES, PASS, SKIP, Series, Suite
 from adelie.settings import Settings
 from adelie.testbed import console
 from adelie.testbed.qemu import QemuTestbed
@@ -24,6 +24,11 @@ _DISK_BYTES = 6 * cache.GIB  # Sparse. Several of xfstests need five.
 _SET_UP_SECONDS = 900
 _TIMED_OUT = (124, 137)  # timeout(1)'s statuses
 _LOGGED_BYTES = 1 << 20
+_SERIES_LENGTH = 20
+# It ends with the command, or when that has finished no line for so many seconds.
+_WATCH = f"""cd {MOUNTED}; exec 3< <(sh -c "$1" 2>&1 </dev/null)
+while IFS= read -r -t "$2" -u 3 line || {{ status=$?; false; }}; do printf '%s\\n' "$line"; done
+printf '%s' "$line"; [ "$status" -le 128 ]"""
 # The emulator does string instructions a byte at a time.
 _QUICK_CPU = ("-cpu", "max,-erms,-fsrm,-fsrs,-fzrm,-fsrc")
 _MOUNT = f"""set -e
@@ -52,6 +57,16 @@ def _headers(package: Path) -> list[Path]:
             "Put their packages in the same folder, or name the other suites.",
         )
     return found
+
+
+def _with_kernels_word(
+    outcome: str, output: str, log: Sequence[str], still: str
+) -> tuple[str, str]:
+    if console.find_reports(log):
+        outcome += ", and the kernel reported trouble"
+    if still:
+        outcome += f", and {still.partition('/')[0]} did not move"
+    return outcome, "\n".join([output, "The kernel's log:", *log, still])
 
 
 class Side:
@@ -116,20 +131,49 @@ class Side:
             return "crash", f"{error.cause}\n{error.excerpt}"
 
         outcome = TIMEOUT if status in _TIMED_OUT else self._suite.judge(status, output)
-        if reports := console.find_reports(log):
-            outcome += ", and the kernel reported trouble"
-        if still:
-            outcome += f", and {still.partition('/')[0]} did not move"
+        outcome, text = _with_kernels_word(outcome, output, log, still)
         # What went wrong may have left mounts, devices or processes behind.
-        self._is_up = not (reports or still) and bool(re.match("pass|skip", outcome))
-        return outcome, "\n".join([output, "The kernel's log:", *log, still])
+        self._is_up = outcome in (PASS, SKIP)
+        return outcome, text
 
-    def outcome(self, test: str, attempt: int, seconds: int) -> str:
-        """Of this attempt at a test, which is made now if it has not been."""
-        file = self._file(test, attempt)
-        if not file.exists():
-            if not self._is_up:
-                self._boot()
-            outcome, log = self._run(self._suite.tests[test], seconds)
-            cache.write_atomically(file, f"{outcome}\n\n{log}".encode())
-        return file.read_text(errors="replace").partition("\n")[0]
+    def _run_series(
+        self, series: Series, tests: Sequence[str], seconds: int
+    ) -> dict[str, tuple[str, str]]:
+        """Of the first test, and of as many more as get to run."""
+        server = self._testbed.server
+        command = ["bash", "-c", _WATCH, "bash", series.command(tests), str(seconds)]
+        try:
+            done = server.run(command, timeout=len(tests) * seconds + 60)
+            log = "\n".join(server.take_log())
+            still = server.run(_STILL).stdout if self._period_ms else ""
+        except GuestError as error:
+            self._is_up = False
+            return {tests[0]: ("crash", f"In one of {tests}: {error.cause}\n{error.excerpt}")}
+
+        found = {tests[0]: (FAIL, done.stdout)} | series.split(done.stdout)
+        *_, last = found
+        if done.status:
+            found[last] = (TIMEOUT, found[last][1])
+        before, *logs = log.split(series.marker)
+        for index, (name, (outcome, text)) in enumerate(found.items()):
+            own = [before] * (index == 0) + [part for part in logs if part.startswith(f"{name} ")]
+            lines = "\n".join(own).splitlines()
+            found[name] = _with_kernels_word(outcome, text, lines, still * (name == last))
+        self._is_up = all(outcome in (PASS, SKIP) for outcome, _ in found.values())
+        return found
+
+    def outcomes(self, tests: Sequence[str], attempt: int, seconds: int) -> Iterator[str]:
+        """Of this attempt at each test, which is made now if it has not been."""
+        for index, test in enumerate(tests):
+            if not self._file(test, attempt).exists():
+                if not self._is_up:
+                    self._boot()
+                if self._suite.series and not attempt:
+                    due = [each for each in tests[index:] if not self._file(each, 0).exists()]
+                    found = self._run_series(self._suite.series, due[:_SERIES_LENGTH], seconds)
+                else:
+                    found = {test: self._run(self._suite.tests[test], seconds)}
+                for name, (outcome, text) in found.items():
+                    record = f"{outcome}\n\n{text}".encode()
+                    cache.write_atomically(self._file(name, attempt), record)
+            yield self._file(test, attempt).read_text(errors="replace").partition("\n")[0]

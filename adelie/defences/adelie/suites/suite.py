@@ -4,7 +4,7 @@
 import re
 import subprocess
 import tarfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,18 @@ _FOR_COMPILING = re.compile(r"\./(lib|usr/(include|lib64|lib/linux/|lib/x86_64-l
 
 
 @dataclass(frozen=True)
+class Series:
+    """For a runner that takes longer to start than most of its tests do."""
+
+    command: Callable[[Sequence[str]], str]
+    """It runs these tests in order, and ends a line as each one ends."""
+    split: Callable[[str], dict[str, tuple[str, str]]]
+    """From its output, the outcome and the text of each test that it has started."""
+    marker: str
+    """What it writes to the kernel's log before a test's name."""
+
+
+@dataclass(frozen=True)
 class Suite:
     name: str
     files: Path
@@ -32,6 +44,7 @@ class Suite:
     set_up: str = ":"
     """After each boot."""
     needs_headers: bool = False
+    series: Series | None = None
 
 
 def sysroot() -> Path:

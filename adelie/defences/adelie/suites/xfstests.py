@@ -6,7 +6,7 @@ spares the host autoconf and libtool, and the guest a quarter of an hour.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from adelie.build import files
@@ -14,7 +14,7 @@ from adelie.build.image import image_key
 from adelie.core import cache, process, progress
 from adelie.core.errors import AdelieError
 from adelie.defences.adelie.suites import suite
-from adelie.defences.adelie.suites.suite import FAIL, PASS, SKIP, Suite
+from adelie.defences.adelie.suites.suite import FAIL, PASS, SKIP, Series, Suite
 
 FILE_SYSTEMS = {"ext4": "-qF", "xfs": "-qf", "btrfs": "-qf"}
 """With the options of each one's mkfs."""
@@ -35,6 +35,16 @@ awk -F: '$3 >= 1000 && /fsgqa/ {{ print $1 ":*:" $3 ":" >>"/etc/group"
 printf '%s\\n' 'auth sufficient pam_rootok.so' 'account required pam_permit.so' \\
     'session required pam_permit.so' | tee /etc/pam.d/su >/etc/pam.d/su-l
 mkdir -p /mnt/test /mnt/scratch
+# Tests find a mapped device in sysfs by the link that udev would make.
+mv /usr/sbin/dmsetup /usr/sbin/dmsetup.real
+cat >/usr/sbin/dmsetup <<'END'
+#!/bin/dash
+dmsetup.real "$@" || exit
+[ "$1" != create ] || for disk in /sys/block/dm-*; do
+    read -r name <$disk/dm/name && ln -sf ../${{disk##*/}} /dev/mapper/$name
+done
+END
+chmod +x /usr/sbin/dmsetup
 modprobe {0}
 mkfs.{0} {1} {2}
 printf 'export %s\\n' FSTYP={0} TEST_DEV={2} TEST_DIR=/mnt/test SCRATCH_DEV={3} \\
@@ -45,6 +55,23 @@ def judge(status: int, output: str) -> str:
     if re.search(r"^Not run: ", output, re.MULTILINE):
         return SKIP
     return PASS if status == 0 and "Passed all 1 tests" in output else FAIL
+
+
+def _check(names: Sequence[str]) -> str:
+    return f"keyctl session - ./check --exact-order {' '.join(names)}"
+
+
+def split(output: str) -> dict[str, tuple[str, str]]:
+    """`check` puts a time after the name of a test that has passed, and any complaint before it."""
+    tests, _, summary = output.partition("\nRan: ")
+    failures = " ".join(re.findall(r"^Failures: (.*)", summary, re.MULTILINE)).split()
+    found = {}
+    for text in re.split(r"^(?=\w+/\d+ )", tests, flags=re.MULTILINE)[1:]:
+        name, rest = text.split(" ", 1)
+        verdict = re.match(r" *(?:\d+s \.\.\. *)?(?:(\[not run\])|\d+s$)", rest, re.MULTILINE)
+        outcome = FAIL if not verdict or name in failures else SKIP if verdict[1] else PASS
+        found[name] = (outcome, text)
+    return found
 
 
 def _definitions(tree: dict[str, files.File]) -> Iterator[str]:
@@ -125,11 +152,11 @@ def make(file_system: str, source: Path) -> Suite:
 
     key = cache.digest(files.digest(tree), image_key(suite.PACKAGES), _FEATURES, _FLAGS)
     tests = {
-        name: f"keyctl session - ./check {name}"
+        name: _check([name])
         for name, names in groups.items()
         if "quick" in names and name.split("/")[0] in ("generic", file_system)
     }
     set_up = _SET_UP.format(file_system, FILE_SYSTEMS[file_system], TEST_DISK, SCRATCH_DISK)
-    return Suite(
-        file_system, cache.entry("suites/xfstests", key, fill, keep=2), tests, judge, set_up
-    )
+    folder = cache.entry("suites/xfstests", key, fill, keep=2)
+    series = Series(_check, split, "run fstests ")
+    return Suite(file_system, folder, tests, judge, set_up, series=series)
