@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 LINTERS := lint-types lint-imports lint-kernel lint-python lint-rust lint-shell lint-licence
 # The host's own, which the tests treat as a user's
 TEST_PACKAGES := cpio g++ gcc git kmod lz4
-LONGER_TEST_PACKAGES := chromium clang gdb libc6-dbg lld procps
+LONGER_TEST_PACKAGES := chromium clang gdb libffi-dev lld openssl perl procps
 LONGEST_TEST_PACKAGES := bc bison bubblewrap flex gcc-12 gcc-12-plugin-dev iproute2 libelf-dev \
 	libssl-dev mmdebstrap openssh-client
 SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync

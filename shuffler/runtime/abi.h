@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What C, assembly and the analyser's templates agree on. build.rs translates this for the analyser. */
+/* What C, assembly and the analyser's templates agree on. build/headers.rs translates this for the analyser. */
 #ifndef ABI_H
 #define ABI_H
 
@@ -26,7 +26,9 @@
 #define SLOT_GATE_RESUME	(SLOTS + 152)
 #define SLOT_GATE_EXIT		(SLOTS + 160)
 #define SLOT_CATCH_UP		(SLOTS + 168)
-#define SLOT_VDSO		(SLOTS + 176)
+#define SLOT_LEAVE		(SLOTS + 176)
+#define SLOT_ARRIVE		(SLOTS + 184)
+#define SLOT_VDSO		(SLOTS + 192)
 #define VDSO_FUNCTIONS		5
 /*
  * Recent callers of setjmp, by the low byte of their encrypted return address.
@@ -48,6 +50,9 @@
 #define THREAD_SLOT		16
 #define THREAD_BP		24
 #define THREAD_VDSO_SP		32
+#define THREAD_CALL		40
+#define THREAD_CALLED		44
+#define THREAD_HAS_RUN		45
 
 /*
  * A thread's state is 0 while it runs. The shuffling thread changes 0 to
@@ -61,7 +66,11 @@
 
 /* More than the runtime's frames take, where they hold plain addresses */
 #define SCRUB_BYTES		768
-#define SIGNAL_SCRUB_BYTES	1280
+#define SIGNAL_SCRUB_BYTES	1792
+/* A struct ucontext, and one with room for the C library's longer mask */
+#define CONTEXT_BYTES		304
+#define CONTEXT_ROOM		432
 #define RED_ZONE		128
+#define SYSCALL_BYTES		2
 
 #endif

@@ -28,24 +28,32 @@
 .endm
 
 /* Call on_NAME() with a struct registers. C code uses no vector register. */
-.macro HOOK name, scrub=1
+.macro HOOK name, is_syscall=0
 BEGIN hook_\name
 	pushq	%rbp
 	.cfi_adjust_cfa_offset 8
 	.cfi_offset %rbp, -16
 	movq	%rsp, %rbp
 	.cfi_def_cfa_register %rbp
-	.irp register, r11, rcx, rax, r9, r8, r10, rdx, rsi, rdi
+	.irp register, r15, r14, r13, r12, rbx, r11, rcx, rax, r9, r8, r10, rdx, rsi, rdi
 	pushq	%\register
 	.endr
+	.if \is_syscall
+	movq	%fs:TCB_THREAD, %rdi
+	movb	$0, THREAD_CALLED(%rdi)
+	.endif
 	movq	%rsp, %rdi
 	andq	$-16, %rsp
 	call	on_\name
-	.if \scrub
+	.if \is_syscall
+	.globl hook_syscall_done
+	.hidden hook_syscall_done
+hook_syscall_done:
+	.else
 	SCRUB	%rsp
 	.endif
-	leaq	-72(%rbp), %rsp
-	.irp register, rdi, rsi, rdx, r10, r8, r9, rax, rcx, r11
+	leaq	-112(%rbp), %rsp
+	.irp register, rdi, rsi, rdx, r10, r8, r9, rax, rcx, r11, rbx, r12, r13, r14, r15
 	popq	%\register
 	.endr
 	popq	%rbp
@@ -56,7 +64,7 @@ END hook_\name
 .endm
 
 	.text
-HOOK syscall, scrub=0
+HOOK syscall, is_syscall=1
 HOOK after_clone
 HOOK original
 HOOK new_setjmp
@@ -64,6 +72,8 @@ HOOK catch_up
 HOOK reveal
 HOOK conceal
 HOOK refuse
+HOOK leave
+HOOK arrive
 
 /* Interpreters call setjmp for each protected call, mostly from a few places. */
 BEGIN hook_setjmp
@@ -176,6 +186,40 @@ BEGIN spawned
 	call	run_shuffler
 	ud2
 END spawned
+
+/* Call the handler as the kernel would, with its context just above its return address. */
+BEGIN call_handler
+	pushq	%rbp
+	.cfi_adjust_cfa_offset 8
+	.cfi_offset %rbp, -16
+	movq	%rsp, %rbp
+	.cfi_def_cfa_register %rbp
+	pushq	%rdx
+	pushq	%rdi
+	subq	$CONTEXT_ROOM, %rsp
+	movq	%rsi, %r8
+	movq	%rcx, %r9
+	movq	%rdx, %rsi
+	movq	%rsp, %rdi
+	movl	$CONTEXT_BYTES / 8, %ecx
+	rep movsq
+	movq	-16(%rbp), %rdi
+	movq	%r8, %rsi
+	movq	%rsp, %rdx
+	xorl	%eax, %eax
+	call	*%r9
+	.globl call_handler_done
+	.hidden call_handler_done
+call_handler_done:
+	movq	%rsp, %rsi
+	movq	-8(%rbp), %rdi
+	movl	$CONTEXT_BYTES / 8, %ecx
+	rep movsq
+	leave
+	.cfi_def_cfa %rsp, 8
+	.cfi_same_value %rbp
+	ret
+END call_handler
 
 /* One for each function of the vDSO, which has no encryption and no rows to unwind it by */
 .irp index, 0, 1, 2, 3, 4

@@ -14,6 +14,9 @@
 #endif
 #define MAX_CARRIED	(MAX_OBJECTS + 2)
 
+/* From here on, the program has loaded them itself. */
+u32 first_late_object;
+
 /* The launcher's command. The stack may be too small for it. */
 struct command {
 	char file[LINK_BYTES + PATH_MAX], state[256 + 12 * MAX_CARRIED];
@@ -97,7 +100,7 @@ static struct command *make_command(char **argv, size_t theirs)
 	return thread->command;
 }
 
-static long copy_to_memory(struct mapped mapped)
+long copy_to_memory(struct mapped mapped)
 {
 	long file = sys(memfd_create, "adelie-shuffle", MFD_EXEC);
 
@@ -118,7 +121,7 @@ static long launch_copy(struct command *command, char *state_end, char **envp)
 	long error = 0;
 	u32 count = 0;
 
-	for (; count < object_count + 2; count++) {
+	for (; count < first_late_object + 2; count++) {
 		error = copy_to_memory(count < 2 ? settings.images[count] : objects[count - 2].plan_file);
 		if (error < 0)
 			break;

@@ -23,7 +23,7 @@ struct branch {
 };
 
 /* By the number that it has in an instruction */
-static u64 register_value(const struct sigcontext *c, int number)
+u64 register_value(const struct sigcontext *c, int number)
 {
 	const u64 values[] = { c->rax, c->rcx, c->rdx, c->rbx, c->rsp, c->rbp, c->rsi, c->rdi,
 			       c->r8, c->r9, c->r10, c->r11, c->r12, c->r13, c->r14, c->r15 };
@@ -188,7 +188,8 @@ static void check_return(struct ucontext *context)
 	    (row_at(place)->flags & ROW_RETURN_SITE) && row_at(place)->offset == place.offset)
 		stop_for("returns through an earlier layout to", original_address(place), why, context);
 	if (original)
-		stop_for("goes to the original code at", original, why, context);
+		stop_for("goes to the original code at", original,
+			 "so it changes a return address, or the analysis found no code there", context);
 	/* A call of an absent weak function leads to its file's start. */
 	for (u32 i = 0; i < object_count; i++) {
 		if (address == objects[i].base)
@@ -222,7 +223,11 @@ bool examine_fault(siginfo_t *info, struct ucontext *context, struct native *nat
 
 	at_branch = read_branch(saved, saved->rip, &branch) || read_branch_by_stack(saved, &branch);
 	if (at_branch ? !has_address || address == branch.reads : !saved->rip && undo_call(saved, &branch)) {
+		if (!branch.lowered && enter_closure(branch.target, saved, branch.end))
+			return false;
 		fail_branch(&branch, info, context, native);
+	} else if (!has_address && return_from_bottom(saved)) {
+		return false;
 	} else if (!saved->rip) {
 		check_lost_jump(context);
 	} else if (has_address && address == saved->rip) {

@@ -33,6 +33,14 @@ static const struct call {
 	CALL(prctl, PR_SET_NAME),
 	CALL(sched_yield),
 	CALL(msync, 0, 1, MS_ASYNC),
+}, for_analysis[] = {
+	CALL(clone),
+	CALL(memfd_create),
+	CALL(close_range),
+	CALL(getpid),
+	CALL(pread64),
+	CALL(wait4),
+	CALL(execve),
 };
 
 bool is_frugal;
@@ -121,18 +129,21 @@ bool examine_filter(struct registers *registers)
 	u32 mode = by_prctl ? a[1] - SECCOMP_MODE_STRICT : a[0];
 	struct sock_fprog filter;
 
-	if (!settings.period_ns || (by_prctl ? a[0] != PR_SET_SECCOMP : registers->rax != __NR_seccomp))
+	if (by_prctl ? a[0] != PR_SET_SECCOMP : registers->rax != __NR_seccomp)
 		return false;
 	/* Libraries probe for seccomp with flags that the kernel refuses. */
-	if (mode == SECCOMP_SET_MODE_STRICT && (by_prctl || !(a[1] | a[2])))
+	if (settings.period_ns && mode == SECCOMP_SET_MODE_STRICT && (by_prctl || !(a[1] | a[2])))
 		forbid("clone", registers);
 	if (mode != SECCOMP_SET_MODE_FILTER || copy_checked(&filter, (void *)a[2], sizeof(filter)))
 		return false;
 	for (size_t i = 0; i < sizeof(needed) / sizeof(*needed); i++) {
-		if (kills(&filter, &needed[i]))
+		if (settings.period_ns && kills(&filter, &needed[i]))
 			forbid(needed[i].name, registers);
 	}
 	for (size_t i = 0; i < sizeof(optional) / sizeof(*optional); i++)
 		is_frugal |= kills(&filter, &optional[i]);
-	return true;
+	for (size_t i = 0; i < sizeof(for_analysis) / sizeof(*for_analysis); i++)
+		may_analyse &= !kills(&filter, &for_analysis[i]);
+	may_read_links &= !kills(&filter, &(struct call)CALL(readlink));
+	return settings.period_ns;
 }

@@ -18,7 +18,8 @@
 	jz	2f
 	pause
 	jmp	1b
-2:	movq	THREAD_GS(\thread), %rcx
+2:	movb	$1, THREAD_HAS_RUN(\thread)
+	movq	THREAD_GS(\thread), %rcx
 	wrgsbase %rcx
 	xorl	%ecx, %ecx
 .endm
@@ -30,6 +31,7 @@ gate_park:
 	movq	%fs:TCB_THREAD, %r11
 	movq	%rsp, THREAD_SLOT(%r11)
 	movq	%rbp, THREAD_BP(%r11)
+	movl	%eax, THREAD_CALL(%r11)
 	lock orl $PARKED, THREAD_STATE(%r11)
 	/* If the signal is on its way, wait for it here, where it interrupts no call. */
 	testl	$ASKED, THREAD_STATE(%r11)
@@ -38,6 +40,7 @@ gate_syscall:
 	syscall
 gate_resume:
 	movq	%fs:TCB_THREAD, %r11
+	movb	$1, THREAD_CALLED(%r11)
 	UNPARK	%r11
 	jmp	*%gs:SLOT_RETURN
 

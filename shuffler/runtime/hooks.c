@@ -59,53 +59,86 @@ void check_unwinding(void)
 		    object->path, missed - object->base);
 }
 
-/* This stops at a signal frame, and at what has been revealed already. */
+static void reveal(u64 *slot, u64 value)
+{
+	struct thread *thread = this_thread();
+
+	if (thread->revealed_count == MAX_REVEALED)
+		die("the program unwinds a stack of more than %d frames.", (u64)MAX_REVEALED);
+	thread->revealed[thread->revealed_count++] = (struct revealed){ slot, *slot };
+	*slot = value;
+}
+
+/*
+ * The walk is at a handler's return address. libgcc knows a signal frame by the code that this leads
+ * to, and then reads the handler's context. That describes the first frame of the program's beyond.
+ */
+static bool pass_signal_frame(struct walk *walk)
+{
+	static const char restorer[] = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05";	/* rt_sigreturn */
+	const struct ucontext *shown = (void *)(walk->slot + 1);
+	struct walk beyond = *walk;
+
+	if (!walk->row || original_of(walk) != (u64)call_handler_done || !(shown->uc_flags & UC_IS_NATIVE))
+		return false;
+	do {
+		step(&beyond);
+	} while (read_slot(&beyond) && !in_program(&beyond) && !is_last(&beyond));
+	if (!in_program(&beyond) || is_last(&beyond))
+		return false;
+	reveal(walk->slot, (u64)restorer);
+	*walk = beyond;
+	return true;
+}
+
+/* This stops at what has been revealed already. */
 void on_reveal(struct registers *registers)
 {
 	struct thread *thread = this_thread();
-	struct walk walk = { thread->generation, &registers->return_address, registers->bp };
+	struct walk walk = walk_from(&registers->return_address, registers->bp);
 
 	if (!thread->revealed)
 		thread->revealed = allocate(MAX_REVEALED * sizeof(*thread->revealed));
 	read_slot(&walk);
 	for (step(&walk); read_slot(&walk); step(&walk)) {
-		if (!walk.row || walk.place.object == &objects[RUNTIME]) {
+		if (in_program(&walk)) {
+			reveal(walk.slot, original_of(&walk));
+		} else if (!pass_signal_frame(&walk)) {
 			/* Only a backtrace has a function as its first argument. */
 			if (!object_with_code(registers->arguments[0]))
 				thread->beyond_cut = find_cleanup(walk);
 			/* To the unwinder, the stack ends here. */
-			thread->cut = (struct cut){ walk.slot, *walk.slot };
-			*walk.slot = 0;
-			break;
+			return reveal(walk.slot, 0);
 		}
-		if (thread->revealed_count == MAX_REVEALED)
-			die("the program unwinds a stack of more than %d frames.", (u64)MAX_REVEALED);
-		thread->revealed[thread->revealed_count++] = walk.slot;
-		*walk.slot = original_of(&walk);
 		if (is_last(&walk))
-			break;
+			return;
 	}
+	if (is_bottom(thread, walk.slot))
+		reveal(walk.slot, 0);
 }
 
-/* The unwinder is about to return, or to jump to a landing pad. Frames below are gone. */
+/*
+ * The unwinder is about to return, or to jump to a landing pad. Frames below are gone. The thread
+ * has not moved meanwhile.
+ */
 void on_conceal(struct registers *registers)
 {
-	struct thread *thread = this_thread();
-	struct place place;
-
 	if ((u32)registers->rax == END_OF_STACK)
 		check_unwinding();
-	thread->beyond_cut = 0;
-	for (u32 i = 0; i < thread->revealed_count; i++) {
-		u64 *slot = thread->revealed[i];
+	this_thread()->beyond_cut = 0;
+	conceal(&registers->return_address + RED_ZONE / 8);
+}
 
-		if (slot > &registers->return_address + RED_ZONE / 8 && find_return_site(*slot, &place))
-			*slot = address_of(thread->generation, place) ^ thread->generation->key;
+/* The runtime's own frames have taken the place of those just @below. Any others may be on another stack. */
+void conceal(const u64 *below)
+{
+	struct thread *thread = this_thread();
+
+	for (u32 i = 0; i < thread->revealed_count; i++) {
+		if ((u64)(below - thread->revealed[i].slot) > PAGE / 8)
+			*thread->revealed[i].slot = thread->revealed[i].value;
 	}
-	if (thread->cut.slot)
-		*thread->cut.slot = thread->cut.value;
 	thread->revealed_count = 0;
-	thread->cut.slot = NULL;
 }
 
 void on_refuse(struct registers *registers)

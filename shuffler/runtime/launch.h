@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* How the launcher and the runtime start each other. build.rs translates this for the launcher. */
+/* How the launcher and the runtime start each other. build/headers.rs translates this for the launcher. */
 #ifndef LAUNCH_H
 #define LAUNCH_H
 
-/* The launcher's command line, as far as its "--" */
+/* The command line that the runtime gives the launcher, as far as its "--" */
 enum { WORD_LAUNCHER, WORD_MODE, WORD_CACHE, WORD_PERIOD_MS, WORD_FLAGS, WORD_STATE, WORD_LIBRARIES };
+
+/* WORD_MODE. The runtime has a program started, or a library analysed. */
+#define MODE_NEXT		"--runtime-next"
+#define MODE_PLAN		"--runtime-plan"
 
 /* The letters of WORD_FLAGS */
 #define FLAG_STATS		's'

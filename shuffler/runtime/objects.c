@@ -7,7 +7,7 @@
 
 struct object objects[MAX_OBJECTS];
 u32 object_count, unit_count;
-u64 arena;
+u64 arena, code_bytes;
 
 static int open_file(const char *path, struct stat *status)
 {
@@ -27,18 +27,25 @@ static const void *map_whole(int file, const struct stat *status, const char *pa
 	return (void *)address;
 }
 
+struct mapped map_file(int file, const char *path)
+{
+	struct stat status;
+
+	succeed("newfstatat", status_of(file, &status));
+	return (struct mapped){ map_whole(file, &status, path), status.st_size, status.st_dev, status.st_ino };
+}
+
 /* The launcher passes what it cannot get from the cache as a descriptor, for us to close. */
 struct mapped take_file(const char *path)
 {
 	const char *number = after(path, LINKS);
-	struct stat status;
-	int file = open_file(path, &status);
-	const char *bytes = map_whole(file, &status, path);
+	int file = open_file(path, &(struct stat){});
+	struct mapped mapped = map_file(file, path);
 
 	sys(close, file);
 	if (number)
 		sys(close, take_number(&number));
-	return (struct mapped){ bytes, status.st_size, status.st_dev, status.st_ino };
+	return mapped;
 }
 
 /* The plan has the file's code, and the file its data, so they have to be of one build. */
@@ -104,15 +111,13 @@ u64 map_image(const char *path, const struct object *object, u64 base, int code_
 	return headers;
 }
 
-void add_object(const char *plan_path, const char *path)
+/* It counts once add_object() has taken it. The last one never does. */
+struct object *next_object(struct mapped file, const char *path)
 {
 	struct object *object = &objects[object_count];
-	const struct mapped file = take_file(plan_path);
 	const struct plan *plan = (void *)file.bytes;
 	const char *end = file.bytes + file.size - sizeof(struct stamp);
 
-	if (object_count++ == MAX_OBJECTS)
-		die("the program has more than %d libraries. Link it statically.", MAX_OBJECTS - 3UL);
 	object->path = path;
 	object->plan = plan;
 	object->units = (void *)(plan + 1);
@@ -123,19 +128,27 @@ void add_object(const char *plan_path, const char *path)
 	object->code = (void *)(object->cases + plan->cases);
 	if (plan->magic != PLAN_MAGIC || object->code > end ||
 	    object->code + object->units[plan->units].code != end)
-		die("%s, the analysis of %s, is damaged. Remove it.", plan_path, path);
+		die("the analysis of %s is damaged. Remove the cache's shuffle-plans.", path);
 	object->first_unit = unit_count;
-	unit_count += plan->units;
 	object->plan_file = file;
 	memcpy(&object->stamp, end, sizeof(struct stamp));
+	return object;
 }
 
-const struct object *object_of_file(const struct stat *status)
+/* Returns the limit that the process would pass with it, or NULL. */
+const char *add_object(struct object *object)
 {
-	for (u32 i = 0; i < object_count; i++) {
-		if (objects[i].stamp.device == status->st_dev && objects[i].stamp.inode == status->st_ino)
-			return &objects[i];
-	}
+	u32 units = object->plan->units, bytes = object->units[units].code;
+
+	if (object_count == MAX_OBJECTS - 1)
+		return "1,020 libraries";
+	if (code_bytes + bytes > MAX_CODE_BYTES)
+		return "128 MiB of code";
+	if (unit_count + units > MAX_UNITS)
+		return "two million functions";
+	code_bytes += bytes;
+	unit_count += units;
+	__atomic_store_n(&object_count, object_count + 1, __ATOMIC_RELEASE);
 	return NULL;
 }
 
@@ -171,29 +184,60 @@ u64 original_address(struct place place)
 	return place.object->base + row->original + place.offset - row->offset;
 }
 
+/* The unit that has the byte at this original address */
+static bool find_unit(u64 original, struct place *place)
+{
+	const struct object *object = object_with_code(original);
+	u32 low = 0, high;
+
+	if (!object)
+		return false;
+	for (high = object->plan->units; high - low > 1;) {
+		u32 middle = (low + high) / 2;
+
+		*(object->units[middle].original <= original - object->base ? &low : &high) = middle;
+	}
+	*place = (struct place){ object, low };
+	return true;
+}
+
+#define for_each_row(row, place) \
+	for (const struct row *row = (place)->object->rows + (place)->object->units[(place)->unit].first_row; \
+	     row < (place)->object->rows + (place)->object->units[(place)->unit + 1].first_row; row++)
+
 /* Where the call that ends at this original address now returns to */
 bool find_return_site(u64 original, struct place *place)
 {
-	for (const struct object *object = objects; object < objects + object_count; object++) {
-		u64 address = original - object->base;
-		u32 low = 0, high = object->plan->units;
-
-		if (address >= object->plan->span)
-			continue;
-		while (high - low > 1) {
-			u32 middle = (low + high) / 2;
-
-			*(object->units[middle].original < address ? &low : &high) = middle;
-		}
-		for (u32 i = object->units[low].first_row; i < object->units[low + 1].first_row; i++) {
-			const struct row *row = &object->rows[i];
-
-			if (row->original == address &&
-			    (row->flags & (ROW_RETURN_SITE | ROW_AFTER_HOOK)) == ROW_RETURN_SITE) {
-				*place = (struct place){ object, low, row->offset };
-				return true;
-			}
+	if (!find_unit(original - 1, place))
+		return false;
+	for_each_row(row, place) {
+		if (row->original == original - place->object->base &&
+		    (row->flags & (ROW_RETURN_SITE | ROW_AFTER_HOOK)) == ROW_RETURN_SITE) {
+			place->offset = row->offset;
+			return true;
 		}
 	}
 	return false;
+}
+
+/* A row starts there, or the instruction has been copied along with those before it. */
+bool find_instruction(u64 original, struct place *place)
+{
+	const struct row *last = NULL;
+
+	if (!find_unit(original, place))
+		return false;
+	original -= place->object->base;
+	for_each_row(row, place) {
+		/* The unit's entrance, and the copy of a callee */
+		if ((!row->offset && !settings.unencrypted) || row->caller)
+			continue;
+		/* What follows the unit's own code starts over. */
+		if (row->original > original || (last && (last->original == original || last->original > row->original)))
+			break;
+		last = row;
+	}
+	if (last)
+		place->offset = last->offset + original - last->original;
+	return last && !last->lowered && row_at(*place) == last;
 }

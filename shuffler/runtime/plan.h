@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * A plan: the header, each table in turn, the units' code, and a stamp. Original addresses
- * count from the start of the file's image. build.rs translates this for the analyser.
+ * count from the start of the file's image. build/headers.rs translates this for the analyser.
  */
 #ifndef PLAN_H
 #define PLAN_H
@@ -13,6 +13,7 @@
 
 struct plan {
 	uint32_t magic, span, alignment, units, fixups, rows, entries, cases;
+	uint32_t makes_closures;	/* It is libffi; see closures.c. */
 };
 
 /* In the order of their addresses. One more at the end closes the last. */
@@ -29,13 +30,14 @@ struct fixup {
 	uint32_t at, unit, offset;
 };
 
-enum { BASE_UNKNOWN, BASE_SP, BASE_BP, BASE_STORED, BASE_OUTERMOST };
+enum { BASE_UNKNOWN, BASE_SP, BASE_BP, BASE_STORED, BASE_OUTERMOST, BASE_REGISTER, BASE_LOADED };
 
 #define ROW_RETURN_SITE	1
 /* A live address is in an odd place, so the thread cannot move. */
 #define ROW_PINNED	2
 /* A return site that the program does not have. One of its own may have the same original address. */
 #define ROW_AFTER_HOOK	4
+#define ROW_BP_FROM_SP	8
 
 /* How to unwind a unit's code from @offset on; see src/unwind.rs. */
 struct row {
@@ -44,6 +46,8 @@ struct row {
 	int16_t saved_bp;
 	uint8_t base, flags;
 	uint32_t caller;	/* in a copy that src/inline.rs has chosen, the end of the call */
+	uint8_t lowered;	/* The stack pointer would natively be higher by so many words. */
+	uint8_t via, index, addend;
 };
 
 /* Where an indirect branch may lead. It may be a call if this is a unit's start. */

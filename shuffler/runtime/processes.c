@@ -46,7 +46,9 @@ void before_clone(struct registers *registers, u64 flags, u64 tls)
 		child->clone_mask = thread->clone_mask;
 		child->clone_flags = flags;
 		child->revealed_count = 0;
-		child->cut.slot = NULL;
+		child->bottom = NULL;
+		child->keeps_stack = false;
+		child->trimmed = 0;
 		child->walk_ns = 0;
 		child->knows_sites = false;
 		*(struct thread **)(tls + TCB_THREAD) = thread->child = child;
@@ -91,6 +93,23 @@ void on_after_clone(struct registers *registers)
 	release_signals(thread->clone_mask);
 }
 
+/* No other thread forks, or pauses it too, until it is resumed. Returns the program's mask. */
+u64 pause_shuffling(void)
+{
+	u64 mask = hold_signals();
+
+	take_lock();
+	stop_shuffler();
+	return mask;
+}
+
+void resume_shuffling(u64 mask)
+{
+	start_shuffler();
+	release_lock();
+	release_signals(mask);
+}
+
 /*
  * Credentials, namespaces and sandboxes belong to a thread, and the program does
  * not know of ours. So it is started again, from a thread that has made the change.
@@ -99,18 +118,13 @@ long without_shuffler(struct registers *registers)
 {
 	const u64 *a = registers->arguments;
 	bool sets_filter = examine_filter(registers);
-	u64 mask = hold_signals();
-	long result;
+	u64 mask = pause_shuffling();
+	long result = sys6(registers->rax, a[0], a[1], a[2], a[3], a[4], a[5]);
 
-	take_lock();
-	stop_shuffler();
-	result = sys6(registers->rax, a[0], a[1], a[2], a[3], a[4], a[5]);
 	/* A filter with a listener may keep a call waiting until the program answers. */
 	if (sets_filter && !result)
 		try_shuffler();
-	start_shuffler();
-	release_lock();
-	release_signals(mask);
+	resume_shuffling(mask);
 	return result;
 }
 

@@ -17,7 +17,7 @@
 
 #pragma GCC visibility push(hidden)
 
-#define MAX_OBJECTS	128
+#define MAX_OBJECTS	1024
 #define MAX_THREADS	8192
 #define KNOWN_SITES	64
 #define MOVE_SIGNAL	64
@@ -30,6 +30,11 @@
 #define ARENA_BYTES	(1UL << 30)
 #define TABLE_REACH	(-JUMP_TABLE / 8)
 #define WINDOW_BYTES	(1UL << 30)
+#define MAX_CODE_BYTES	(WINDOW_BYTES / 8)
+#define MAX_UNITS	(1U << 21)
+/* Eight times the arena's address, added to one of these, is still an address. */
+#define GS_LOWEST	(1UL << 44)
+#define GS_RANGE	(1UL << 44)
 
 /* All of a file */
 struct mapped {
@@ -50,6 +55,7 @@ struct object {
 	const struct switch_case *cases;
 	const char *code;
 	u32 first_unit;		/* among those of all objects */
+	bool is_mapped;
 };
 
 /* A place in the code, wherever it runs */
@@ -58,11 +64,20 @@ struct place {
 	u32 unit, offset;
 };
 
+/* A mapping with code. Its units are those from @first_unit on, in any order. */
+struct extent {
+	u64 start;
+	u32 size, first_unit, units, first_byte, bytes;
+};
+
 /* One layout of all code. Two take turns. */
 struct generation {
-	u64 gs, key, code, size;
-	u32 *offsets;		/* by unit */
-	u32 *order;		/* the units, by offset */
+	u64 gs, key;
+	u32 *offsets;		/* by unit, from the window's start */
+	u32 *order;		/* each extent's units, by offset */
+	/* The first has all that was known at the shuffle, and each other a library loaded since. */
+	u32 extent_count;
+	struct extent extents[MAX_OBJECTS];
 };
 
 /* See outlet.c. */
@@ -79,7 +94,15 @@ struct thread {
 	/* While it is parked: its innermost return address, and rbp */
 	u64 *slot, bp;
 	u64 vdso_sp;		/* as it was before the innermost call into the vDSO */
+	u32 call;		/* the last system call that it has parked for */
+	bool called;		/* It has come back from one, since it last entered hook_syscall(). */
+	bool has_run;		/* See idle.c. */
 	struct generation *generation;
+
+	/* See stacks.c. */
+	u64 *bottom;
+	bool keeps_stack;
+	u64 trimmed;		/* See libraries.c. */
 
 	/* BIT(SIGSEGV) if the program has blocked that. The kernel is not told. */
 	u64 blocks_faults;
@@ -90,11 +113,10 @@ struct thread {
 	u64 clone_flags, clone_mask;
 	struct thread *child;
 	bool in_vfork;		/* A child is using this thread's memory and control block. */
-	u64 **revealed;
-	u32 revealed_count;
-	struct cut {
+	struct revealed {
 		u64 *slot, value;
-	} cut;
+	} *revealed;
+	u32 revealed_count;
 	u64 beyond_cut;		/* the original address of a frame there with something to clean up */
 	struct ucontext context;
 	stack_t signal_stack, own_stack;	/* as the program set it, and as we did */
@@ -113,11 +135,15 @@ struct thread {
 
 _Static_assert(offsetof(struct thread, state) == THREAD_STATE && offsetof(struct thread, gs) == THREAD_GS &&
 	       offsetof(struct thread, slot) == THREAD_SLOT && offsetof(struct thread, bp) == THREAD_BP &&
-	       offsetof(struct thread, vdso_sp) == THREAD_VDSO_SP, "abi.h has other offsets");
+	       offsetof(struct thread, vdso_sp) == THREAD_VDSO_SP &&
+	       offsetof(struct thread, call) == THREAD_CALL && offsetof(struct thread, called) == THREAD_CALLED &&
+	       offsetof(struct thread, has_run) == THREAD_HAS_RUN, "abi.h has other offsets");
+
+_Static_assert(sizeof(struct ucontext) == CONTEXT_BYTES, "abi.h has another size");
 
 /* What a hook's entry saves. The hook's return address follows. */
 struct registers {
-	u64 arguments[6], rax, rcx, r11, bp, return_address;
+	u64 arguments[6], rax, rcx, r11, rbx, r12, r13, r14, r15, bp, return_address;
 };
 
 static inline struct thread *this_thread(void)
@@ -143,16 +169,18 @@ extern struct settings {
 enum { RUNTIME, PROGRAM, LOADER };
 extern struct object objects[MAX_OBJECTS];
 extern u32 object_count, unit_count;
-extern u64 arena;
+extern u64 arena, code_bytes;
+struct mapped map_file(int file, const char *path);
 struct mapped take_file(const char *path);
 u64 map_image(const char *path, const struct object *object, u64 base, int code_protection);
-void add_object(const char *plan, const char *path);
-const struct object *object_of_file(const struct stat *status);
+struct object *next_object(struct mapped plan_file, const char *path);
+const char *add_object(struct object *object);
 bool is_unchanged(const struct object *object, int file, const struct stat *status);
 const struct object *object_with_code(u64 original);
 const struct row *row_at(struct place place);
 u64 original_address(struct place place);
 bool find_return_site(u64 original, struct place *place);
+bool find_instruction(u64 original, struct place *place);
 
 static inline bool in_arena(u64 address)
 {
@@ -161,19 +189,50 @@ static inline bool in_arena(u64 address)
 
 /* generation.c */
 extern struct generation *newest;
-extern u64 gate, code_bytes;
+extern u64 gate;
 void set_up_generations(void);
+void extend_generation(struct generation *generation, const struct object *object);
+struct place place_in(u32 unit, u32 offset);
 struct generation *make_generation(void);
 struct generation *generation_of(u64 gs);
 const struct generation *other_generation(const struct generation *generation);
 void erase_generation(struct generation *generation);
 u64 address_of(const struct generation *generation, struct place place);
 bool locate(const struct generation *generation, u64 address, struct place *place);
+
+/* tables.c */
+void set_up_tables(struct generation *generation);
+bool extend_tables(const struct generation *generation, const struct object *object);
+void write_tables(const struct generation *generation, const struct object *object);
+void write_slots(const struct generation *generation);
 u64 jump_target(const struct generation *generation, u64 original);
 bool is_callable(const struct generation *generation, u64 original);
 void alias_entry(struct generation *generation, u64 original, u64 of);
 void allow_jump(struct generation *generation, u64 original, struct place place);
 void write_allowed_jumps(struct generation *generation);
+
+/* libraries.c */
+extern u64 libraries_end;
+extern bool may_analyse, may_read_links;
+void place_library(struct object *object);
+long map_library(const u64 *arguments);
+long unmap(u64 start, u64 size);
+
+/* analysis.c */
+const char *analyse(int file, struct mapped *plan);
+
+/* closures.c */
+bool is_for_closures(struct registers *registers);
+bool enter_closure(u64 target, struct sigcontext *saved, u64 returns_to);
+
+/* idle.c */
+void note_call(u64 number, const u64 *arguments);
+bool has_been_idle(struct thread *threads, u32 count);
+
+/* stacks.c */
+void set_up_stacks(void);
+bool is_bottom(const struct thread *thread, const u64 *slot);
+bool return_from_bottom(struct sigcontext *saved);
 
 /* vdso.c */
 u64 copy_vdso(u64 real, u64 place);
@@ -189,12 +248,12 @@ bool has_cleanups(const struct object *object, u64 original);
 bool move_stack(struct thread *thread);
 void print_backtrace(u64 *slot, u64 bp);
 void print_last_place(const struct thread *thread);
-u64 place_in_program(struct ucontext *context);
 _Noreturn void stop_at(struct registers *registers);
 _Noreturn void stop_in(struct ucontext *context);
 
 /* hooks.c */
 void check_unwinding(void);
+void conceal(const u64 *below);
 
 /* shuffler.c */
 #define SHUFFLER_CLONE_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | \
@@ -208,6 +267,7 @@ void start_shuffler(void);
 void stop_shuffler(void);
 void check_shuffler(void);
 void try_shuffler(void);
+struct generation *leaving_generation(void);
 bool another_is_asked(const struct thread *thread);
 
 /* filter.c */
@@ -231,6 +291,8 @@ void print_stats(void);
 
 /* processes.c */
 void before_clone(struct registers *registers, u64 flags, u64 tls);
+u64 pause_shuffling(void);
+void resume_shuffling(u64 mask);
 long without_shuffler(struct registers *registers);
 void exit_thread(long status);
 
@@ -240,6 +302,8 @@ long follow_own_link(const char **path);
 long read_own_link(char *buffer, size_t size);
 
 /* exec.c */
+extern u32 first_late_object;
+long copy_to_memory(struct mapped mapped);
 long execute(int folder, const char *path, char **argv, char **envp, int flags);
 
 /* outlet.c */
@@ -276,7 +340,10 @@ struct native {
 
 bool examine_fault(siginfo_t *info, struct ucontext *context, struct native *native);
 
-/* handlers.c */
+u64 register_value(const struct sigcontext *saved, int number);
+
+/* handlers.c. A handler's context has this flag if an unwinder can go on from its registers. */
+#define UC_IS_NATIVE	(1UL << 63)
 void run_handler(__sighandler_t handler, siginfo_t *info, struct ucontext *context, u64 mask,
 		 const struct native *native);
 
@@ -285,13 +352,15 @@ long park6(long number, long a, long b, long c, long d, long e, long f);
 #define park(name, ...) SIX(park6, __NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 void move_self(struct thread *thread);
 long spawn(u64 flags, void *stack, u32 *tid, void *tcb);
+void call_handler(int signal, siginfo_t *info, void *context, __sighandler_t handler);
+extern const char hook_syscall_done[], call_handler_done[];
 _Noreturn void leave_thread(struct thread *thread, long status);
 _Noreturn void return_from_signal(struct ucontext *copy, void *frame);
 _Noreturn void enter_generation(u64 gs, u64 *stack);
 _Noreturn void enter_program(u64 entry, u64 *stack);
 void hook_syscall(void), hook_after_clone(void), hook_original(void), hook_setjmp(void);
 void hook_reveal(void), hook_conceal(void), hook_refuse(void), just_return(void);
-void hook_catch_up(void), hook_start(void);
+void hook_catch_up(void), hook_start(void), hook_leave(void), hook_arrive(void);
 void call_vdso0(void), call_vdso1(void), call_vdso2(void), call_vdso3(void), call_vdso4(void);
 
 /* gate.S */
@@ -304,6 +373,7 @@ void on_signal(int signal, siginfo_t *info, struct ucontext *context);
 void on_syscall(struct registers *registers), on_after_clone(struct registers *registers);
 void on_original(struct registers *registers), on_new_setjmp(struct registers *registers);
 void on_reveal(struct registers *registers), on_conceal(struct registers *registers);
+void on_leave(struct registers *registers), on_arrive(struct registers *registers);
 void on_refuse(struct registers *registers), on_start(u64 *stack);
 void on_catch_up(struct registers *registers), run_shuffler(void), start(u64 *stack);
 

@@ -52,6 +52,7 @@ void forget_other_threads(void)
 {
 	for (u32 i = 0; i < thread_count; i++)
 		threads[i].state = &threads[i] == this_thread() ? 0 : FREE;
+	this_thread()->has_run = true;
 	this_process = this_thread()->tid = must(getpid, 0);
 	reset_pace();
 	deadline = read_clock(CLOCK_MONOTONIC);
@@ -192,6 +193,11 @@ static void finish_shuffle(void)
 	end_giving_way();
 }
 
+struct generation *leaving_generation(void)
+{
+	return leaving.generation;
+}
+
 static void shuffle(void)
 {
 	leaving = (struct leaving){ newest };
@@ -220,7 +226,10 @@ void run_shuffler(void)
 		deadline += settings.period_ns;
 		if (deadline - now > settings.period_ns)
 			deadline = now + settings.period_ns;
-		shuffle();
+		if (has_been_idle(threads, __atomic_load_n(&thread_count, __ATOMIC_SEQ_CST)))
+			reset_pace();
+		else
+			shuffle();
 	}
 	ended_well = true;
 	must(exit, 0);

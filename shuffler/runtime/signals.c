@@ -292,11 +292,16 @@ static void deliver(int signal, siginfo_t *info, struct ucontext *context)
 void on_signal(int signal, siginfo_t *info, struct ucontext *context)
 {
 	struct thread *thread = this_thread();
+	u64 in_gate = context->uc_mcontext.rip - gate;
+	/* The handler, and a move, go through the gate themselves. */
+	const bool called = in_gate < GATE(gate_signal) - gate ? in_gate > GATE(gate_syscall) - gate : thread->called;
 
+	thread->called = called;
 	if (signal != MOVE_SIGNAL)
 		deliver(signal, info, context);
 	/* Another thread's kill() may have sent it, and then nothing waits for the move. */
 	else if (thread->state & ASKED)
 		move_on_request(thread);
+	thread->called = called;
 	leave_handler(context);
 }

@@ -13,13 +13,7 @@
 #define DEEP_FRAMES	256
 #define SITE_PROBES	8
 #define FRAMES_PRINTED	32
-#define SYSCALL_BYTES	2
 #define VDSO_STACK	1024	/* more than it uses */
-
-static bool is_encrypted(u64 value)
-{
-	return (int64_t)value < 0;
-}
 
 bool read_slot(struct walk *walk)
 {
@@ -97,6 +91,7 @@ void step(struct walk *walk)
 		walk->bp = saved->rbp;
 		walk->sp = saved->rsp;
 		walk->interrupted = true;
+		walk->registers = saved;
 		return;
 	}
 
@@ -105,11 +100,22 @@ void step(struct walk *walk)
 	} else if (row->base == BASE_STORED) {
 		end = peek((u64 *)(walk->bp + row->frame));
 		walk->bp = peek((u64 *)walk->bp);
+	} else if (row->base == BASE_REGISTER) {
+		end = register_value(walk->registers, row->via) + row->frame;
+	} else if (row->base == BASE_LOADED) {
+		end = (row->via == RSP ? sp + 8 * row->lowered : register_value(walk->registers, row->via)) + row->frame;
+		end += row->index ? 8 * register_value(walk->registers, row->index) : 0;
+		end = peek((u64 *)end) + row->addend;
 	} else {
 		end = (row->base == BASE_SP ? sp : walk->bp) + row->frame;
 	}
-	if (row && row->saved_bp)
+	if (row && (row->flags & ROW_BP_FROM_SP))
+		walk->bp = peek((u64 *)(sp + row->saved_bp) + row->lowered);
+	else if (row && row->saved_bp)
 		walk->bp = peek((u64 *)(end + row->saved_bp));
+	/* A function that has saved nothing has left its caller's registers as they were. */
+	if (!row || end != sp + 8)
+		walk->registers = NULL;
 	walk->slot = (u64 *)end - 1;
 	walk->interrupted = false;
 }
@@ -118,7 +124,9 @@ static bool can_move(struct walk walk, struct thread *thread)
 {
 	const u64 *passed = NULL;	/* Wrong unwind data could lead in a circle. */
 
-	for (u64 frames = 0; walk.slot != passed && read_slot_again(&walk); frames++, step(&walk)) {
+	for (u64 frames = 0; walk.slot != passed; frames++, step(&walk)) {
+		if (!read_slot_again(&walk))
+			return is_bottom(thread, walk.slot);
 		if (walk.row && walk.row->base == BASE_OUTERMOST)
 			return true;
 		if (is_last(&walk) || (walk.row && (walk.row->flags & ROW_PINNED)))
@@ -172,31 +180,9 @@ bool move_stack(struct thread *thread)
 	return true;
 }
 
-static struct walk walk_from(u64 *slot, u64 bp)
+struct walk walk_from(u64 *slot, u64 bp)
 {
 	return (struct walk){ this_thread()->generation, slot, bp, .vdso_sp = this_thread()->vdso_sp };
-}
-
-/* Where the program entered the runtime that a signal has interrupted. Signals are blocked. */
-u64 place_in_program(struct ucontext *context)
-{
-	struct walk walk = walk_from((u64 *)context - 1, 0);
-	u64 address = context->uc_mcontext.rip;
-	/* The kernel will make the call again, or has yet to make it. */
-	bool before_call = address - gate <= GATE(gate_syscall) - gate;
-
-	walk.known = known_sites(this_thread());
-	for (; read_slot_again(&walk) && !in_program(&walk) && !is_last(&walk); step(&walk))
-		;
-	forget(walk.address);
-	if (!in_program(&walk) && locate(walk.generation, address, &walk.place))
-		return original_address(walk.place);
-	if (!in_program(&walk))
-		return address - gate < PAGE ? 0 : address;
-	address = original_of(&walk);
-	if ((walk.row->flags & ROW_AFTER_HOOK) && !before_call && *(uint16_t *)address == 0x050f)
-		address += SYSCALL_BYTES;
-	return address;
 }
 
 void print_backtrace(u64 *slot, u64 bp)

@@ -12,7 +12,7 @@
 #include "runtime.h"
 
 #define MAX_SETTINGS	(256 << 10)
-#define MAX_STRINGS	(4 * MAX_OBJECTS)
+#define MAX_STRINGS	(WORD_LIBRARIES + MAX_OBJECTS)
 /* Low enough that eight times an address can be added to GS */
 #define ARENA_LOWEST	(1UL << 34)
 #define ARENA_RANGE	((1UL << 42) - ARENA_LOWEST)
@@ -90,11 +90,16 @@ static void read_settings(int file)
 	}
 	while (text < end) {
 		char *path = text + strlen(text) + 1;
+		const char *limit = add_object(next_object(take_file(text), path));
 
-		add_object(text, path);
+		if (limit)
+			die("the program has more than %s.", limit);
 		text = path + strlen(path) + 1;
 	}
 
+	first_late_object = object_count;
+	for (u32 i = 0; i <= LOADER && i < object_count; i++)
+		objects[i].is_mapped = true;
 	settings.launcher = strings;
 	settings.period_ns = take_number(&(const char *){ strings[WORD_PERIOD_MS] }) * MILLISECOND;
 	for (const char *flag = strings[WORD_FLAGS]; *flag; flag++) {
@@ -104,24 +109,30 @@ static void read_settings(int file)
 	}
 }
 
-/* The program comes last, since only its code has to be within the tables' reach. */
+/*
+ * The program comes last, since only its code has to be within the tables' reach.
+ * What lies between is for the libraries that it loads later.
+ */
 static void place_objects(u64 *vdso)
 {
-	u64 next = arena + ROUND_UP(objects[RUNTIME].plan->span, PAGE);
+	struct object *program = &objects[PROGRAM];
+	u64 room = program->units[program->plan->units].original + (1 + random_below(512)) * PAGE;
 
 	objects[RUNTIME].base = arena;
+	libraries_end = arena + ROUND_UP(objects[RUNTIME].plan->span, PAGE);
 	if (*vdso) {
-		u64 size = copy_vdso(*vdso, next);
+		u64 copy = libraries_end;
 
-		*vdso = next;
-		next += size;
+		libraries_end += copy_vdso(*vdso, copy);
+		*vdso = copy;
 	}
-	for (u32 i = object_count - 1; i >= PROGRAM; i--) {
-		next += (1 + random_below(64)) * PAGE;
-		objects[i].base = ROUND_UP(next, i == PROGRAM ? objects[i].plan->alignment : PAGE);
-		next = objects[i].base + objects[i].plan->span;
-	}
-	if (!in_arena(next))
+	for (u32 i = object_count - 1; i > PROGRAM; i--)
+		place_library(&objects[i]);
+
+	program->base = (arena + TABLE_REACH - room) & -(u64)program->plan->alignment;
+	if (program->base < libraries_end)
+		die("the program's code and its libraries take more than 256 MiB of addresses.");
+	if (!in_arena(program->base + program->plan->span))
 		die("the program and its libraries take more than 1 GiB of addresses.");
 }
 
@@ -180,6 +191,7 @@ static void start_in_arena(u64 *stack, u64 loaded_at)
 	set_up_generations();
 	newest = make_generation();
 	set_up_threads();
+	set_up_stacks();
 	enter_generation(newest->gs, stack);
 }
 

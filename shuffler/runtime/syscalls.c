@@ -9,9 +9,6 @@
 
 #include "runtime.h"
 
-/* glibc cancels a thread by unwinding it from this signal's handler. */
-#define CANCEL_SIGNAL 32
-
 long wait_in(long number, long a, long b, long c, long d, long e, long f)
 {
 	if (this_thread()->in_vfork)
@@ -25,43 +22,18 @@ static long refuse(const char *what)
 	return -EPERM;
 }
 
-static long refuse_library(long file, const char *why)
-{
-	char link[LINK_BYTES], path[256] = "a library";
-	long length = sys(readlink, link_to(file, link), path, sizeof(path) - 1);
-
-	if (length > 0)
-		path[length] = 0;
-	say("refused to load %s, which %s.", path, why);
-	return -EPERM;
-}
-
 static long refuse_execution(void)
 {
 	return refuse("executable memory: code that is made at run time cannot be shuffled");
 }
 
-/* The loader marks its mappings. It gets a library's code only to read, at the place kept for it. */
-static long map(u64 *a)
+static long check_mapping(struct registers *registers, u64 *a)
 {
-	const struct object *library;
-	struct stat status;
-
-	if ((a[3] & (MAP_DENYWRITE | MAP_ANONYMOUS)) != MAP_DENYWRITE)
-		return a[2] & PROT_EXEC ? refuse_execution() : 0;
-
-	library = status_of(a[4], &status) ? NULL : object_of_file(&status);
-	if (!library)
-		return refuse_library(a[4], "was not analysed, or has been replaced since. Name it with --with");
-	if (!is_unchanged(library, a[4], &status))
-		return refuse_library(a[4], "has changed since it was analysed. Start the program again");
-	if (!(a[3] & MAP_FIXED)) {
-		a[0] = library->base;
-		a[3] |= MAP_FIXED_NOREPLACE;
-	} else if (a[0] - library->base >= library->plan->span) {
-		die("%s is aligned to more than a page. Link it with -z max-page-size=4096.",
-		    library->path);
-	}
+	if ((a[2] & PROT_EXEC) && !is_for_closures(registers))
+		return refuse_execution();
+	/* libffi does without a copy of its own file's code. */
+	if ((a[2] & PROT_EXEC) && (a[3] & MAP_FIXED))
+		return -EPERM;
 	a[2] &= ~PROT_EXEC;
 	return 0;
 }
@@ -91,8 +63,13 @@ static long make_call(struct registers *registers, u64 *a)
 
 	switch (registers->rax) {
 	case __NR_mmap:
-		error = map(a);
+		/* The loader marks its mappings. */
+		if ((a[3] & (MAP_DENYWRITE | MAP_ANONYMOUS)) == MAP_DENYWRITE)
+			return map_library(a);
+		error = check_mapping(registers, a);
 		break;
+	case __NR_munmap:
+		return unmap(a[0], a[1]);
 	case __NR_mprotect:
 	case __NR_pkey_mprotect:
 		error = a[2] & PROT_EXEC ? refuse_execution() : 0;
@@ -109,12 +86,6 @@ static long make_call(struct registers *registers, u64 *a)
 		return set_signal_stack((void *)a[0], (void *)a[1]);
 	case __NR_rt_sigprocmask:
 		return change_mask(a[0], (void *)a[1], (void *)a[2], a[3]);
-	case __NR_tgkill:
-		if (a[2] == CANCEL_SIGNAL) {
-			say("the program cancels a waiting thread, which cannot be shuffled. It is at:");
-			stop_at(registers);
-		}
-		break;
 	case __NR_arch_prctl:
 		if (a[0] == ARCH_SET_FS)
 			*(struct thread **)(a[1] + TCB_THREAD) = this_thread();
@@ -173,6 +144,8 @@ static long make_call(struct registers *registers, u64 *a)
 		if (!this_thread()->in_vfork)
 			print_stats();
 		break;
+	default:
+		note_call(registers->rax, a);
 	}
 	if (!this_thread()->in_vfork) {
 		check_shuffler();

@@ -2,6 +2,7 @@
 //! Plans are kept, so that a file is analysed once. A plan is code that will run, so none is taken
 //! from where another user could have written it.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::io;
@@ -31,12 +32,12 @@ pub enum Source {
     Memory(File),
 }
 
-impl Source {
-    pub fn inherit(descriptor: RawFd) -> Self {
-        // SAFETY: the runtime made it for this process alone.
-        Self::Memory(unsafe { File::from_raw_fd(descriptor) })
-    }
+pub fn inherit(descriptor: RawFd) -> File {
+    // SAFETY: the runtime has passed it to this process alone.
+    unsafe { File::from_raw_fd(descriptor) }
+}
 
+impl Source {
     pub fn path(&self) -> PathBuf {
         match self {
             Self::Path(path) => path.clone(),
@@ -96,22 +97,30 @@ fn is_trusted(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|s| owners.contains(&s.uid()) && s.mode() & OTHERS_WRITE == 0)
 }
 
-pub struct Cache<'a> {
-    folder: &'a Path,
+pub struct Cache {
+    /// Empty if there is none
+    folder: PathBuf,
     build: u64,
     /// Otherwise a plan that cannot be stored is passed on in memory.
     has_to_store: bool,
     /// The plans of the program that executed this one
     copies: Vec<Source>,
+    /// By key. A survey meets the same library again and again.
+    refusals: BTreeMap<u64, Refusal>,
 }
 
-impl<'a> Cache<'a> {
-    pub fn new(folder: &'a Path, build: u64, has_to_store: bool, copies: Vec<Source>) -> Self {
-        Self { folder, build, has_to_store, copies }
+impl Cache {
+    pub fn new(folder: PathBuf, build: u64, has_to_store: bool, copies: Vec<Source>) -> Self {
+        Self { folder, build, has_to_store, copies, refusals: BTreeMap::new() }
+    }
+
+    /// The program is not to inherit those that it has no use for.
+    pub fn close_copies(&mut self) {
+        self.copies.clear();
     }
 
     fn prune(&self) -> io::Result<()> {
-        for entry in fs::read_dir(self.folder)?.flatten() {
+        for entry in fs::read_dir(&self.folder)?.flatten() {
             let used = entry.metadata().and_then(|status| status.accessed());
             if used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
                 // Another launcher may have been quicker.
@@ -122,12 +131,12 @@ impl<'a> Cache<'a> {
     }
 
     fn prepare_folder(&self) -> io::Result<()> {
-        if self.has_to_store && !is_trusted(self.folder) {
-            DirBuilder::new().recursive(true).mode(0o755).create(self.folder)?;
-            let mode = fs::metadata(self.folder)?.mode() & !OTHERS_WRITE;
-            fs::set_permissions(self.folder, Permissions::from_mode(mode))?;
+        if (self.has_to_store || !self.folder.exists()) && !is_trusted(&self.folder) {
+            DirBuilder::new().recursive(true).mode(0o755).create(&self.folder)?;
+            let mode = fs::metadata(&self.folder)?.mode() & !OTHERS_WRITE;
+            fs::set_permissions(&self.folder, Permissions::from_mode(mode))?;
         }
-        is_trusted(self.folder).then_some(()).ok_or(io::Error::other("it is another user's"))
+        is_trusted(&self.folder).then_some(()).ok_or(io::Error::other("it is another user's"))
     }
 
     /// The plan has the file's code, so it is no more readable than that.
@@ -143,20 +152,25 @@ impl<'a> Cache<'a> {
             .inspect_err(|_| drop(fs::remove_file(&partial)))
     }
 
-    pub fn plan_for(&mut self, path: &Path, options: Options) -> Result<Source> {
-        let status = fs::metadata(path)?;
+    pub fn plan_for(&mut self, file: &File, options: Options) -> Result<Source> {
+        let status = file.metadata()?;
         // The runtime is part of the build, and may be a copy.
         let key = hash((self.build, options, (!options.is_runtime).then(|| version(&status))));
         let plan = self.folder.join(format!("{key:016x}"));
         if let Some(at) = self.copies.iter().position(|copy| copy.key() == Some(key)) {
             return Ok(self.copies.swap_remove(at));
         }
-        if is_trusted(self.folder) && is_trusted(&plan) && File::open(&plan).is_ok() {
+        if is_trusted(&self.folder) && is_trusted(&plan) && File::open(&plan).is_ok() {
             return Ok(Source::Path(plan));
         }
 
-        let (settled, file) = (has_settled(&status), read(path)?);
-        let mut bytes = analyse(&file, options)?;
+        if let Some(refusal) = self.refusals.get(&key) {
+            return Err(refusal.clone());
+        }
+
+        let (settled, file) = (has_settled(&status), read(file)?);
+        let remember = |refusal: &Refusal| drop(self.refusals.insert(key, refusal.clone()));
+        let mut bytes = analyse(&file, options).inspect_err(remember)?;
         // With no time, the runtime compares the checksum.
         let [device, inode, _, seconds, nanoseconds] = version(&status);
         let (seconds, key) = if settled { (seconds, key) } else { (0, 0) };
@@ -171,7 +185,7 @@ impl<'a> Cache<'a> {
             Some(Ok(())) => Ok(Source::Path(plan)),
             Some(Err(error)) if self.has_to_store => Err(Refusal::new(
                 format!("cannot have its analysis stored in {}: {error}", self.folder.display()),
-                "Set ADELIE_CACHE to a folder of your own.",
+                "Set ADELIE_CACHE, or --cache, to a folder of your own.",
             )),
             _ => Ok(Source::Memory(in_memory(&bytes)?)),
         }

@@ -1,26 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0-only
 //! Decode all code, and cut it into units: the pieces that move. Relocations do not cover every
-//! branch, so they are not used.
+//! branch, and most files have no symbols, so neither is relied on.
 
 mod family;
 mod flow;
 mod idiom;
+mod reach;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use iced_x86::{
-    ConstantOffsets, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
-};
+use iced_x86::{ConstantOffsets, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use crate::elf::{Area, Elf};
-use crate::refusal::{Refusal, Result};
-use crate::unwind::function_starts;
+use crate::elf::Elf;
+use crate::refusal::Result;
+use crate::role::{self, Role};
+use crate::unwind::Unwind;
 pub use flow::{is_read, is_write, reads, writes};
 pub use idiom::{Idiom, is_at_sp};
 
 const LOCK: u8 = 0xf0;
-const NOP: u8 = 0x90;
 
 pub struct Decoded<'a> {
     pub instruction: Instruction,
@@ -59,7 +58,7 @@ impl Decoded<'_> {
     }
 
     fn may_end_block(&self) -> bool {
-        self.ends_flow() || self.is_call() || self.is_padding()
+        self.ends_flow() || self.is_call() || self.instruction.mnemonic() == Mnemonic::Hlt
     }
 
     /// Of a direct branch that is not a call
@@ -87,10 +86,14 @@ impl Decoded<'_> {
 #[derive(Default)]
 pub struct Code<'a> {
     pub instructions: Vec<Decoded<'a>>,
-    /// Each starts at a symbol or at the target of a call. They are indices of `instructions`.
+    /// Each function starts one, and so does code that is set apart. They are indices of `instructions`.
     pub units: Vec<Range<usize>>,
     /// The addresses of the units that are meant to be called
     pub functions: BTreeSet<u32>,
+    /// Those of them that have no name and no direct call. One may be another's cold part.
+    pub presumed: BTreeSet<u32>,
+    /// By address, those that are not ordinary
+    roles: BTreeMap<u32, Role>,
     /// The units of each function
     pub families: Vec<Vec<usize>>,
     /// The addresses of the parts of retpolines that no longer run
@@ -102,58 +105,24 @@ pub struct Code<'a> {
     jump_targets: BTreeSet<u32>,
 }
 
-fn decode_area<'a>(elf: &Elf, area: &Area<'a>, out: &mut Vec<Decoded<'a>>) -> Result<()> {
-    let mut cuts: BTreeSet<u32> =
-        elf.functions.range(area.start..area.end()).map(|f| *f.0).collect();
-    cuts.extend([area.start, area.end()]);
-    for (&start, &end) in cuts.iter().zip(cuts.iter().skip(1)) {
-        let bytes = &area.bytes[(start - area.start) as usize..(end - area.start) as usize];
-        let size = elf.functions.get(&start).map_or(0, |function| function.size);
-        let mut decoder = Decoder::with_ip(64, bytes, start.into(), DecoderOptions::NONE);
-        while decoder.can_decode() {
-            let offset = decoder.position();
-            // gold may fill the gap before a symbol with zeros, among nops.
-            if bytes[offset] == 0 && offset > 0 && out.last().is_some_and(Decoded::may_end_block) {
-                let label = elf.labels.range(start + offset as u32..end).next();
-                let gap = &bytes[offset..(label.map_or(end, |label| *label.0) - start) as usize];
-                if !gap.is_empty() && gap.iter().all(|&byte| byte == 0 || byte == NOP) {
-                    decoder.set_position(offset + gap.len()).expect("it is within the bytes");
-                    decoder.set_ip(decoder.ip() + gap.len() as u64);
-                    continue;
-                }
-            }
-            let instruction = decoder.decode();
-            if instruction.is_invalid() {
-                if size != 0 && offset >= size as usize {
-                    break; // What follows a function need not be code.
-                }
-                let place = elf.describe(instruction.ip32());
-                return Err(Refusal::unknown(&place, "is not an instruction"));
-            }
-            let offsets = decoder.get_constant_offsets(&instruction);
-            let bytes = &bytes[offset..offset + instruction.len()];
-            out.push(Decoded { instruction, bytes, offsets, idiom: None });
-        }
-    }
-    Ok(())
-}
-
 impl<'a> Code<'a> {
-    pub fn read(elf: &Elf<'a>) -> Result<Self> {
-        let mut code = Self::default();
-        for area in &elf.code {
-            decode_area(elf, area, &mut code.instructions)?;
-        }
+    pub fn read(elf: &Elf<'a>, unwind: &Unwind) -> Result<Self> {
+        let mut code = Self { instructions: reach::instructions(elf, unwind)?, ..Self::default() };
         code.starts = code.instructions.iter().map(Decoded::start).collect();
         idiom::replace(elf, &mut code);
         code.jump_targets = code.instructions.iter().filter_map(Decoded::jump_target).collect();
         code.functions = code.find_functions(elf);
-        // Assembly may give a function no type, or no symbol.
-        let unnamed = elf.labels.keys().copied().chain(function_starts(&elf.file)?);
+        code.presumed = code.presume_functions(elf, unwind);
+        code.functions.extend(&code.presumed);
+        // Assembly may give a function no type.
+        let unnamed = elf.labels.keys().chain(unwind.functions.keys()).copied();
+        let apart = code.instructions.windows(2).filter(|pair| pair[0].end() != pair[1].start());
         let starts = unnamed
             .filter(|&start| !elf.is_inside_function(start) && code.is_cut_off(start))
             .chain(code.functions.iter().chain(elf.functions.keys()).copied())
-            .chain(elf.code.iter().map(|area| area.start));
+            .chain(elf.code.iter().map(|area| area.start))
+            .chain(code.starts.first().copied())
+            .chain(apart.map(|pair| pair[1].start()));
         let mut cuts: BTreeSet<usize> = starts.filter_map(|start| code.index_of(start)).collect();
         cuts.insert(code.instructions.len());
 
@@ -162,14 +131,19 @@ impl<'a> Code<'a> {
             let padded = real.filter(|&index| code.instructions[index].ends_flow());
             code.units.push(first..padded.map_or(next, |index| index + 1));
         }
-        code.families = family::find(elf, &code);
+        code.families = family::find(elf, unwind, &code);
         code.family_of = vec![u32::MAX; code.instructions.len()];
         for (family, units) in code.families.iter().enumerate() {
             for &unit in units {
                 code.family_of[code.units[unit].clone()].fill(family as u32);
             }
         }
+        code.roles = role::find(elf, unwind, &code);
         Ok(code)
+    }
+
+    pub fn role_at(&self, address: u32) -> Role {
+        self.roles.get(&address).copied().unwrap_or(Role::Ordinary)
     }
 
     fn find_functions(&self, elf: &Elf) -> BTreeSet<u32> {
@@ -182,16 +156,32 @@ impl<'a> Code<'a> {
             .map(|(&start, _)| start)
             .chain(calls.map(|call| call.instruction.near_branch_target() as u32))
             .chain(entries.filter(|&entry| self.is_cut_off(entry)))
-            .chain([elf.file.elf_header().e_entry.get(object::LittleEndian) as u32])
+            .chain([elf.entry()])
             .collect()
+    }
+
+    /// By unwind data that starts with no frame. Where there is none, by an address that is taken.
+    fn presume_functions(&self, elf: &Elf, unwind: &Unwind) -> BTreeSet<u32> {
+        let described = unwind.functions.keys().copied();
+        let described = described.filter(|&at| unwind.frame_at(at).is_some_and(|f| f.is_empty()));
+        let formed = self.instructions.iter().filter_map(Decoded::address_taken);
+        let bare = formed
+            .chain(elf.pointers.values().copied())
+            .filter(|&at| unwind.frame_at(at).is_none() && self.is_cut_off(at));
+        let is_named = |at: &u32| elf.functions.contains_key(at) || elf.labels.contains_key(at);
+        let found =
+            described.chain(bare).filter(|at| !is_named(at) && !elf.is_inside_function(*at));
+        found.filter(|at| !self.functions.contains(at)).collect()
     }
 
     /// An instruction starts here, and the one before does not lead to it unless a call returns.
     fn is_cut_off(&self, address: u32) -> bool {
         self.index_of(address).is_some_and(|index| {
-            let before = self.instructions[..index].iter().rfind(|each| !each.is_padding());
+            let mut pairs = self.instructions[..=index].windows(2).rev();
+            let mut before = pairs.by_ref().take_while(|pair| pair[0].end() == pair[1].start());
+            let before = before.find(|pair| !pair[0].is_padding());
             self.instructions[index].instruction.mnemonic() != Mnemonic::Int3
-                && before.is_none_or(Decoded::may_end_block)
+                && before.is_none_or(|pair| pair[0].may_end_block())
         })
     }
 

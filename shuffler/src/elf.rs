@@ -2,21 +2,21 @@
 //! What the analysis needs of an ELF file. Addresses are those of the file, and fit 32 bits.
 
 use std::collections::BTreeMap;
+use std::io::{Read, Seek};
 use std::ops::Range;
 
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader};
 use object::{
-    LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind, elf,
+    LittleEndian as LE, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, RelocationFlags,
+    SectionKind, SymbolKind, elf,
 };
 
-use crate::libgcc;
 use crate::refusal::{Refusal, Result};
 
 pub type File<'a> = ElfFile64<'a, LE>;
 
 const PAGE: u64 = 4096;
 const MAX_ADDRESS: u64 = 768 << 20;
-const DEBUG_FILES: &str = "/usr/lib/debug/.build-id";
 const SHADOWING_SANITIZERS: [&str; 3] = ["__asan_init", "__msan_init", "__tsan_init"];
 
 pub struct Area<'a> {
@@ -46,12 +46,15 @@ pub struct Elf<'a> {
     pub code: Vec<Area<'a>>,
     /// The other sections that are loaded
     pub data: Vec<Area<'a>>,
+    /// Those that have symbols. In a stripped file, they are the exported ones.
     pub functions: BTreeMap<u32, Function>,
     /// The symbols that have no type
     pub labels: BTreeMap<u32, String>,
     /// The sections of each
     pub plt: Vec<Range<u32>>,
     pub got: Vec<Range<u32>>,
+    /// The words of data that lead into this file, with where they lead
+    pub pointers: BTreeMap<u32, u32>,
     /// The end of its last segment
     pub span: u32,
 }
@@ -64,27 +67,30 @@ pub fn narrow(address: u64) -> Result<u32> {
     Ok(address as u32)
 }
 
-pub fn parse(bytes: &[u8]) -> Result<File<'_>> {
+fn check_header<'a>(data: impl ReadRef<'a>) -> Result<&'a elf::FileHeader64<LE>> {
     let other = || Refusal::new("is not an x86-64 ELF file", "Name a program for x86-64 Linux.");
-    if !bytes.starts_with(b"\x7fELF\x02\x01") {
+    if data.read_bytes_at(0, 6) != Ok(b"\x7fELF\x02\x01") {
         return Err(other());
     }
-    let file = File::parse(bytes)?;
-    if file.elf_header().e_machine(LE) != elf::EM_X86_64 {
+    let header = elf::FileHeader64::<LE>::parse(data)?;
+    if header.e_machine(LE) != elf::EM_X86_64 {
         return Err(other());
     }
-    if file.elf_header().e_type(LE) != elf::ET_DYN {
+    if header.e_type(LE) != elf::ET_DYN {
         return Err(Refusal::new(
             "is not position-independent",
             "Link it with -pie or -static-pie.",
         ));
     }
-    Ok(file)
+    Ok(header)
 }
 
-pub fn interpreter<'a>(file: &File<'a>) -> Result<Option<&'a [u8]>> {
-    let mut found = file.elf_program_headers().iter().map(|h| h.interpreter(LE, file.data()));
-    Ok(found.find_map(|each| each.transpose()).transpose()?)
+/// Each start asks for it, so no more of the file is read.
+pub fn interpreter(file: impl Read + Seek) -> Result<Option<Vec<u8>>> {
+    let data = &ReadCache::new(file);
+    let headers = check_header(data)?.program_headers(LE, data)?;
+    let found = headers.iter().find_map(|header| header.interpreter(LE, data).transpose());
+    Ok(found.transpose()?.map(<[u8]>::to_vec))
 }
 
 fn span(file: &File) -> Result<u32> {
@@ -103,9 +109,9 @@ fn span(file: &File) -> Result<u32> {
     Ok(end)
 }
 
-pub fn functions_of<'a>(
-    symbols: impl Iterator<Item = impl ObjectSymbol<'a>>,
-) -> Result<BTreeMap<u32, Function>> {
+fn functions(file: &File) -> Result<BTreeMap<u32, Function>> {
+    let exported = file.symbol_table().is_none().then(|| file.dynamic_symbols());
+    let symbols = exported.unwrap_or_else(|| file.symbols());
     let mut functions = BTreeMap::<u32, Function>::new();
     for symbol in symbols.filter(|symbol| !symbol.is_undefined()) {
         let name = String::from_utf8_lossy(symbol.name_bytes()?);
@@ -119,26 +125,10 @@ pub fn functions_of<'a>(
     Ok(functions)
 }
 
-fn functions(file: &File) -> Result<BTreeMap<u32, Function>> {
-    if file.symbol_table().is_some() {
-        return functions_of(file.symbols());
-    }
-    let id: String =
-        file.build_id()?.unwrap_or_default().iter().map(|b| format!("{b:02x}")).collect();
-    let path = id.split_at_checked(2).map(|(a, b)| format!("{DEBUG_FILES}/{a}/{b}.debug"));
-    match path.and_then(|path| std::fs::read(path).ok()) {
-        Some(bytes) => functions_of(File::parse(&*bytes)?.symbols()),
-        None if libgcc::is_libgcc(file) => libgcc::functions(file),
-        None => Err(Refusal::new(
-            "is stripped of its symbols",
-            "Use a build that is not stripped, or install its debug package, such as libc6-dbg.",
-        )),
-    }
-}
-
 impl<'a> Elf<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
-        let file = parse(bytes)?;
+        check_header(bytes)?;
+        let file = File::parse(bytes)?;
         let (span, functions) = (span(&file)?, functions(&file)?);
         let [mut code, mut data] = [(); 2].map(|()| Vec::new());
         let [mut plt, mut got] = [(); 2].map(|()| Vec::new());
@@ -154,6 +144,10 @@ impl<'a> Elf<'a> {
             }
             if section.kind() == SectionKind::Text { &mut code } else { &mut data }.push(area);
         }
+        if file.elf_section_table().is_empty() {
+            let next_step = "Use a build that `sstrip` or a packer has not been run on.";
+            return Err(Refusal::new("has no section headers", next_step));
+        }
         code.sort_by_key(|area| area.start);
         if code.windows(2).any(|pair| pair[0].end() > pair[1].start) {
             return Err(Refusal::damaged("its sections overlap"));
@@ -163,9 +157,49 @@ impl<'a> Elf<'a> {
             .filter(|symbol| symbol.section_index().is_some())
             .filter_map(|s| Some((s.address().try_into().ok()?, s.name().ok()?.to_owned())))
             .collect();
-        let elf = Self { file, code, data, functions, labels, plt, got, span };
+        let pointers = BTreeMap::new();
+        let mut elf = Self { file, code, data, functions, labels, plt, got, pointers, span };
+        elf.pointers = elf.find_pointers()?;
         elf.check()?;
         Ok(elf)
+    }
+
+    fn find_pointers(&self) -> Result<BTreeMap<u32, u32>> {
+        let relative = [elf::R_X86_64_RELATIVE, elf::R_X86_64_IRELATIVE];
+        let relative = relative.map(|r_type| RelocationFlags::Elf { r_type });
+        let relocations = self.file.dynamic_relocations().into_iter().flatten();
+        let mut words: Vec<(u64, u64)> = relocations
+            .filter(|(_, each)| relative.contains(&each.flags()))
+            .map(|(at, each)| (at, each.addend() as u64))
+            .collect();
+        for section in self.file.elf_section_table().iter() {
+            let packed = section.relr(LE, self.file.data())?.into_iter().flatten();
+            words.extend(packed.filter_map(|at| Some((at, self.word_at(at.try_into().ok()?)?))));
+        }
+        let narrowed = |(at, to): (u64, u64)| Some((at.try_into().ok()?, to.try_into().ok()?));
+        Ok(words.into_iter().filter_map(narrowed).collect())
+    }
+
+    pub fn word_at(&self, address: u32) -> Option<u64> {
+        Some(u64::from_le_bytes(*self.data_from(address).first_chunk()?))
+    }
+
+    pub fn entry(&self) -> u32 {
+        self.file.entry() as u32
+    }
+
+    pub fn code_from(&self, address: u32) -> &[u8] {
+        let found = self.code.iter().find_map(|area| area.from(address).filter(|b| !b.is_empty()));
+        found.unwrap_or_default()
+    }
+
+    /// The loader makes it read-only once it has relocated it.
+    pub fn is_constant(&self, address: u32) -> bool {
+        let mut headers = self.file.elf_program_headers().iter();
+        headers.any(|header| {
+            header.p_type(LE) == elf::PT_GNU_RELRO
+                && u64::from(address).wrapping_sub(header.p_vaddr(LE)) < header.p_memsz(LE)
+        })
     }
 
     fn check(&self) -> Result<()> {
@@ -202,12 +236,10 @@ impl<'a> Elf<'a> {
         found.unwrap_or_default()
     }
 
-    pub fn names_at(&self, address: u32) -> &[String] {
-        self.functions.get(&address).map_or(&[], |function| &function.names)
-    }
-
     pub fn describe(&self, address: u32) -> String {
         let before = self.functions.range(..=address).next_back();
+        // In a stripped file, the symbol before may be far away.
+        let before = before.filter(|(start, f)| f.size == 0 || address - *start < f.size);
         match before.and_then(|(start, function)| Some((start, function.names.first()?))) {
             Some((start, name)) => format!("{name}+{:#x}", address - start),
             None => format!("the code at {address:#x}"),

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use iced_x86::{Code as Opcode, FlowControl, Instruction, Register};
 
 use crate::decode::{Code, reads, writes};
-use crate::elf::Elf;
 use crate::role::Role;
 use crate::translate::live::Live;
 
@@ -104,7 +103,7 @@ impl Inline {
 }
 
 impl Inlines {
-    pub fn find(elf: &Elf, code: &Code, live: &Live) -> Self {
+    pub fn find(code: &Code, live: &Live) -> Self {
         let mut callers: BTreeMap<u32, usize> = BTreeMap::new();
         for call in code.instructions.iter().filter(|each| each.instruction.is_call_near()) {
             *callers.entry(call.instruction.near_branch_target() as u32).or_default() += 1;
@@ -112,7 +111,7 @@ impl Inlines {
         let mut found = Self::default();
         for (address, count) in callers {
             let bytes = (TOTAL_BYTES / count).clamp(SHORT_BYTES, COPY_BYTES);
-            if Role::of(elf.names_at(address)) == Role::Ordinary
+            if code.role_at(address) == Role::Ordinary
                 && let Some((unit, _)) = code.find(address)
                 && let Some(inline) = Inline::find(code, live, unit, bytes)
             {

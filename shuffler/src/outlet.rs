@@ -10,6 +10,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use crate::abi::{HIGH_DESCRIPTOR, LINKS};
+use crate::refusal::{Refusal, Result};
 
 pub struct Outlet {
     /// A descriptor, or 0
@@ -43,19 +44,25 @@ pub fn write_quietly(mut file: &File, bytes: &[u8]) -> io::Result<()> {
 }
 
 impl Outlet {
-    pub fn open(log: &Path) -> Self {
+    pub fn open(log: Option<&Path>) -> Result<Self> {
         let standard_error = identity(2);
-        let kept = File::options().append(true).open(log).ok().and_then(|file| {
+        let open = |log: &Path| {
+            File::options().append(true).create(true).open(log).map_err(|error| {
+                let cause = format!("Cannot write to the log {}: {error}", log.display());
+                Refusal::new(cause, "Give --log a file that you can write to.")
+            })
+        };
+        let kept = log.map(open).transpose()?.and_then(|file| {
             // SAFETY: this only makes a new descriptor.
             let copy = |from: RawFd| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD, from) };
             [HIGH_DESCRIPTOR as RawFd, 3].into_iter().map(copy).find(|&copy| copy > 0)
         });
-        Self {
+        Ok(Self {
             kept: kept.unwrap_or(0),
             is_log: kept.is_some(),
             moved: standard_error.is_none(),
             standard_error: standard_error.unwrap_or_default(),
-        }
+        })
     }
 
     pub fn inherit([kept, is_log, moved, device, inode]: [u64; 5]) -> Self {

@@ -3,7 +3,7 @@
 
 use object::pod::{bytes_of, bytes_of_slice};
 
-use crate::abi::{self, FIXUP_ADDRESS, FIXUP_DATA, FIXUP_KEY, NO_UNIT, PLAN_MAGIC};
+use crate::abi::{self, FIXUP_ADDRESS, FIXUP_DATA, FIXUP_KEY, NO_UNIT, PLAN_MAGIC, ROW_BP_FROM_SP};
 use crate::decode::Code;
 use crate::elf::Elf;
 use crate::inline::Inlines;
@@ -13,9 +13,11 @@ use crate::targets::Targets;
 use crate::template::{Fixup, Row, Template};
 use crate::translate::live::Live;
 use crate::translate::{Options, Translator};
+use crate::unwind::stacks::Stacks;
 use crate::unwind::{Unwind, frames};
 
 const ALIGNMENT: usize = 16;
+const LIBFFI: &str = "ffi_closure_alloc";
 
 /// The unit and the offset at which the code of this address runs
 fn resolve(code: &Code, templates: &[Template], address: u32) -> Option<[u32; 2]> {
@@ -41,9 +43,22 @@ fn aim(code: &Code, templates: &[Template], fixup: Fixup) -> std::result::Result
     })
 }
 
-fn pack(&Row { offset, original, frame, flags, caller }: &Row) -> abi::Row {
-    let (base, saved_bp, flags) = (frame.base as u8, frame.saved_bp, flags as u8);
-    abi::Row { offset, original, frame: frame.offset, saved_bp, base, flags, caller }
+fn pack(&Row { offset, original, frame, flags, caller, lowered }: &Row) -> abi::Row {
+    let (base, saved_bp, via) = (frame.base as u8, frame.saved_bp, frame.via);
+    let flags = (flags | if via.bp_from_sp { ROW_BP_FROM_SP } else { 0 }) as u8;
+    abi::Row {
+        offset,
+        original,
+        frame: frame.offset,
+        saved_bp,
+        base,
+        flags,
+        caller,
+        lowered: (lowered / 8) as u8,
+        via: via.register,
+        index: via.index,
+        addend: via.addend,
+    }
 }
 
 /// The tables that grow with each unit
@@ -89,16 +104,31 @@ impl Tables {
 
 pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
     let elf = Elf::read(bytes)?;
-    let (code, unwind) = (Code::read(&elf)?, Unwind::read(&elf)?);
+    let unwind = Unwind::read(&elf)?;
+    let code = Code::read(&elf, &unwind)?;
     let targets = Targets::find(&elf, &code);
-    let switches = &Switches::find(&elf, &code, &targets);
-    let frames = &frames::find(&code, &unwind, &targets);
+    let mut frames = frames::find(&code, &unwind, &targets);
+    // The runtime counts on its own calls, and knows its own stacks.
+    let is_program = !options.is_runtime;
+    let stacks = &if is_program { Stacks::find(&code, &mut frames) } else { Stacks::default() };
+    let frames = &frames;
     let live = &Live::find(&elf, &code, &targets, frames)?;
-    // The runtime counts on its own calls.
-    let inlines =
-        &if options.is_runtime { Inlines::default() } else { Inlines::find(&elf, &code, live) };
-    let translator =
-        Translator { elf: &elf, code: &code, frames, live, switches, inlines, options };
+    let switches = &Switches::find(&elf, &code, &targets, live);
+    let inlines = &if is_program { Inlines::find(&code, live) } else { Inlines::default() };
+    let described =
+        unwind.functions.iter().map(|(start, end)| (end - start) as usize).sum::<usize>();
+    let is_mostly_described = 2 * described > elf.code.iter().map(|area| area.bytes.len()).sum();
+    let translator = Translator {
+        elf: &elf,
+        code: &code,
+        frames,
+        is_mostly_described,
+        stacks,
+        live,
+        switches,
+        inlines,
+        options,
+    };
     let templates: Vec<Template> =
         (0..code.units.len()).map(|unit| translator.translate(unit)).collect::<Result<_>>()?;
     let Tables { units, fixups, rows, text } = Tables::of(&elf, &code, &templates)?;
@@ -125,6 +155,7 @@ pub fn analyse(bytes: &[u8], options: Options) -> Result<Vec<u8>> {
         rows: rows.len() as u32,
         entries: entries.len() as u32,
         cases: cases.len() as u32,
+        makes_closures: elf.functions.values().flat_map(|f| &f.names).any(|n| n == LIBFFI).into(),
     };
     let parts = [
         bytes_of(&header),

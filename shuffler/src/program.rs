@@ -1,18 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
 //! The files that a program runs from.
 
-use std::ffi::{OsStr, OsString};
-use std::fs;
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use crate::abi::LINKS;
+use crate::elf;
 use crate::refusal::{Refusal, Result};
-use crate::{elf, libgcc};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
+/// More than the kernel reads of a script
+const HEAD_BYTES: u64 = 4096;
+/// glibc loads it for `pthread_exit` and `backtrace`, perhaps when a sandbox allows no analysis.
+const LIBGCC: &str = "libgcc_s.so.1";
 const MAX_SCRIPTS: usize = 5;
 const SET_ID_BITS: u32 = 0o6000;
 
@@ -20,17 +25,41 @@ fn path_of(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let status = fs::metadata(path)?;
+/// A pipe is not waited for.
+pub fn open(path: &Path) -> Result<File> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let status = file.metadata()?;
     if !status.is_file() || status.len() > MAX_FILE_BYTES {
         return Err(Refusal::new("is not a file of at most 1 GiB", "Name a program."));
     }
-    Ok(fs::read(path)?)
+    Ok(file)
+}
+
+/// Its position stays as it is, since the loader may share that.
+pub fn read(file: &File) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; file.metadata()?.len().min(MAX_FILE_BYTES) as usize];
+    file.read_exact_at(&mut bytes, 0)?;
+    Ok(bytes)
+}
+
+pub fn head(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path)?.take(HEAD_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The kernel grants these to the file that it executes, which is the runtime.
+fn has_privileges(program: &Path) -> Result<bool> {
+    let path = CString::new(program.as_os_str().as_bytes()).unwrap_or_default();
+    let name = c"security.capability";
+    // SAFETY: both are strings, and no value is asked for.
+    let size = unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), std::ptr::null_mut(), 0) };
+    Ok(size > 0 || fs::metadata(program)?.mode() & SET_ID_BITS != 0)
 }
 
 /// If this is a script, its interpreter and that one's argument, as the kernel would read them
 fn shebang(path: &Path) -> Result<Option<Vec<OsString>>> {
-    let bytes = read(path)?;
+    let bytes = head(path)?;
     let Some(rest) = bytes.strip_prefix(b"#!") else { return Ok(None) };
     let line = rest.split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii();
     let words = line.splitn(2, |&byte| byte == b' ' || byte == b'\t');
@@ -95,10 +124,11 @@ pub struct Files {
 
 pub fn files(program: &Path, with: &[PathBuf]) -> Result<Files> {
     let loader = (|| {
-        if fs::metadata(program)?.mode() & SET_ID_BITS != 0 {
-            return Err(Refusal::new("is set-user-ID or set-group-ID", "Run a copy that is not."));
+        if has_privileges(program)? {
+            let cause = "is set-user-ID or set-group-ID, or has capabilities";
+            return Err(Refusal::new(cause, "Run a plain copy."));
         }
-        Ok(elf::interpreter(&elf::parse(&read(program)?)?)?.map(path_of))
+        Ok(elf::interpreter(&open(program)?)?.as_deref().map(path_of))
     })();
     let (mut needed, mut optional) = (vec![real_path(program)?], Vec::new());
     let Some(loader) = loader.map_err(|refusal| refusal.about(program))? else {
@@ -111,9 +141,9 @@ pub fn files(program: &Path, with: &[PathBuf]) -> Result<Files> {
         Ok(found)
     };
     let mut linked = [vec![loader.clone()], with_libraries(program)?].concat();
-    if !linked.iter().any(|file| file.ends_with(libgcc::NAME)) {
+    if !linked.iter().any(|file| file.ends_with(LIBGCC)) {
         let libc = linked.iter().find(|file| file.ends_with("libc.so.6"));
-        linked.extend(libc.map(|libc| libc.with_file_name(libgcc::NAME)).filter(|f| f.exists()));
+        linked.extend(libc.map(|libc| libc.with_file_name(LIBGCC)).filter(|f| f.exists()));
     }
     for file in linked {
         needed.push(real_path(&file)?);

@@ -3,7 +3,7 @@
 
 pub type Result<T> = std::result::Result<T, Refusal>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Refusal {
     /// Completes a sentence that starts with the file's name.
     pub cause: String,

@@ -92,6 +92,12 @@ impl Targets {
             targets.labels[code.family_at(label)].insert(label);
             targets.with_gotos.insert(code.family_at(label));
         }
+        for (_, label) in targets.taken.intersection(&code.presumed).filter_map(|&at| code.find(at))
+        {
+            if targets.with_gotos.contains(&code.family_at(label)) {
+                targets.labels[code.family_at(label)].insert(label);
+            }
+        }
         for (family, formed) in formed.iter().enumerate() {
             let jumps = members(family).any(|at| code.jumps_indirectly(at));
             let (in_code, tables): (Vec<u32>, Vec<u32>) =

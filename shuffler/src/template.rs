@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use iced_x86::Register;
 
-use crate::abi::{self, ENTRY_XOR_BYTES, ROW_AFTER_HOOK, ROW_RETURN_SITE};
+use crate::abi::{self, ENTRY_XOR_BYTES, ROW_AFTER_HOOK, ROW_RETURN_SITE, SYSCALL_BYTES};
 use crate::decode::Decoded;
 use crate::unwind::{Base, Frame};
 pub use indirect::Branch;
@@ -55,6 +55,8 @@ pub enum Hook {
     Conceal = abi::SLOT_CONCEAL,
     Refuse = abi::SLOT_REFUSE,
     CatchUp = abi::SLOT_CATCH_UP,
+    Leave = abi::SLOT_LEAVE,
+    Arrive = abi::SLOT_ARRIVE,
 }
 
 /// What the runtime writes into four bytes. Addresses are original ones.
@@ -77,6 +79,8 @@ pub struct Row {
     pub flags: u32,
     /// In a function's copy, the end of the call that it stands for. Elsewhere 0.
     pub caller: u32,
+    /// The bytes that the new code has on the stack, and the original would not
+    pub lowered: i32,
 }
 
 #[derive(Default)]
@@ -132,7 +136,8 @@ impl Template {
         let Row { mut frame, flags, .. } = self.marked;
         frame.offset = frame.offset.saturating_add(if frame.base == Base::Sp { lower } else { 0 });
         let flags = flags & !(ROW_RETURN_SITE | ROW_AFTER_HOOK);
-        self.add_row(Row { offset: self.here(), frame, flags, ..self.marked });
+        let lowered = self.marked.lowered + lower;
+        self.add_row(Row { offset: self.here(), frame, flags, lowered, ..self.marked });
     }
 
     pub fn push(&mut self, instruction: &[u8]) {
@@ -158,20 +163,21 @@ impl Template {
 
     /// Describe the code from here on, unless the last row still does.
     pub fn mark(&mut self, original: u32, frame: Frame, flags: u32) {
-        self.add_row(Row { offset: self.here(), original, frame, flags, caller: 0 });
+        self.add_row(Row { offset: self.here(), original, frame, flags, ..Row::default() });
     }
 
     pub fn mark_inlined(&mut self, original: u32, frame: Frame, caller: u32) {
-        self.add_row(Row { offset: self.here(), original, frame, flags: 0, caller });
+        self.add_row(Row { offset: self.here(), original, frame, caller, ..Row::default() });
     }
 
     fn add_row(&mut self, row: Row) {
-        let Row { offset, original, frame, flags, caller } = row;
+        let Row { offset, original, frame, flags, caller, lowered } = row;
         self.marked = row;
         self.rows.pop_if(|last| last.offset == offset);
         let continues = self.rows.last().is_some_and(|last| {
             let in_step = original.wrapping_sub(last.original) == offset - last.offset;
-            let alike = (last.frame, last.flags, last.caller) == (frame, flags, caller);
+            let alike = (last.frame, last.flags, last.caller, last.lowered)
+                == (frame, flags, caller, lowered);
             in_step && alike && flags & ROW_RETURN_SITE == 0
         });
         if !continues {
@@ -242,7 +248,11 @@ impl Template {
     }
 
     pub fn after_call(&mut self, original: u32, frame: Frame, flags: u32) {
-        self.mark(original, frame, flags | ROW_RETURN_SITE);
+        self.return_site(Row { original, frame, flags, ..Row::default() });
+    }
+
+    fn return_site(&mut self, row: Row) {
+        self.add_row(Row { offset: self.here(), flags: row.flags | ROW_RETURN_SITE, ..row });
         // With no instruction here, the next row would take this one's place.
         self.add(if self.encrypts { &SCRUB } else { &[NOP] });
     }
@@ -253,10 +263,12 @@ impl Template {
         self.mark_again(-bytes);
     }
 
-    fn call_gs(&mut self, hook: Hook) {
+    /// After the call, the program is `advance` bytes further on.
+    fn call_gs(&mut self, hook: Hook, advance: u32) {
         self.put(&[[GS, 0xff, 0x14, 0x25], (hook as u32).to_le_bytes()].concat());
-        let Row { original, frame, flags, .. } = self.marked;
-        self.after_call(original, frame, flags | ROW_AFTER_HOOK);
+        let Row { original, flags, .. } = self.marked;
+        let (original, flags) = (original + advance, flags | ROW_AFTER_HOOK);
+        self.return_site(Row { original, flags, ..self.marked });
     }
 
     /// Call the runtime below the red zone.
@@ -265,7 +277,7 @@ impl Template {
         if keeps_flags {
             self.push(&[PUSHF]);
         }
-        self.call_gs(hook);
+        self.call_gs(hook, if matches!(hook, Hook::Syscall) { SYSCALL_BYTES } else { 0 });
         if keeps_flags {
             self.pop(&[POPF]);
         }
@@ -282,7 +294,7 @@ impl Template {
         self.move_sp(-RED_ZONE);
         self.push(&[PUSHF]);
         self.push(&[0x40 | register >> 3, 0x50 | register & 7]);
-        self.call_gs(hook);
+        self.call_gs(hook, 0);
         self.pop(&[0x40 | register >> 3, 0x58 | register & 7]);
         self.pop(&[POPF]);
         self.move_sp(RED_ZONE);
@@ -294,7 +306,7 @@ impl Template {
         self.move_sp(-RED_ZONE);
         self.push(&[PUSHF]);
         self.push(&[&[0xff, 0xb4, 0x24], &word[..]].concat());
-        self.call_gs(Hook::Original);
+        self.call_gs(Hook::Original, 0);
         self.pop(&[&[0x8f, 0x84, 0x24], &word[..]].concat());
         self.pop(&[POPF]);
         self.move_sp(RED_ZONE);

@@ -16,11 +16,11 @@ use crate::role::Role;
 use crate::site::Site;
 use crate::switch::Switches;
 use crate::template::{Branch, Fixup, Hook, JMP, R11, Stop, Template};
+use crate::unwind::stacks::Stacks;
 use crate::unwind::{AT_ENTRY, Base, Frame};
 use live::Live;
 
-const OUTERMOST: Frame = Frame { base: Base::Outermost, offset: 0, saved_bp: 0 };
-const UD2: [u8; 2] = [0x0f, 0x0b];
+const OUTERMOST: Frame = Frame::new(Base::Outermost, 0, 0);
 
 #[derive(Clone, Copy, Hash)]
 pub struct Options {
@@ -34,6 +34,9 @@ pub struct Translator<'a> {
     pub code: &'a Code<'a>,
     /// By instruction
     pub frames: &'a [Option<Frame>],
+    /// The compiler has written unwind data.
+    pub is_mostly_described: bool,
+    pub stacks: &'a Stacks,
     pub live: &'a Live,
     pub switches: &'a Switches,
     pub inlines: &'a Inlines,
@@ -105,10 +108,8 @@ impl<'a> Pass<'a> {
         let last = &code.instructions[range.end - 1];
         if !last.ends_flow() {
             self.out.mark(last.end(), self.frame, ROW_PINNED);
-            match code.find(last.end()) {
-                Some(_) => self.out.put_fixup(&[JMP], Fixup::Jump(last.end())),
-                None => self.out.put(&UD2),
-            }
+            // Where no code was found, this faults, and the runtime names the place.
+            self.out.put_fixup(&[JMP], Fixup::Jump(last.end()));
         }
         for site in &self.sites {
             site.put_rest(&mut self.out, self.labels);
@@ -149,7 +150,7 @@ impl<'a> Pass<'a> {
             return self.refuse(decoded, "uses the GS register");
         }
         let calls = decoded.is_call();
-        if calls && described.is_none() {
+        if calls && described.is_none() && self.is_lost() {
             let what = "has no unwind data, and a frame that cannot be followed";
             let next_step = "Compile it with -fasynchronous-unwind-tables, or describe it with .cfi directives.";
             return self.refuse(decoded, what).map_err(|refusal| Refusal { next_step, ..refusal });
@@ -166,6 +167,8 @@ impl<'a> Pass<'a> {
             _ if instruction.mnemonic() == Mnemonic::Syscall => self.system_call(index, decoded),
             _ if decoded.idiom == Some(Idiom::OwnAddress) => self.out.push_address(decoded.end()),
             _ if uses_gs => self.out.copy_from(decoded, 0),
+            _ if self.of.stacks.switches.contains(&index) => self.switch_stacks(decoded),
+            _ if self.of.stacks.arrivals.contains(&index) => self.out.arrive(decoded),
             // The compiler's padding no longer aligns what follows it.
             _ if instruction.mnemonic() == Mnemonic::Nop => {
                 let next = self.of.code.instructions.get(index + 1);
@@ -214,6 +217,29 @@ impl<'a> Pass<'a> {
             }
         }
         Ok(())
+    }
+
+    /// This is a function for certain, and none of its frames is known. Code that nothing leads to,
+    /// or a constant that has been taken for code, is no reason to refuse a file. Nor is a library's
+    /// own assembly, which is brief or never runs. The thread moves once it has left that.
+    fn is_lost(&self) -> bool {
+        let code = self.of.code;
+        let family = &code.families[code.family_at(code.units[self.unit].start)];
+        family.iter().map(|&unit| code.units[unit].start).any(|first| {
+            let start = code.instructions[first].start();
+            let is_assembly =
+                self.of.is_mostly_described && !self.of.elf.functions.contains_key(&start);
+            let is_doubted = is_assembly || code.presumed.contains(&start);
+            code.starts_function(first) && !is_doubted && self.of.frames[first].is_none()
+        })
+    }
+
+    /// The runtime is told the new stack pointer if that is in a register.
+    fn switch_stacks(&mut self, decoded: &Decoded) {
+        let source = Some(decoded.instruction.op1_register()).filter(|each| each.is_gpr64());
+        self.pin(decoded.start())
+            .hook_on(Hook::Leave, source.unwrap_or(Register::RSP).number() as u8);
+        self.out.copy_from(decoded, 0);
     }
 
     fn site(&self, call: usize) -> Option<Site<'a>> {
@@ -289,7 +315,7 @@ impl<'a> Pass<'a> {
 
 impl Translator<'_> {
     pub fn translate(&self, unit: usize) -> Result<Template> {
-        let role = Role::of(self.elf.names_at(self.code.start_of(unit)));
+        let role = self.code.role_at(self.code.start_of(unit));
         let labels = &mut Labels::default();
         loop {
             let (sites, frame) = Default::default();

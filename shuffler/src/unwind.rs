@@ -2,12 +2,14 @@
 //! Reduce .eh_frame to what it takes to find return addresses, and list the landing pads.
 
 pub mod frames;
+mod rule;
+pub mod stacks;
 
 use std::collections::BTreeMap;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EndianSlice, LittleEndian, Pointer, Reader,
-    RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, X86_64,
+    BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, EndianSlice, LittleEndian, Pointer,
+    Reader, UnwindContext, UnwindSection, X86_64,
 };
 use object::{Object, ObjectSection};
 
@@ -20,13 +22,11 @@ type Fde<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 
 const OMITTED: u8 = 0xff;
 const ULEB128: u8 = 0x01;
-const BREG_RBP: u8 = 0x76;
-const DEREF: u8 = 0x06;
 const UDATA4: u8 = 0x03;
 const RELATIVE_DATA4: u8 = 0x1b;
 const RELATIVE_DATA8: [u8; 2] = [0x10, 0x1c];
 
-pub const AT_ENTRY: Frame = Frame { base: Base::Sp, offset: 8, saved_bp: 0 };
+pub const AT_ENTRY: Frame = Frame::new(Base::Sp, 8, 0);
 
 /// How the frame's end, just above its return address, is found
 #[derive(Clone, Copy, Debug, PartialEq, Default)]
@@ -39,6 +39,22 @@ pub enum Base {
     /// It is stored in the frame, which has been realigned. The caller's rbp is at rbp.
     Stored = abi::BASE_STORED,
     Outermost = abi::BASE_OUTERMOST,
+    /// Assembly that realigns its stack counts from another register,
+    Register = abi::BASE_REGISTER,
+    /// or from a word that it has stored.
+    Loaded = abi::BASE_LOADED,
+}
+
+/// The rest of the rule for those two. Registers have the numbers that they have in instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Default)]
+pub struct Via {
+    pub register: u8,
+    /// It counts words. 0, for rax, stands for none.
+    pub index: u8,
+    /// To the word that is loaded
+    pub addend: u8,
+    /// `saved_bp` counts from the stack pointer.
+    pub bp_from_sp: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Default)]
@@ -47,9 +63,15 @@ pub struct Frame {
     pub offset: i32,
     /// Where the caller's rbp is, from the frame's end. 0 if it is still in the register.
     pub saved_bp: i16,
+    pub via: Via,
 }
 
 impl Frame {
+    pub const fn new(base: Base, offset: i32, saved_bp: i16) -> Self {
+        let via = Via { register: 0, index: 0, addend: 0, bp_from_sp: false };
+        Self { base, offset, saved_bp, via }
+    }
+
     /// Only the return address is on the stack. Unwind data may still list what has been popped.
     pub fn is_empty(self) -> bool {
         (self.base, self.offset) == (AT_ENTRY.base, AT_ENTRY.offset)
@@ -65,36 +87,11 @@ impl Frame {
 pub struct Unwind {
     /// By start, with the end
     rows: BTreeMap<u32, (u32, Frame)>,
+    /// By start, the end of each stretch of code that is described
+    pub functions: BTreeMap<u32, u32>,
     pub landing_pads: Vec<u32>,
-}
-
-fn reduce(section: &EhFrame<Slice>, row: &UnwindTableRow<usize>) -> Option<Frame> {
-    match row.register(X86_64::RA) {
-        RegisterRule::Offset(-8) => {}
-        RegisterRule::Undefined => {
-            return Some(Frame { base: Base::Outermost, ..Frame::default() });
-        }
-        _ => return None,
-    }
-    let (base, offset) = match *row.cfa() {
-        CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (Base::Sp, offset),
-        CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (Base::Bp, offset),
-        CfaRule::Expression(expression) => match *expression.get(section).ok()?.0.slice() {
-            [BREG_RBP, ref offset @ .., DEREF] => {
-                let mut rest = Slice::new(offset, LittleEndian);
-                (Base::Stored, rest.read_sleb128().ok().filter(|_| rest.is_empty())?)
-            }
-            _ => return None,
-        },
-        CfaRule::RegisterAndOffset { .. } => return None,
-    };
-    let saved_bp = match row.register(X86_64::RBP) {
-        RegisterRule::Undefined | RegisterRule::SameValue => 0,
-        RegisterRule::Offset(offset) => offset.try_into().ok()?,
-        RegisterRule::Expression(_) if base == Base::Stored => 0,
-        _ => return None,
-    };
-    Some(Frame { base, offset: offset.try_into().ok()?, saved_bp })
+    /// The functions that use `__builtin_eh_return`
+    pub going_to_pads: Vec<u32>,
 }
 
 fn landing_pads(elf: &Elf, function: &Fde, table: u32, pads: &mut Vec<u32>) -> Result<()> {
@@ -130,13 +127,15 @@ fn landing_pads(elf: &Elf, function: &Fde, table: u32, pads: &mut Vec<u32>) -> R
     Ok(())
 }
 
-pub fn function_starts(file: &File) -> Result<Vec<u32>> {
-    let mut starts = Vec::new();
-    each_function(file, |_, _, function| {
-        starts.push(narrow(function.initial_address())?);
-        Ok(())
-    })?;
-    Ok(starts)
+/// They alone save the two registers that a landing pad gets its arguments in.
+fn goes_to_pad(section: &EhFrame<Slice>, bases: &BaseAddresses, function: &Fde) -> bool {
+    let mut steps = function.instructions(section, bases);
+    let saved = std::iter::from_fn(|| steps.next().ok()?).filter_map(|step| match step {
+        CallFrameInstruction::Offset { register, .. } => Some(register),
+        _ => None,
+    });
+    let saved: Vec<_> = saved.collect();
+    saved.contains(&X86_64::RAX) && saved.contains(&X86_64::RDX) && !saved.contains(&X86_64::RCX)
 }
 
 fn each_function<'a>(
@@ -161,6 +160,16 @@ impl Unwind {
         let own = elf.file.section_by_name(".eh_frame");
         let own = own.map(|own| own.address()..own.address().saturating_add(own.size()));
         each_function(&elf.file, |section, bases, function| {
+            // That of a signal's return starts a byte early, perhaps within an instruction.
+            let start = narrow(function.initial_address())?;
+            let end = narrow(function.end_address())?;
+            let start = start + u32::from(function.is_signal_trampoline());
+            // The PLT's rule depends on the address, and its frames are easy to follow.
+            if start >= end || elf.plt.iter().any(|plt| plt.contains(&start)) {
+                return Ok(());
+            }
+            unwind.functions.insert(start, end);
+            unwind.going_to_pads.extend(goes_to_pad(section, bases, &function).then_some(start));
             // A distance of 0, which leads to itself, stands for no table.
             if let Some(Pointer::Direct(table)) = function.lsda()
                 && !own.as_ref().is_some_and(|own| own.contains(&table))
@@ -176,7 +185,9 @@ impl Unwind {
                 };
                 let (start, end) = (narrow(row.start_address())?, narrow(row.end_address())?);
                 if start < end {
-                    unwind.rows.insert(start, (end, reduce(section, row).unwrap_or_default()));
+                    unwind
+                        .rows
+                        .insert(start, (end, rule::reduce(section, row).unwrap_or_default()));
                 }
             }
             Ok(())

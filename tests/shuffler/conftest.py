@@ -12,7 +12,7 @@ from adelie.defences.shuffler.userland import PACKAGES, source_package
 from adelie.tools import tools
 
 PROGRAMS = Path(__file__).with_name("programs")
-LINKING = {"static": ["-static-pie", "-Wl,-q"], "dynamic": ["-static-libstdc++"]}
+LINKING = {"static": ["-static-pie"], "dynamic": [], "stripped": ["-static-pie", "-s"]}
 
 
 @pytest.fixture(scope="session")

@@ -13,26 +13,27 @@ from adelie.defences.shuffler.launch import EXIT_REFUSED, Shuffling
 
 pytestmark = pytest.mark.shuffled
 
+PROGRAMS = Path(__file__).with_name("programs")
 NOBODY = 65534
 WAYS_TO_REUSE_2 = ["close", "dup2", "close-range", "close-each open", "dup2 take-each"]
 
 
 @pytest.fixture
 def folder(compiled, monkeypatch):
-    """The working folder. Anybody can use it, and ./daemons and ./stripped in it."""
+    """The working folder. Anybody can use it, and ./daemons in it. ./fixed cannot be shuffled."""
     with tempfile.TemporaryDirectory() as name:
         path = Path(name)
         path.chmod(0o777)
         monkeypatch.chdir(path)
         shutil.copy(compiled("daemons.c", "dynamic"), path)
-        subprocess.run(["strip", "-o", "stripped", "daemons"], check=True)
+        subprocess.run(["gcc", "-no-pie", "-o", "fixed", PROGRAMS / "daemons.c"], check=True)
         for program in path.iterdir():
             program.chmod(0o755)
         yield path
 
 
 def command(steps, **how):
-    return [*Shuffling(**how).prefix("./daemons"), "./daemons", *steps.split()]
+    return [*Shuffling(**how).prefix(), "./daemons", *steps.split()]
 
 
 def shuffle(steps, **how):
@@ -43,8 +44,8 @@ def shuffle(steps, **how):
 @pytest.mark.parametrize(
     "steps",
     [
-        *(f"{way} offend exec ./daemons offend exec ./stripped" for way in WAYS_TO_REUSE_2),
-        "offend spawn ./daemons offend exec ./stripped",
+        *(f"{way} offend exec ./daemons offend exec ./fixed" for way in WAYS_TO_REUSE_2),
+        "offend spawn ./daemons offend exec ./fixed",
     ],
 )
 def test_messages_stay_out_of_the_programs_files(folder, steps, outlet):
@@ -57,7 +58,7 @@ def test_messages_stay_out_of_the_programs_files(folder, steps, outlet):
     with os.fdopen(reader) as pipe:
         said = pipe.read() + messages.read_text()
     assert (folder / "data").read_text() == ""
-    assert (said.count("refused executable memory"), said.count("stripped unprotected")) == (2, 1)
+    assert (said.count("refused executable memory"), said.count("fixed unprotected")) == (2, 1)
 
 
 @pytest.mark.parametrize("way", WAYS_TO_REUSE_2)
@@ -69,13 +70,13 @@ def test_statistics_come_once_and_stay_out_too(folder, way):
 
 
 def test_a_program_that_starts_with_no_standard_error(folder):
-    words = command("open offend exec ./stripped", stats=True)
+    words = command("open offend exec ./fixed", stats=True)
     subprocess.run(words, preexec_fn=lambda: os.close(2), check=True, timeout=300)
     assert (folder / "data").read_text() == ""
 
 
 def test_a_pipe_ends_when_the_program_closes_it_and_our_messages_do_not_kill(folder):
-    words = command("close wait offend exec ./stripped report", stats=True)
+    words = command("close wait offend exec ./fixed report", stats=True)
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(words, text=True, **pipes) as child:
         assert child.stderr.read().startswith("adelie: pid=")
@@ -86,19 +87,19 @@ def test_a_pipe_ends_when_the_program_closes_it_and_our_messages_do_not_kill(fol
 
 def test_a_program_that_runs_natively_inherits_nothing_of_ours(folder):
     (folder / "log").touch()
-    assert shuffle("exec ./stripped count", log=folder / "log").stdout == "0 more descriptors\n"
+    assert shuffle("exec ./fixed count", log=folder / "log").stdout == "0 more descriptors\n"
 
 
 @pytest.mark.parametrize(
     ("steps", "answers", "message"),
     [
-        ("overwrite 2.so 1.so load ./1.so", "-1", "has changed since it was analysed"),
-        ("load ./1.so overwrite 2.so 1.so load ./1.so", "1 -1", "has changed since"),
-        ("rename 2.so 1.so load ./1.so", "-1", "has been replaced"),
+        ("overwrite 2.so 1.so load ./1.so", "2", ""),
+        ("load ./1.so overwrite 2.so 1.so load ./1.so", "1 2", ""),
+        ("rename 2.so 1.so load ./1.so", "2", ""),
         ("link 1.so 3.so load ./1.so", "1", ""),
         ("overwrite 2.so 1.so exec ./daemons load ./1.so", "2", ""),
         ("rename 1.so 3.so exec ./daemons report", f"{os.getuid()} shuffled", ""),
-        ("rename stripped daemons exec /proc/self/exe", "exec: Stale file handle", "replaced"),
+        ("rename fixed daemons exec /proc/self/exe", "exec: Stale file handle", "replaced"),
     ],
 )
 def test_one_builds_code_never_runs_for_anothers(folder, gcc, steps, answers, message):
@@ -135,7 +136,7 @@ def with_private_cache(folder, steps, **how):
     words, home = command(steps, **how), folder / "home"
     home.mkdir(mode=0o700, exist_ok=True)
     shutil.copytree(Path(words[0]).parent, home / "build")
-    words[0], words[2] = str(home / "build" / Path(words[0]).name), str(home / "plans")
+    words[:2] = str(home / "build" / Path(words[0]).name), f"--cache={home}/plans"
     return words
 
 

@@ -80,24 +80,9 @@ def test_signals_and_bad_pointers_look_native(run, compiled, case):
 
 
 @pytest.mark.parametrize("linking", ["static", "dynamic"])
-@pytest.mark.parametrize(
-    ("words", "stops"),
-    [
-        ("exit guarded", True),
-        ("throw guarded", True),
-        ("exit bare", False),
-        ("stay guarded", False),
-    ],
-)
-def test_unwinding_out_of_a_handler_skips_nothing_silently(
-    run, compiled, functions_named, linking, words, stops
-):
+@pytest.mark.parametrize("words", ["exit guarded", "throw guarded", "exit bare", "stay guarded"])
+def test_unwinding_out_of_a_handler_runs_what_waits_outside(run, compiled, linking, words):
     program = compiled("unwinds.cc", linking)
     native, shuffled = (run(program, *words.split(), **how) for how in ({}, {"period_ms": 5}))
     assert native.stdout == "destroyed\n" * ("guarded" in words) + "done\n"
-    if stops:
-        assert shuffled.returncode == EXIT_REFUSED
-        assert "unwinds out of a signal handler" in shuffled.stderr
-        assert functions_named(program, shuffled.stderr) == ["guarded"]
-    else:
-        assert (shuffled.returncode, shuffled.stdout) == (0, native.stdout), shuffled.stderr
+    assert (shuffled.returncode, shuffled.stdout) == (0, native.stdout), shuffled.stderr

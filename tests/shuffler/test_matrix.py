@@ -60,6 +60,7 @@ AXES = [
     ],
     ["", "-fexceptions", "-fno-asynchronous-unwind-tables", "gcc: -fno-dwarf2-cfi-asm", "-g"],
     ["", "-ftls-model=initial-exec", "-ftls-model=local-dynamic", "gcc: -mtls-dialect=gnu2"],
+    ["", "-s"],
     ["", "-march=native", "-mtune=k8", "-mtune=atom"],
     [
         *("", "-Wl,-z,now", "-Wl,-z,norelro", "-Wl,-q", "-Wl,--no-relax", "-Wl,-Bsymbolic"),
@@ -77,6 +78,7 @@ CLASHES = [
     ("-mcmodel=large", "thunk"),
     ("gcc", "lld", "-flto"),
     ("gold", "-pg"),
+    (" -s ", "-Wl,-q"),
     ("gold", "-Wl,-q", "--icf"),
     ("gold", "-Wl,-q", "--gc-sections"),
     ("-static-pie", "--no-relax"),
@@ -140,8 +142,6 @@ def compile_in(folder, build, sources, *extra):
     compiler, flags = flags_of(build)
     if any(source.suffix == ".cc" for source in sources):
         compiler = {"gcc": "g++", "clang": "clang++"}[compiler]
-        # Debian's shared one is stripped. In a static link, the option would undo that.
-        flags += [] if "-static-pie" in flags else ["-static-libstdc++"]
     program = folder / sources[0].stem
     subprocess.run([compiler, *flags, "-o", program, *sources, *extra], cwd=folder, check=True)
     return program
@@ -219,8 +219,7 @@ def test_a_retpoline_still_traps_the_guess(run, tmp_path):
     plans, earlier = tmp_path / "plans", set()
     for option in ["", "-mindirect-branch=thunk", "-mfunction-return=thunk"]:
         program = compile_in(tmp_path, ("gcc", "bfd", option), MEDLEY)
-        command = Shuffling().prefix(program, check=True)
-        command[2] = plans
+        command = Shuffling().prefix("--check", f"--cache={plans}")
         assert run(*command, program).returncode == 0
         new = set(plans.iterdir()) - earlier
         counts.append(sum(plan.read_bytes().count(trap) for plan in new))

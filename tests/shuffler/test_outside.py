@@ -142,6 +142,23 @@ def test_shuffled_once_they_stay(start):
         assert subject.layout() == layout
 
 
+def test_an_idle_process_keeps_a_layout_that_it_has_never_run_in(start, monkeypatch):
+    (control,) = start("static", period_ms=20).subjects
+    monkeypatch.setenv("IDLE", "1")
+    (subject,) = start("static", period_ms=20).subjects
+
+    def settled():
+        layout = subject.layout()
+        for _ in range(5):
+            control.next_layout(control.layout())
+        return subject.layout() == layout and layout
+
+    wait_for(subject.is_waiting)
+    layout = wait_for(settled)
+    os.kill(subject.pid, signal.SIGUSR1)
+    assert subject.next_layout(layout)
+
+
 @both_ways
 def test_no_file_is_executable_and_no_code_is_writable(start, linking):
     (native,), (subject,) = start(linking).subjects, start(linking, period_ms=1).subjects

@@ -15,6 +15,7 @@ from adelie.defences.shuffler.native import command_for
 pytestmark = pytest.mark.shuffled
 
 MAIN = '#include <stdio.h>\nint main(int n) { if (n > 9) asm("%s"); return puts("ran") < 0; }'
+UNUSUAL = 'int answer(void) { if (getpid() < 0) asm("int $0x80"); return 42; }'
 
 
 def assert_refused(done, cause):
@@ -25,14 +26,13 @@ def assert_refused(done, cause):
 @pytest.mark.parametrize(
     ("code", "flags", "cause"),
     [
-        ("", ["-s"], "is stripped"),
         ("", ["-no-pie"], "is not position-independent"),
         ("", ["-zexecstack"], "both writable and executable"),
         (".byte 0x06", [], r"main\+\w+ is not an instruction"),
         ("mov %gs:0, %rax", [], "uses the GS register"),
         ("int $0x80", [], "32-bit system call"),
         ("lretq", [], "far or unusual"),
-        ("jmp 1f + 1; 1: mov $1, %eax", [], "where no instruction starts"),
+        ("jz 1f + 1; 1: mov $1, %eax", [], "where no instruction starts"),
     ],
 )
 def test_a_program_that_cannot_be_analysed(run, gcc, tmp_path, code, flags, cause):
@@ -42,10 +42,10 @@ def test_a_program_that_cannot_be_analysed(run, gcc, tmp_path, code, flags, caus
 
 
 def test_a_library_at_fault_is_named(run, gcc, tmp_path):
-    source = "__thread int n; int answer(void) { return n; }"
+    source = 'int answer(int n) { if (n) asm("int $0x80"); return 0; }'
     library = gcc(tmp_path / "libbare.so", source, "-shared", "-fPIC", "-s")
-    program = gcc(tmp_path / "program", "int main() { return answer(); }", "-xnone", library)
-    assert_refused(run(program, period_ms=5), "libbare.so is stripped")
+    program = gcc(tmp_path / "program", "int main() { return answer(0); }", "-xnone", library)
+    assert_refused(run(program, period_ms=5), "libbare.so cannot be shuffled: answer")
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,7 @@ def test_a_library_at_fault_is_named(run, gcc, tmp_path):
 )
 def test_a_damaged_file(run, compiled, tmp_path, change, cause):
     (tmp_path / "damaged").write_bytes(change(compiled("echoes.c").read_bytes()))
+    (tmp_path / "damaged").chmod(0o755)
     assert_refused(run(tmp_path / "damaged", period_ms=5), cause)
 
 
@@ -68,8 +69,6 @@ def test_a_damaged_file(run, compiled, tmp_path, change, cause):
     [
         ("mmap", 1, "refused executable memory"),
         ("mprotect", 1, "refused executable memory"),
-        ("context", EXIT_REFUSED, "switches stacks"),
-        ("cancel", EXIT_REFUSED, "cancels a waiting thread"),
         ("skip", EXIT_REFUSED, "computes where to resume"),
         ("seccomp", EXIT_REFUSED, "the shuffling thread has died"),
     ],
@@ -101,27 +100,25 @@ def test_a_stopped_process_is_not_held_up(run, compiled):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_dlopen_takes_only_a_library_that_was_named(adelie, gcc, compiled, tmp_path):
-    source = "int answer(void) { return usleep(50000) + 42; }"
-    library = gcc(tmp_path / "plugin.so", source, "-shared", "-fPIC")
-    command = ["--period=5", "--", compiled("misdeeds.c", "dynamic"), "dlopen", library]
-    refused = adelie("shuffle", *command)
-    assert refused.returncode == 1
-    assert f"refused to load {library}" in refused.stderr
-    allowed = adelie("shuffle", "--with", library, *command)
-    assert (allowed.returncode, allowed.stderr) == (42, "")
+def test_dlopen_fails_for_a_library_that_cannot_be_shuffled(run, gcc, compiled, tmp_path):
+    library = gcc(tmp_path / "x.so", UNUSUAL, "-shared")
+    argv = [compiled("misdeeds.c", "dynamic"), "dlopen", library]
+    assert run(*argv).returncode == 42
+    done = run(*argv, period_ms=5)
+    assert done.returncode == 1
+    assert re.match(f"adelie: refused to load {library}, which .* 32-bit system call", done.stderr)
 
 
 def test_a_child_that_cannot_be_shuffled_says_so(run, gcc, compiled, tmp_path):
-    child = gcc(tmp_path / "child", MAIN % "", "-s")
+    child = gcc(tmp_path / "child", MAIN % "", "-no-pie")
     done = run(compiled("misdeeds.c"), "exec", child, period_ms=5)
     assert (done.returncode, done.stdout) == (0, "ran\n")
-    assert re.fullmatch(r"adelie: running .*child unprotected: .* is stripped.*\n", done.stderr)
+    assert re.fullmatch(r"adelie: running .*child unprotected: .* is not position.*\n", done.stderr)
 
 
 def test_a_log_takes_the_messages_of_the_program_and_its_children(adelie, gcc, compiled, tmp_path):
-    child, log = gcc(tmp_path / "child", MAIN % "", "-s"), tmp_path / "the log"
-    for misdeed in (["exec", child], ["dlopen", gcc(tmp_path / "x.so", "", "-shared")]):
+    child, log = gcc(tmp_path / "child", MAIN % "", "-no-pie"), tmp_path / "the log"
+    for misdeed in (["exec", child], ["dlopen", gcc(tmp_path / "x.so", UNUSUAL, "-shared")]):
         command = ["--log", log.name, "--", compiled("misdeeds.c", "dynamic"), *misdeed]
         assert "adelie" not in adelie("shuffle", *command, cwd=tmp_path).stderr
     first, second = log.read_text().splitlines()
@@ -129,15 +126,11 @@ def test_a_log_takes_the_messages_of_the_program_and_its_children(adelie, gcc, c
     assert second.startswith("adelie: refused to load")
 
 
-def test_no_message_is_lost_for_want_of_a_log(adelie, gcc, run, compiled, tmp_path):
+def test_no_message_is_lost_for_want_of_a_log(adelie, compiled, tmp_path):
     log, program = tmp_path / "absent/log", compiled("misdeeds.c", "dynamic")
     refused = adelie("shuffle", "--log", log, "--", program)
     assert refused.returncode == EXIT_REFUSED
     assert f"Cannot write to the log {log}: No such file" in refused.stderr
-
-    child, library = gcc(tmp_path / "child", MAIN % "", "-s"), gcc(tmp_path / "x.so", "", "-shared")
-    assert "unprotected" in run(program, "exec", child, log=log).stderr
-    assert "refused to load" in run(program, "dlopen", library, log=log).stderr
 
 
 def test_exec_fails_as_it_would(run, compiled, tmp_path):

@@ -33,7 +33,9 @@ def shuffle(
     ] = None,
     libraries: Annotated[
         list[Path] | None,
-        typer.Option("--with", metavar="LIBRARY", exists=True, help="Let it dlopen this file."),
+        typer.Option(
+            "--with", metavar="LIBRARY", exists=True, help="Analyse it now, for a sandbox."
+        ),
     ] = None,
     unencrypted: Annotated[
         bool, typer.Option("--unencrypted", help="Leave return addresses plain, to compare.")
@@ -41,7 +43,10 @@ def shuffle(
     check: Annotated[
         bool, typer.Option("--check", help="Analyse and list its files, and run nothing.")
     ] = False,
+    survey: Annotated[
+        bool, typer.Option("--survey", help="Check each program in the folders that are named.")
+    ] = False,
 ) -> None:
     """Run a program on this host while its functions keep moving."""
     shuffling = Shuffling(period, stats, backtrace, libraries or [], unencrypted, log)
-    run_shuffled(shuffling, command, check)
+    run_shuffled(shuffling, command, *["--check"] * check, *["--survey"] * survey)

@@ -2,7 +2,6 @@
 """`adelie shuffle`: become the launcher, with all that this process inherited."""
 
 import os
-import shutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,9 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from adelie.core.errors import AdelieError
 from adelie.core.paths import cache_dir
-from adelie.core.progress import note
 from adelie.defences.shuffler.build import build_shuffler
 
 DEFAULT_PERIOD_MS = 50
@@ -30,40 +27,19 @@ class Shuffling:
     unencrypted: bool = False
     log: Path | None = None
 
-    def prefix(self, file: str | Path, check: bool = False) -> list[str]:
-        """What goes before a program's argv; see shuffler/src/main.rs."""
-        flags = "s" * self.stats + "b" * self.backtrace + "u" * self.unencrypted
+    def prefix(self, *more: str) -> list[str]:
+        """What goes before a command; see shuffler/src/options.rs."""
+        flags = {"stats": self.stats, "backtrace": self.backtrace, "unencrypted": self.unencrypted}
         return [
             str(build_shuffler()),
-            "check" if check else "first",
-            str(cache_dir() / "shuffle-plans"),
-            str(self.period_ms),
-            flags,
-            str(self.log.absolute()) if self.log else "",
-            *(str(library.absolute()) for library in self.libraries),
+            f"--cache={cache_dir() / 'shuffle-plans'}",
+            f"--period={self.period_ms}",
+            *(f"--{name}" for name, wanted in flags.items() if wanted),
+            *([f"--log={self.log}"] if self.log else []),
+            *(f"--with={library}" for library in self.libraries),
+            *more,
             "--",
-            str(file),
         ]
-
-
-def _find(name: str) -> str:
-    if found := shutil.which(name):
-        return found
-    if shutil.which(name, os.F_OK) or (os.sep in name and Path(name).exists()):
-        note(f"adelie: {AdelieError(f'{name} is not executable.', 'Name a program.')}")
-        sys.exit(EXIT_REFUSED)
-    next_step = "Check its name. For one in this folder, put ./ in front."
-    note(f"adelie: {AdelieError(f'There is no program {name!r}.', next_step)}")
-    sys.exit(EXIT_NOT_FOUND)
-
-
-def _create(log: Path) -> None:
-    try:
-        log.open("ab").close()
-    except OSError as error:
-        cause = f"Cannot write to the log {log}: {error.strerror}."
-        note(f"adelie: {AdelieError(cause, 'Give --log a file that you can write to.')}")
-        sys.exit(EXIT_REFUSED)
 
 
 def _inherited_environment() -> dict[bytes, bytes]:
@@ -74,10 +50,8 @@ def _inherited_environment() -> dict[bytes, bytes]:
     return {name: value for name, equals, value in entries if name and equals}
 
 
-def run_shuffled(shuffling: Shuffling, command: Sequence[str], check: bool) -> NoReturn:
-    words = [*shuffling.prefix(_find(command[0]), check), *command]
-    if shuffling.log:
-        _create(shuffling.log)
+def run_shuffled(shuffling: Shuffling, command: Sequence[str], *more: str) -> NoReturn:
+    words = [*shuffling.prefix(*more), *command]
     environment = _inherited_environment()
     # Python ignores these two as it starts, and keeps no record of how they were.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

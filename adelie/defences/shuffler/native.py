@@ -40,7 +40,7 @@ class Outcome:
 
 
 def command_for(argv: Sequence[str | Path], shuffling: Shuffling | None) -> list[str]:
-    return [*(shuffling.prefix(argv[0]) if shuffling else []), *map(str, argv)]
+    return [*(shuffling.prefix() if shuffling else []), *map(str, argv)]
 
 
 def parse_stats(errors: str, shuffling: Shuffling, program: str) -> list[Stats]:
@@ -70,7 +70,7 @@ class _Timed:
         self._name, self._how, self._stack = Path(argv[0]).name, how, stack
         self._command = process.tied_to_thread(command_for(argv, how), "KILL")
         if how:  # The first analysis is not part of the time.
-            subprocess.run([*how.prefix(argv[0], check=True), self._name], capture_output=True)
+            subprocess.run([*how.prefix("--check"), argv[0]], capture_output=True)
         self._out = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the caller's stack)
         self._err = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._child: subprocess.Popen[bytes] | None = None

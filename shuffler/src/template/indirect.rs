@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 //! Indirect branches, which look up their target's place in the tables behind GS.
 
-use iced_x86::Register;
+use iced_x86::{OpKind, Register};
 
-use super::{Fixup, GS, R11, RED_ZONE, Template};
+use super::{Fixup, GS, Hook, R11, RED_ZONE, Template};
 use crate::abi::JUMP_TABLE;
 use crate::decode::Decoded;
 use crate::switch::{CASE_BYTES, Switch};
@@ -75,6 +75,28 @@ impl Template {
         self.add_fixup(&[0x40 | base >> 3, 0x81, 0xf8 | base & 7], Fixup::Address(switch.table));
         self.add(&[0x75, jump.len() as u8 + 4]);
         self.add_number(&jump, distance as i32);
+    }
+
+    /// A return or a jump that follows a switch of stacks. The runtime puts the target's place on
+    /// the stack. The caller pins this.
+    pub fn arrive(&mut self, decoded: &Decoded) {
+        match decoded.instruction.op_count() {
+            0 => {}
+            _ if decoded.instruction.op0_kind() == OpKind::Register => {
+                let register = decoded.instruction.op0_register().number() as u8;
+                self.push(&[0x40 | register >> 3, 0x50 | register & 7]);
+            }
+            _ => {
+                let opcode =
+                    decoded.bytes.iter().position(|&byte| byte == 0xff).unwrap_or_default();
+                let modrm = self.bytes.len() + opcode + 1;
+                self.copy_from(decoded, 0);
+                self.bytes[modrm] ^= (4 ^ 6) << 3; // from jmp to push
+                self.mark_again(8);
+            }
+        }
+        self.hook(Hook::Arrive, true);
+        self.put(&[RET]);
     }
 
     /// A branch through memory that changes no register. It is slower, and the caller pins it.

@@ -10,7 +10,7 @@ const ONE: &str = "FN f; ret; END f";
 fn a_place_is_described_by_its_function() {
     let subject = Subject::new("FN f; cld; cld; ret; END f; .type alias, @function; alias = f");
     let (elf, f) = (&subject.elf, subject.address("f"));
-    assert_eq!(elf.names_at(f), ["f", "alias"]);
+    assert_eq!(elf.functions[&f].names, ["f", "alias"]);
     assert_eq!(elf.describe(f + 2), "f+0x2");
     assert_eq!(elf.describe(0x10), "the code at 0x10");
     let inside = [0, 1, 2, 3].map(|offset| elf.is_inside_function(f + offset));
@@ -35,9 +35,9 @@ fn the_span_takes_in_the_bss_and_the_alignment_is_the_strictest() {
 #[test]
 fn only_a_dynamic_program_has_an_interpreter() {
     let program = gcc("_start: ret\n", "-xassembler -nostdlib -pie -Wl,--dynamic-linker=/a/loader");
-    let interpreter = |file| elf::interpreter(&elf::parse(file).unwrap()).unwrap();
+    let interpreter = |file| elf::interpreter(std::io::Cursor::new(file)).unwrap();
     let library = assemble(ONE);
-    assert_eq!([interpreter(&program), interpreter(&library)], [Some(&b"/a/loader"[..]), None]);
+    assert_eq!([interpreter(&program), interpreter(&library)], [Some(b"/a/loader".to_vec()), None]);
 }
 
 #[test]
@@ -52,7 +52,6 @@ fn a_file_that_cannot_be_shuffled_is_refused_with_the_cause() {
         (with_byte(4, 1), "is not an x86-64 ELF file"),
         (with_byte(18, 0xb7), "is not an x86-64 ELF file"),
         (with_byte(16, 2), "is not position-independent"),
-        (assemble_with(ONE, "-s"), "is stripped of its symbols"),
         (assemble_with(ONE, "-zexecstack"), "both writable and executable"),
         (assemble("FN f; movabs $f, %rax; ret; END f"), "has the loader change its code, at f+0x2"),
         (assemble("FN __tsan_init; ret; END __tsan_init"), "has a sanitizer"),
@@ -60,17 +59,6 @@ fn a_file_that_cannot_be_shuffled_is_refused_with_the_cause() {
     ] {
         assert!(refusal(&file).contains(cause), "{cause}: {}", refusal(&file));
     }
-}
-
-#[test]
-fn a_stripped_libgcc_has_its_functions_from_its_unwind_data() {
-    let source = ".globl _Unwind_RaiseException, __gcc_personality_v0
-        FN _Unwind_RaiseException; ret; END _Unwind_RaiseException
-        FN unnamed; ret; END unnamed
-        FN __gcc_personality_v0; ret; END __gcc_personality_v0";
-    let (whole, stripped) = (Subject::new(source), Subject::of(assemble_with(source, "-s")));
-    let found = whole.names(stripped.elf.functions.keys().copied());
-    assert_eq!(found, "_Unwind_RaiseException unnamed __gcc_personality_v0");
 }
 
 #[test]

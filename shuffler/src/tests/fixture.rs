@@ -78,7 +78,8 @@ impl Subject {
 
     pub fn of(file: Vec<u8>) -> Self {
         let elf = Elf::read(file.leak()).unwrap();
-        let (code, unwind) = (Code::read(&elf).unwrap(), Unwind::read(&elf).unwrap());
+        let unwind = Unwind::read(&elf).unwrap();
+        let code = Code::read(&elf, &unwind).unwrap();
         let targets = Targets::find(&elf, &code);
         let frames = frames::find(&code, &unwind, &targets);
         Self { elf, code, unwind, targets, frames }

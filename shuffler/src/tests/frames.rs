@@ -7,7 +7,7 @@ use super::fixture::{Subject, assemble, refusal};
 use crate::unwind::{AT_ENTRY, Base, Frame};
 
 fn frame(base: Base, offset: i32, saved_bp: i16) -> Frame {
-    Frame { base, offset, saved_bp }
+    Frame::new(base, offset, saved_bp)
 }
 
 fn frame_at(subject: &Subject, name: &str) -> Option<Frame> {
@@ -75,7 +75,7 @@ impl Function {
     }
 }
 
-fn directives(Frame { base, offset, saved_bp }: Frame) -> String {
+fn directives(Frame { base, offset, saved_bp, .. }: Frame) -> String {
     let base = if base == Base::Sp { "%rsp" } else { "%rbp" };
     let bp = if saved_bp == 0 { "restore %rbp".into() } else { format!("offset %rbp, {saved_bp}") };
     format!(".cfi_def_cfa {base}, {offset}; .cfi_{bp}")

@@ -11,6 +11,8 @@ mod decode;
 mod elf;
 mod frames;
 mod liveness;
+mod options;
 mod plan;
+mod stripped;
 mod switches;
 mod templates;

@@ -76,7 +76,7 @@ fn only_the_plain_dispatch_gets_a_shortcut() {
         (&DISPATCH.replace("rax", "rdx"), "cld", 0),
     ] {
         let subject = Subject::new(&switch(dispatch, first_case, TABLE));
-        let found = Switches::find(&subject.elf, &subject.code, &subject.targets);
+        let found = Switches::find(&subject.elf, &subject.code, &subject.targets, &subject.live());
         assert_eq!(found.at.len(), count, "{dispatch}; {first_case}");
     }
 }

@@ -247,7 +247,7 @@ fn what_cannot_be_translated_is_refused_with_its_place() {
         ("ret $8", "f+0x1 has a far or unusual transfer of control"),
         ("ljmp *(%rax)", "f+0x1 has a far or unusual transfer of control"),
         ("mov %rdi, %r11; call *-8(%rsp)", "f+0x4 calls through its red zone"),
-        ("jmp 1f + 1; 1: mov $1, %eax", "where no instruction starts"),
+        ("jz 1f + 1; 1: mov $1, %eax", "where no instruction starts"),
     ] {
         // A caller's copy is no way round it.
         let source = format!("FN f; cld; {body}; ret; END f; FN h; call f; ret; END h");

@@ -11,7 +11,7 @@ use crate::decode::{Code, Decoded, Idiom, is_at_sp, writes};
 use crate::targets::Targets;
 
 /// What the instruction adds to the stack pointer, if that is a constant
-fn sp_change(decoded: &Decoded) -> Option<i32> {
+pub fn sp_change(decoded: &Decoded) -> Option<i32> {
     let instruction = &decoded.instruction;
     let is_sp = |number| instruction.op_register(number).full_register() == Register::RSP;
     let changes_operand =
@@ -121,20 +121,25 @@ struct State {
     bp: Option<i32>,
     saved_bp: i16,
     realigned: Option<Realigned>,
+    /// Another register that has been set from the stack pointer, and its distance
+    copy: Option<(Register, i32)>,
 }
 
 impl State {
     const AT_ENTRY: Self =
-        Self { sp: Some(AT_ENTRY.offset), bp: None, saved_bp: 0, realigned: None };
+        Self { sp: Some(AT_ENTRY.offset), bp: None, saved_bp: 0, realigned: None, copy: None };
 
     fn frame(self) -> Frame {
         let (base, offset) = match (self.realigned, self.bp, self.sp) {
             (Some(Realigned::Stored(_, offset)), ..) => (Base::Stored, offset),
             (None, Some(offset), _) => (Base::Bp, offset),
             (None, None, Some(offset)) => (Base::Sp, offset),
+            (None, None, None) if self.copy.is_some_and(|copy| copy.0 == Register::RBP) => {
+                (Base::Bp, self.copy.map_or(0, |copy| copy.1))
+            }
             _ => return Frame::default(),
         };
-        Frame { base, offset, saved_bp: self.saved_bp }
+        Frame::new(base, offset, self.saved_bp)
     }
 
     fn after_realigned(self, was: Realigned, decoded: &Decoded) -> Option<Self> {
@@ -177,7 +182,36 @@ impl State {
         base?.checked_sub(instruction.memory_displacement64() as i32)
     }
 
+    /// For small code, GCC takes arguments off the stack by such a copy. Assembly realigns it so.
     fn after(self, decoded: &Decoded) -> Option<Self> {
+        let instruction = &decoded.instruction;
+        let (to, from) = (instruction.op0_register(), instruction.op1_register());
+        let is_kept = matches!(to, Register::RBX | Register::RBP)
+            || (Register::R12..=Register::R15).contains(&to);
+        let mut next = self.after_usual(decoded)?;
+        let distance = match instruction.mnemonic() {
+            Mnemonic::Mov if from == Register::RSP => self.sp,
+            Mnemonic::Lea if instruction.memory_base() == Register::RSP => self.below(instruction),
+            _ => None,
+        };
+        let unchanged = self.copy.filter(|&(register, _)| !writes(instruction, register));
+        next.copy = distance.filter(|_| is_kept).map(|distance| (to, distance)).or(unchanged);
+        if let Some((register, distance)) = self.copy
+            && to == Register::RSP
+        {
+            let added = instruction.memory_displacement64() as i32;
+            next.sp = next.sp.or(match (instruction.mnemonic(), instruction.memory_index()) {
+                (Mnemonic::Mov, _) if from == register => Some(distance),
+                (Mnemonic::Lea, Register::None) if instruction.memory_base() == register => {
+                    distance.checked_sub(added)
+                }
+                _ => None,
+            });
+        }
+        Some(next)
+    }
+
+    fn after_usual(self, decoded: &Decoded) -> Option<Self> {
         use Register::{RBP, RSP};
         let instruction = &decoded.instruction;
         if let Some(was) = self.realigned {

@@ -21,16 +21,6 @@
 
 static char page[4096] __attribute__((aligned(4096)));
 
-static int ends[2];
-
-/* It is more than the pipe holds. */
-static void *write_much(void *unused)
-{
-	static char much[2 << 20];
-
-	return (void *)write(ends[1], much, sizeof(much));
-}
-
 /* Stop the process within a shuffle. The main thread has to be free to take the signal. */
 static void *stop_all(void *unused)
 {
@@ -52,7 +42,7 @@ __attribute__((noipa)) static int outer(void)
 
 static void skip(int signal, siginfo_t *info, void *context)
 {
-	((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] += 2;
+	((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] += 32;
 }
 
 enum { FILTERED = 1, ALONE };
@@ -98,7 +88,6 @@ static int kill_on_getrandom(void)
 int main(int argc, char **argv)
 {
 	int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
-	ucontext_t context;
 	pthread_t thread;
 
 	if (IS("mmap"))
@@ -110,20 +99,9 @@ int main(int argc, char **argv)
 
 		return library ? ((int (*)(void))dlsym(library, "answer"))() : 1;
 	}
-	if (IS("context")) {
-		static volatile int rounds;
-
-		getcontext(&context);
-		return rounds++ ? 0 : setcontext(&context);
-	}
-	if (IS("cancel")) {
-		if (pipe(ends) || pthread_create(&thread, NULL, write_much, NULL) || read(ends[0], page, 1) < 1)
-			return 1;
-		return pthread_cancel(thread) || pthread_join(thread, NULL);
-	}
 	if (IS("skip")) {
 		sigaction(SIGILL, &(struct sigaction){ .sa_sigaction = skip, .sa_flags = SA_SIGINFO }, NULL);
-		__asm__ volatile("ud2");
+		__asm__ volatile("ud2; .fill 30, 1, 0xfc");
 		return 0;
 	}
 	if (IS("stall")) {

@@ -58,6 +58,13 @@ static void *in_thread(void *unused)
 	return (void *)(long)descend(20, idle);
 }
 
+/* A process in which nothing runs keeps its layout. */
+static void *tick(void *unused)
+{
+	for (;;)
+		usleep(1000);
+}
+
 static void report(void)
 {
 	char byte;
@@ -80,5 +87,7 @@ int main(int argc, char **argv)
 	signal(SIGUSR1, handler);
 	pthread_barrier_init(&barrier, NULL, 2);
 	pthread_create(&thread, NULL, in_thread, NULL);
+	if (!getenv("IDLE"))
+		pthread_create(&thread, NULL, tick, NULL);
 	return descend(20, report);
 }

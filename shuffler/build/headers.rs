@@ -4,8 +4,8 @@
 //! They keep to a small part of C: macros with no parameters whose text reads the same in Rust,
 //! enums on one line, and structs of fixed-size integers. Anything else stops the build.
 
+use std::fs;
 use std::path::Path;
-use std::{env, fs};
 
 const HEADERS: [&str; 3] = ["runtime/abi.h", "runtime/launch.h", "runtime/plan.h"];
 
@@ -64,16 +64,12 @@ fn translate(header: &str) -> String {
             ["struct", name, "{"] => structure(name, lines.by_ref().take_while(|&l| l != "};")),
             _ => None,
         };
-        rust += &item.unwrap_or_else(|| panic!("{header}: build.rs cannot translate `{line}`"));
+        rust += &item.unwrap_or_else(|| panic!("{header}: the build cannot translate `{line}`"));
     }
     rust
 }
 
-fn main() {
-    for header in HEADERS {
-        println!("cargo::rerun-if-changed={header}");
-    }
-    let folder = env::var_os("OUT_DIR").expect("cargo sets it");
+pub fn translate_all(folder: &Path) {
     let rust = HEADERS.map(translate).concat();
-    fs::write(Path::new(&folder).join("abi.rs"), rust).expect("cargo's folder can be written");
+    fs::write(folder.join("abi.rs"), rust).expect("cargo's folder can be written");
 }
