@@ -81,7 +81,8 @@ class Side:
         self._disks: list[str] = []
         self._is_up = False
         key = cache.digest(kernel.folder.name, suite.files.name, suite.set_up)[:8]
-        self.folder = out / suite.name / f"{f'{period_ms}ms' if period_ms else 'vanilla'}-{key}"
+        side = f"{period_ms}ms" if period_ms else "vanilla"
+        self.folder = out / suite.name / f"{side}-{settings.server_cpus}cpu-{key}"
 
     def __enter__(self) -> Self:
         return self
