@@ -61,10 +61,15 @@ fn unwinders(unwind: &Unwind, code: &Code) -> Vec<u32> {
         instructions(code, unit).find(|each| each.is_call_near()).map(|i| i.near_branch_target())
     };
     let landing = unwind.going_to_pads.iter().filter_map(|&at| code.find(at));
-    let callees: Vec<u64> = landing.filter_map(|(unit, _)| first_callee(unit)).collect();
+    let landing: Vec<usize> =
+        landing.filter(|at| code.starts_function(at.1)).map(|at| at.0).collect();
+    let callees: Vec<u64> = landing.iter().filter_map(|&unit| first_callee(unit)).collect();
     let is_common = |callee: &u64| callees.iter().filter(|&each| each == callee).count() > 1;
     let units = (0..code.units.len()).filter(|&unit| code.starts_function(code.units[unit].start));
-    let found = units.filter(|&unit| first_callee(unit).as_ref().is_some_and(is_common));
+    let found = units.filter(|unit| {
+        first_callee(*unit).as_ref().is_some_and(is_common)
+            || landing.contains(unit) && callees.iter().any(is_common)
+    });
     found.map(|unit| code.start_of(unit)).collect()
 }
 

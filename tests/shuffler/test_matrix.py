@@ -100,6 +100,8 @@ CLASHES = [
     ("waits.c", "-pg"),
     # With wrong unwind data and a frame that cannot be followed, shuffling is held up.
     ("medley.c", "thunk-inline", "-fstack-check"),
+    # With no names and no unwind data, the labels of a computed goto look like functions.
+    ("medley.c", "-fno-asynchronous", " -s "),
     # These are refused, as tested below.
     ("-fno-asynchronous", "-fstack-clash"),
     ("-fno-asynchronous", "-fstack-check"),

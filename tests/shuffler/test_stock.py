@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The host's own programs, as Debian has stripped them. tests/shuffler/debian/ has the long runs."""
+"""The host's own programs, as Debian has stripped them. debian/ has the long runs."""
 
 import hashlib
 import re

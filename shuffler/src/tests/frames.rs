@@ -119,7 +119,8 @@ fn each_rule_of_the_unwind_data_has_its_base() {
     let described = |name| subject.unwind.frame_at(subject.address(name));
     assert_eq!(described("f"), Some(frame(Base::Outermost, 0, 0)));
     assert_eq!(described("stored"), Some(frame(Base::Stored, -16, 0)));
-    assert_eq!([described("by_r10"), described("in_register")], [Some(Frame::default()); 2]);
+    assert_eq!(described("by_r10").map(|frame| frame.base), Some(Base::Register));
+    assert_eq!(described("in_register"), Some(Frame::default()));
     assert_eq!(described("beyond"), None);
 }
 

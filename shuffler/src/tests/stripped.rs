@@ -73,11 +73,8 @@ fn a_static_program_has_the_same_roles_without_its_names() {
             .filter(|&at| subject.code.role_at(at) == role)
             .collect()
     };
-    for (role, least) in [(Role::Setjmp, 1), (Role::Unwinder, 4)] {
-        // This one only calls another of them.
-        let mut named = with(&whole, role);
-        let found = with(&stripped, role);
-        named.retain(|at| found.contains(at) || whole.name(*at) != "_Unwind_Resume_or_Rethrow");
+    for (role, least) in [(Role::Setjmp, 1), (Role::Unwinder, 5)] {
+        let [named, found] = [&whole, &stripped].map(|subject| with(subject, role));
         assert!(found == named && found.len() >= least, "{}", whole.names(found));
     }
 }

@@ -69,7 +69,7 @@ fn an_operand_relative_to_rip_keeps_its_target() {
 fn a_function_that_has_no_end_goes_on_to_the_next_or_traps() {
     let source = "FN f; cld; END f; .type h, @function; h: ret; .section other, \"ax\"; last: cld";
     assert_eq!(listing(source, "f", USUAL), format!("{XOR}; cld; jmp h+8"));
-    assert_eq!(listing(source, "last", USUAL), format!("{XOR}; cld; ud2"));
+    assert!(listing(source, "last", USUAL).starts_with(&format!("{XOR}; cld; jmp 0x")));
 }
 
 #[test]
@@ -230,7 +230,8 @@ fn any_reader_of_a_return_address_is_aimed_at_the_copy() {
 fn what_cannot_run_stops_the_program_with_the_cause() {
     let stop = |why: u32| format!("mov ${why}, %edi; {DOWN}; {}; {UP}", hook(abi::SLOT_REFUSE));
     assert_eq!(translated("addq $2, (%rsp)"), stop(abi::REFUSE_STACK));
-    assert!(translated("mov %rsp, (%rdi); mov %rsi, %rsp").ends_with(&stop(abi::REFUSE_STACK)));
+    let switch = "mov %rsp, (%rdi); mov %rsi, %rsp; call *%rax";
+    assert!(translated(switch).contains(&stop(abi::REFUSE_STACK)));
     assert!(translated("call *%rax; setc %al").contains(&stop(abi::REFUSE_FLAGS)));
     assert_eq!(translated("orq $0, (%rsp)"), "or $0, (%rsp)");
 }

@@ -11,12 +11,15 @@ pytestmark = [pytest.mark.shuffled, pytest.mark.slow]
 
 LEFT_OUT = ("is not position-independent", "is set-user-ID")
 # An option counts if it has one answer, and a good one, in two native runs.
-COMPARE = r"""ask() { timeout 20 setsid -w "$@" </dev/null >/tmp/out 2>&1; echo $?; md5sum </tmp/out; }
+COMPARE = r"""ask() {
+    timeout 20 setsid -w "$@" </dev/null >/tmp/out 2>&1; echo $?; md5sum </tmp/out
+}
 for program; do
     for option in --version --help; do
         native=$(ask $program $option)
         [[ $native == 0* && $native == $(ask $program $option) ]] || continue
-        [[ $native == $(ask $RUN $program $option) ]] && echo same $program || echo differs $program
+        [[ $native == $(ask $RUN $program $option) ]] && echo same $program ||
+            echo differs $program
         continue 2
     done
     [[ $(ask $program --version | head -1) == $(ask $RUN $program --version | head -1) ]] ||

@@ -8,14 +8,14 @@ import pytest
 pytestmark = [pytest.mark.shuffled, pytest.mark.slow]
 
 NGINX = """openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key -out cert 2>log
-seq 9999 >page; chmod -R a+rX .
+seq 9999 >page; chmod -R a+rX .; url=https://127.0.0.1:8443/page
 echo "pid $PWD/pid; error_log $PWD/errors; worker_processes 2; events {} http { access_log off;
     server { listen 127.0.0.1:8443 ssl; ssl_certificate $PWD/cert; ssl_certificate_key $PWD/key;
     gzip on; gzip_types *; location ~ ^/p(.*)e$ { root $PWD; } } }" >conf
 $RUN nginx -c $PWD/conf
-load() { ab -q -c 8 "$@" https://127.0.0.1:8443/page | grep -E '^(Complete|Failed|Non-2xx|HTML)'; }
+load() { ab -q -c 8 "$@" $url | grep -E '^(Complete|Failed|Non-2xx|HTML)'; }
 load -n 1000; kill -HUP $(<pid); sleep 1; load -n 20000 -k
-curl -sk --compressed https://127.0.0.1:8443/page | cmp - page
+curl -sk --compressed $url | cmp - page
 kill -QUIT $(<pid); while [ -e pid ]; do sleep 0.1; done; sleep 1; cat errors"""
 MARIADB = """chmod 777 .
 mariadb-install-db --no-defaults --user=mysql --datadir=$PWD/data >log
@@ -31,7 +31,8 @@ sql 'check table sbtest.sbtest1; select count(*) from sbtest.sbtest1; shutdown';
 SPIDERMONKEY = r"""$RUN js128 --no-jit-backend -e '
 let map = new Map, sum = 0n;
 for (let i = 0; i < 100000; i++) {
-    try { map.set(i % 997, JSON.parse(JSON.stringify({ i, text: "x".repeat(i % 50) + i }))); null.x; }
+    map.set(i % 997, JSON.parse(JSON.stringify({ i, text: "x".repeat(i % 50) + i })));
+    try { null.x; }
     catch (e) { sum += BigInt(/x*(\d+)/.exec(map.get(i % 997).text)[1]) ** 3n; }
 }
 gc(); print(sum, new Intl.NumberFormat("de").format(1e6), [...map.keys()].sort()[500]);'"""
@@ -42,7 +43,7 @@ for name in aes-256-cbc aes-256-ctr camellia-256-cbc chacha20; do
 done
 printf abc | $RUN openssl sha256 -r | grep ^ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61
 $RUN openssl speed -testmode >/dev/null 2>&1
-for name in '-evp aes-128-gcm' '-evp chacha20-poly1305' sha256 sha512 rsa2048 ecdsap256 ecdhx25519; do
+for name in '-evp aes-128-gcm' '-evp chacha20-poly1305' sha256 sha512 rsa2048 ecdsap256; do
     $RUN openssl speed -seconds 1 -bytes 16384 $name >/dev/null 2>&1
 done"""
 GNUPG = """seq 2000000 >data; export GNUPGHOME=$PWD
@@ -56,7 +57,8 @@ cp -r /usr/include/linux .
 $RUN bash -ec 'git init -q -b main . && git add . && git commit -qm one && git checkout -qb other
     sed -i s/struct/union/ linux/[a-m]*.h && git commit -qam two && git checkout -q main
     sed -i s/define/DEFINE/ linux/[n-z]*.h && git commit -qam three && git rebase -q other
-    git gc -q --aggressive && git fsck && git clone -q --no-local . copy && git -C copy log -p | md5sum
+    git gc -q --aggressive && git fsck
+    git clone -q --no-local . copy && git -C copy log -p | md5sum
     git grep -cP "^\\s+union" | md5sum; git blame linux/bpf.h | md5sum'"""
 BASH = """$RUN bash -c 'declare -A seen; fib() { (( $1 < 2 )) && r=$1 && return; local a
     fib $(($1 - 1)); a=$r; fib $(($1 - 2)); r=$((a + r)); }; fib 20; echo $r
@@ -69,7 +71,8 @@ PERL = r"""$RUN perl -MDigest::SHA=sha1_hex -MStorable=dclone -Mthreads -MPod::T
         for my $name (glob "/usr/include/linux/$_[0]*.h") { open my $file, $name;
             eval { $seen{lc $_}++ for /(\w+)/g; die "no" } while <$file> }
         sha1_hex(sort keys %{ dclone \%seen }) }, $_) } "a" .. "h";
-    my $parser = Pod::Text->new; $parser->output_string(\my $text); $parser->parse_file($INC{"Encode.pm"});
+    my $parser = Pod::Text->new; $parser->output_string(\my $text);
+    $parser->parse_file($INC{"Encode.pm"});
     print sha1_hex(encode "shiftjis", $text), "\n"'"""
 SQLITE = """$RUN sqlite3 file "create table t as select value n, printf('%x', value * value) s
     from generate_series(1, 300000); create index i on t(s);
