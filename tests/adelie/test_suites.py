@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adelie.defences.adelie.suites import crypto, describe, draw, selftests, xfstests
+from adelie.core.errors import AdelieError
+from adelie.defences.adelie.suites import crypto, describe, draw, select, selftests, xfstests
 from adelie.defences.adelie.suites.compare import compare
 
 
@@ -65,6 +66,14 @@ def test_a_series_is_split_into_its_tests():
     assert {name: outcome for name, (outcome, _) in found.items()} == {
         line.split()[0]: outcome for line, outcome in lines.items()
     }
+
+
+def test_patterns_take_tests_from_any_suite_and_none_is_in_vain():
+    tests = {"xfs": ["generic/001", "generic/100", "xfs/001"], "net": ["net/tls"]}
+    assert select(tests, []) == tests
+    assert select(tests, ["*/001"]) == {"xfs": ["generic/001", "xfs/001"], "net": []}
+    with pytest.raises(AdelieError, match="No test matches 'tls'"):
+        select(tests, ["net/*", "tls"])
 
 
 @given(st.sets(st.text(max_size=4)), st.integers(1, 20))

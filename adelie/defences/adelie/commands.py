@@ -95,6 +95,10 @@ def suites(
     period: Annotated[
         int, typer.Option(metavar="MS", min=1, max=MAX_PERIOD_MS, help="Between moves.")
     ] = 5,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Take the tests of this name, such as 'generic/0*'."),
+    ] = None,
     sample: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Draw this many tests of each suite.")
     ] = None,
@@ -106,7 +110,9 @@ def suites(
     """Run other people's tests on vanilla and with everything moving, and list each difference."""
     from adelie.defences.adelie.suites import Request, run_suites
 
-    request = Request(package, names or [], vanilla, xfstests, period, sample, timeout, out)
+    request = Request(
+        package, names or [], vanilla, xfstests, period, only or [], sample, timeout, out
+    )
     raise typer.Exit(0 if run_suites(settings_of(context), request) else EXIT_GUEST)
 
 

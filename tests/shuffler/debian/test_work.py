@@ -18,7 +18,7 @@ load -n 1000; kill -HUP $(<pid); sleep 1; load -n 20000 -k
 curl -sk --compressed $url | cmp - page
 kill -QUIT $(<pid); while [ -e pid ]; do sleep 0.1; done; sleep 1; cat errors"""
 MARIADB = """chmod 777 .
-mariadb-install-db --no-defaults --user=mysql --datadir=$PWD/data >log
+mariadb-install-db --no-defaults --user=mysql --datadir=$PWD/data &>log
 $RUN mariadbd --no-defaults --user=mysql --datadir=$PWD/data --socket=$PWD/socket 2>log &
 sql() { mariadb -S socket -BNe "$1"; }
 until sql 'create database sbtest' 2>/dev/null; do kill -0 $!; sleep 0.5; done
@@ -59,7 +59,7 @@ $RUN bash -ec 'git init -q -b main . && git add . && git commit -qm one && git c
     sed -i s/define/DEFINE/ linux/[n-z]*.h && git commit -qam three && git rebase -q other
     git gc -q --aggressive && git fsck
     git clone -q --no-local . copy && git -C copy log -p | md5sum
-    git grep -cP "^\\s+union" | md5sum; git blame linux/bpf.h | md5sum'"""
+    git grep -cE "^\\s+union" | md5sum; git blame linux/bpf.h | md5sum'"""
 BASH = """$RUN bash -c 'declare -A seen; fib() { (( $1 < 2 )) && r=$1 && return; local a
     fib $(($1 - 1)); a=$r; fib $(($1 - 2)); r=$((a + r)); }; fib 20; echo $r
     for file in /usr/include/linux/a*.h; do

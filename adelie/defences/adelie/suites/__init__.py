@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from adelie.build.kernel import Kernel
@@ -40,6 +41,7 @@ class Request:
     tree: Path | None
     """Of xfstests."""
     period_ms: int
+    patterns: Sequence[str]
     sample: int | None
     seconds: int
     out: Path
@@ -67,6 +69,18 @@ def draw(names: Sequence[str], size: int | None) -> list[str]:
     """A larger sample holds every smaller one, so what has been run still counts."""
     drawn = set(random.Random(0).sample(sorted(names), len(names))[:size])
     return [name for name in names if name in drawn]
+
+
+def select(tests: Mapping[str, Sequence[str]], patterns: Sequence[str]) -> dict[str, list[str]]:
+    """Of each suite. With no pattern, all."""
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for names in tests.values() for name in names):
+            examples = ", ".join(names[0] for names in tests.values() if names)
+            raise AdelieError(f"No test matches {pattern!r}.", f"Names are such as {examples}.")
+    return {
+        suite: [name for name in names if any(fnmatchcase(name, p) for p in patterns or ["*"])]
+        for suite, names in tests.items()
+    }
 
 
 def make_suite(name: str, settings: Settings, vanilla: Kernel, tree: Path | None) -> Suite:
@@ -103,7 +117,8 @@ def run_suites(settings: Settings, request: Request) -> bool:
         )
     request.out.mkdir(parents=True, exist_ok=True)
     suites = [make_suite(name, settings, vanilla, request.tree) for name in names]
-    samples = {suite.name: draw(list(suite.tests), request.sample) for suite in suites}
+    wanted = select({suite.name: list(suite.tests) for suite in suites}, request.patterns)
+    samples = {name: draw(tests, request.sample) for name, tests in wanted.items()}
 
     with progress.task("Running the suites", 2 * sum(map(len, samples.values()))) as task:
 
