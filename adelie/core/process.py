@@ -153,11 +153,13 @@ def side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
 def in_threads(
     work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
 ) -> Iterator[_Result]:
-    """The results in order. After a failure or an interrupt, no more items are begun."""
-    pool = ThreadPoolExecutor(threads)
+    """The results in order. A failure or an interrupt cancels the rest."""
+    cancelled = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=_cancelled.set, initargs=(cancelled,))
     try:
         for result in pool.map(work, items):
             pause(0)
             yield result
     finally:
+        cancelled.set()
         pool.shutdown(cancel_futures=True)

@@ -4,6 +4,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -88,3 +89,19 @@ def test_a_failure_stops_the_work_beside_it():
 def test_a_disk_that_fills_up_midway_is_named_as_the_cause():
     with pytest.raises(AdelieError, match="Next: Free some disk space"):
         process.run(["cp", __file__, "/dev/full"], failure="It failed.", next_step="Retry.")
+
+
+def test_an_interrupt_cancels_the_items_that_have_begun():
+    begun, finished = threading.Event(), []
+
+    def work(is_first):
+        if is_first:
+            begun.wait()
+            raise KeyboardInterrupt
+        begun.set()
+        process.pause(60)
+        finished.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(process.in_threads(work, [True, False], 2))
+    assert not finished
