@@ -28,7 +28,7 @@ load --events=300 --time=0 run | grep -o 'transactions: *[0-9]*'
 sql 'checksum table sbtest.sbtest1'
 load --threads=8 --events=2000 --time=0 run | grep -o 'transactions: *[0-9]*'
 sql 'check table sbtest.sbtest1; select count(*) from sbtest.sbtest1; shutdown'; wait $!"""
-SPIDERMONKEY = r"""$RUN js128 --no-jit-backend -e '
+SPIDERMONKEY = r"""$RUN /usr/lib/x86_64-linux-gnu/mozjs-128/js128 --no-jit-backend -e '
 let map = new Map, sum = 0n;
 for (let i = 0; i < 100000; i++) {
     map.set(i % 997, JSON.parse(JSON.stringify({ i, text: "x".repeat(i % 50) + i })));
