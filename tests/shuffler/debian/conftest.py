@@ -24,7 +24,7 @@ EXPECTED = re.compile(r"adelie: (shuffling is late|pid=).*\n")
 class Debian:
     def __init__(self, system):
         self.system = system
-        self.shuffle = f"{build_shuffler()} --period 5 --stats --backtrace --log /var/said --"
+        self.shuffle = "adelie-shuffle --period 5 --stats --backtrace --log /var/said --"
 
     def sh(self, script):
         return self.system.run("bash", "-ec", script)
@@ -51,5 +51,6 @@ def debian():
     root = roots.debian_root("dev13", "trixie", PACKAGES.split())
     with cache.scratch() as work, running(root, work, build_shuffler().parent) as system:
         system.environment["ADELIE_CACHE"] = "/var/cache/adelie"
+        system.run("install", *build_shuffler().parent.glob("adelie-*"), "/usr/local/bin")
         system.run("install", "-m666", "/dev/null", "/var/said")
         yield Debian(system)

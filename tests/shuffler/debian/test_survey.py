@@ -5,14 +5,13 @@ import re
 
 import pytest
 
-from adelie.defences.shuffler.build import build_shuffler
-
 pytestmark = [pytest.mark.shuffled, pytest.mark.slow]
 
 LEFT_OUT = ("is not position-independent", "is set-user-ID")
 # An option counts if it has one answer, and a good one, in two native runs.
+# The lines are sorted, since the children of groff print theirs at the same time.
 COMPARE = r"""ask() {
-    timeout 20 setsid -w "$@" </dev/null >/tmp/out 2>&1; echo $?; md5sum </tmp/out
+    timeout 20 setsid -w "$@" </dev/null >/tmp/out 2>&1; echo $?; sort /tmp/out | md5sum
 }
 for program; do
     for option in --version --help; do
@@ -29,7 +28,7 @@ NOT_RUN = {"/usr/sbin/killall5"}  # It ignores its options.
 
 
 def test_nearly_all_are_accepted_and_none_differs(debian):
-    survey = debian.system.run(build_shuffler(), "--survey", "/usr/bin", "/usr/sbin")
+    survey = debian.sh("adelie-shuffle --survey /usr/bin /usr/sbin")
     print(survey)
     accepted = int(re.search(r"^(\d+) of \d+ programs", survey, re.M)[1])
     causes = re.findall(r"^(\d+)\t(.*)", survey, re.M)
@@ -40,11 +39,14 @@ def test_nearly_all_are_accepted_and_none_differs(debian):
     listing = "find /usr/bin /usr/sbin -type f -executable -exec file {} + | grep -a ':  *ELF'"
     programs = {line.split(":")[0] for line in debian.sh(listing).splitlines()}
     programs -= {*re.findall(r"^\t(.*)", survey, re.M), *NOT_RUN}
+    debian.sh("adelie-shuffle --check true")  # Only root can store the runtime's own analysis.
     shuffle = debian.shuffle.replace(" --stats", "")
     script = f"cd /tmp; RUN='{shuffle}'; {COMPARE}"
     nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "bash", "-c"]
     lines = debian.system.run(*nobody, script, "bash", *sorted(programs)).splitlines()
     print(f"{len(programs)} were run, and {len(lines)} have an answer")
-    assert [line for line in lines if not line.startswith("same")] == []
+    differing = [line for line in lines if not line.startswith("same")]
+    messages = debian.said()[1]
+    print(*differing, messages, sep="\n")
+    assert (differing, messages) == ([], "")
     assert len(lines) > len(programs) / 2
-    assert debian.said()[1] == ""
