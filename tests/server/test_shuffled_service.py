@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.vm, pytest.mark.slow]
 SERVICE = """install /root/adelie-shuffle /root/adelie-shuffle-runtime /usr/local/bin
 systemd-run --quiet --wait --pipe -p User=www-data -p NoNewPrivileges=yes -p CacheDirectory=server \
     -p SystemCallFilter=@system-service $1 perl -MPOSIX \
-    -e '1 while clock() < 2e6; print `cat /proc/$$/maps /proc/self/maps`' 2>&1"""
+    -e '1 while clock() < 2e6; open F, "/proc/self/maps"; print <F>, `cat /proc/self/maps`' 2>&1"""
 
 
 def test_a_confined_service_and_its_child_keep_moving(tmp_path):
