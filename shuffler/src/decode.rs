@@ -61,11 +61,15 @@ impl Decoded<'_> {
         self.ends_flow() || self.is_call() || self.instruction.mnemonic() == Mnemonic::Hlt
     }
 
-    /// Of a direct branch that is not a call
-    pub fn jump_target(&self) -> Option<u32> {
+    /// Of a direct call or jump
+    fn branch_target(&self) -> Option<u32> {
         let instruction = &self.instruction;
         let direct = instruction.op_count() > 0 && instruction.op0_kind() == OpKind::NearBranch64;
-        (direct && !self.is_call()).then(|| instruction.near_branch_target() as u32)
+        direct.then(|| instruction.near_branch_target() as u32)
+    }
+
+    pub fn jump_target(&self) -> Option<u32> {
+        self.branch_target().filter(|_| !self.is_call())
     }
 
     pub fn address_taken(&self) -> Option<u32> {

@@ -24,12 +24,12 @@ pub struct Area<'a> {
     pub bytes: &'a [u8],
 }
 
-impl Area<'_> {
+impl<'a> Area<'a> {
     pub fn end(&self) -> u32 {
         self.start + self.bytes.len() as u32
     }
 
-    pub fn from(&self, address: u32) -> Option<&[u8]> {
+    pub fn from(&self, address: u32) -> Option<&'a [u8]> {
         self.bytes.get(address.checked_sub(self.start)? as usize..)
     }
 }
@@ -188,7 +188,7 @@ impl<'a> Elf<'a> {
         self.file.entry() as u32
     }
 
-    pub fn code_from(&self, address: u32) -> &[u8] {
+    pub fn code_from(&self, address: u32) -> &'a [u8] {
         let found = self.code.iter().find_map(|area| area.from(address).filter(|b| !b.is_empty()));
         found.unwrap_or_default()
     }

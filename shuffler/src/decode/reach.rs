@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use iced_x86::{Code as Opcode, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind};
+use iced_x86::{Code as Opcode, Decoder, DecoderOptions, FlowControl, Mnemonic};
 
 use super::{Decoded, LOCK};
 use crate::elf::Elf;
@@ -27,6 +27,12 @@ enum Byte {
 
 /// Where a way through the code has ended, and why
 struct Misfit(u32, String);
+
+impl Misfit {
+    fn astray(at: u32, to: u32) -> Self {
+        Self(at, format!("branches to {to:#x}, where no instruction starts"))
+    }
+}
 
 struct Search<'a, 'b> {
     elf: &'b Elf<'a>,
@@ -65,11 +71,6 @@ impl<'a> Search<'a, '_> {
         &mut self.bytes[(address - self.origin) as usize]
     }
 
-    fn code_from(&self, address: u32) -> &'a [u8] {
-        let area = self.elf.code.iter().find(|area| (area.start..area.end()).contains(&address));
-        area.map_or(&[], |area| &area.bytes[(address - area.start) as usize..])
-    }
-
     fn is_described(&self, address: u32) -> bool {
         self.described.range(..=address).next_back().is_some_and(|(_, &end)| address < end)
     }
@@ -80,15 +81,14 @@ impl<'a> Search<'a, '_> {
         at: u32,
         is_sure: bool,
     ) -> std::result::Result<Option<&Decoded<'a>>, Misfit> {
-        let bytes = self.code_from(at);
+        let bytes = self.elf.code_from(at);
         if bytes.is_empty() || *self.byte(at) == Byte::First {
             return Ok(None);
         }
         if *self.byte(at) == Byte::Other {
             // A branch may skip a lock prefix.
-            let skips = *self.byte(at - 1) == Byte::First && self.code_from(at - 1)[0] == LOCK;
-            let what = format!("branches to {at:#x}, where no instruction starts");
-            return if skips { Ok(None) } else { Err(Misfit(at, what)) };
+            let skips = *self.byte(at - 1) == Byte::First && self.elf.code_from(at - 1)[0] == LOCK;
+            return if skips { Ok(None) } else { Err(Misfit::astray(at, at)) };
         }
         let decoded = decode(bytes, at);
         let instruction = &decoded.instruction;
@@ -99,7 +99,7 @@ impl<'a> Search<'a, '_> {
             return Err(Misfit(at, "is not an instruction".into()));
         }
         if let Some(other) = (at + 1..decoded.end()).find(|&at| *self.byte(at) != Byte::Unknown) {
-            return Err(Misfit(at, format!("branches to {other:#x}, where no instruction starts")));
+            return Err(Misfit::astray(at, other));
         }
         (at..decoded.end()).for_each(|at| *self.byte(at) = Byte::Other);
         *self.byte(at) = Byte::First;
@@ -112,19 +112,14 @@ impl<'a> Search<'a, '_> {
         while let Some(at) = waiting.pop() {
             let Some(decoded) = self.take(at, is_sure)? else { continue };
             let (instruction, end) = (&decoded.instruction, decoded.end());
-            let target = (instruction.op_count() > 0
-                && instruction.op0_kind() == OpKind::NearBranch64)
-                .then(|| instruction.near_branch_target() as u32);
+            let target = decoded.branch_target();
             let may_stop = decoded.is_call()
                 || matches!(instruction.mnemonic(), Mnemonic::Hlt | Mnemonic::Int3);
             let ends = decoded.ends_flow();
             // An absent weak function is at 0, and a path that cannot be taken may lead to the end.
             if let Some(to) = target.filter(|&to| to != 0) {
                 if !self.elf.code.iter().any(|area| (area.start..=area.end()).contains(&to)) {
-                    return Err(Misfit(
-                        at,
-                        format!("branches to {to:#x}, where no instruction starts"),
-                    ));
+                    return Err(Misfit::astray(at, to));
                 }
                 waiting.push(to);
             }
@@ -151,7 +146,7 @@ impl<'a> Search<'a, '_> {
         self.follow(start, true)?;
         while let Some(end) = self.after_calls.pop_first() {
             // Zeros fill a gap, and decode too well.
-            if self.code_from(end).first() != Some(&0) {
+            if self.elf.code_from(end).first() != Some(&0) {
                 let goes_on = |misfit: &Misfit| misfit.0.wrapping_sub(end) >= FILLING_BYTES;
                 self.attempt(end, true).err().filter(goes_on).map_or(Ok(()), Err)?;
             }
