@@ -157,13 +157,19 @@ impl<'a> Search<'a, '_> {
     /// Padding, a switch's cases and functions with no unwind data all follow other code.
     fn fill_gaps(&mut self) {
         for area in &self.elf.code {
-            let mut follows_code = true;
+            let (mut follows_code, mut after_padding) = (true, area.start);
             for (at, &value) in (area.start..).zip(area.bytes) {
                 if *self.byte(at) != Byte::Unknown {
                     follows_code = true;
-                } else if follows_code && value != 0 {
-                    // gold fills a gap with zeros among nops.
-                    follows_code = self.attempt(at, false).is_ok() || value == 0x90;
+                } else if follows_code
+                    && value != 0
+                    && at >= after_padding
+                    && self.attempt(at, false).is_err()
+                {
+                    // gold and `.org` fill a gap with zeros among nops.
+                    let first = decode(self.elf.code_from(at), at);
+                    follows_code = first.is_padding();
+                    after_padding = if follows_code { first.end() } else { at };
                 }
             }
         }

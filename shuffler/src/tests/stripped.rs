@@ -39,6 +39,15 @@ fn constants_among_the_code_are_passed_over() {
 }
 
 #[test]
+fn a_block_is_found_behind_nops_and_zeros() {
+    let (whole, stripped) = both(
+        "FN f; lea first(%rip), %rax; add %rdi, %rax; jmp *%rax
+         first: ret; nopl (%rax); .skip 8; second: cld; ret; END f",
+    );
+    assert!(stripped.targets.computed.contains(&whole.address("second")));
+}
+
+#[test]
 fn anything_may_follow_a_call_that_never_returns() {
     let (whole, stripped) = both("FN f; jz over; call *%rax; .byte 5, 5, 5; over: cld; ret; END f");
     assert_eq!(stripped.code.index_of(whole.address("over")), Some(2));
