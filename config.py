@@ -28,6 +28,7 @@ TESTS_TO_RUN = [
     "SELFTESTS",  # Linux's own tests on those kernels
     "SHUFFLER",  # Figures 5 to 11 of the Shuffler paper; needs an idle host
     "NGINX",  # Its Figure 9, with more repeats
+    "UPKEEP",  # What it costs a shuffled program to start, and to sit idle
     "ENTROPY",  # Its Section 6.1
     "CONTROL",  # Whether this machine's timings can show a slowdown
     "PRICES",  # What the model's events cost on this CPU; runs with any test that is modelled

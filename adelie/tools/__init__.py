@@ -17,7 +17,7 @@ from adelie.tools.packages import package_set
 from adelie.tools.relocate import PROGRAM_FOLDERS, relocate
 from adelie.tools.unpack import unpack
 
-Part = Literal["build", "qemu", "box", "rust", "checks"]
+Part = Literal["build", "qemu", "box", "rust", "cpython", "checks"]
 """Each is complete by itself, and is fetched when it is first needed."""
 
 PART_BYTES = cache.GIB * 3 // 4

@@ -48,14 +48,14 @@ nginx)
 	;;
 sqlite)
 	./configure --disable-tcl
-	make sqlite3.c shell.c
+	make TCLSH_CMD=tclsh sqlite3.c shell.c
 	gcc -O2 -DSQLITE_OMIT_LOAD_EXTENSION -c sqlite3.c shell.c
 	gcc -static-pie -Wl,-q -o "$out/sqlite" shell.o sqlite3.o -lm
 	cp sqlite3.c sqlite3.h sqlite3.o "$out"
 	;;
 testfixture)
 	./configure --disable-shared CFLAGS=-O1
-	make testfixture LIBTCL="-l:libtcl8.6.a -l:libz.a -lm" TLIBS="-l:libz.a -lm"
+	make TCLSH_CMD=tclsh testfixture LIBTCL="-l:libtcl8.6.a -l:libz.a -lm" TLIBS="-l:libz.a -lm"
 	cp -r testfixture test ext "$out"
 	;;
 esac

@@ -13,7 +13,14 @@ from adelie.figures.panels import captioned_figure, horizontal, palette, with_ta
 from adelie.figures.summary import Cell, Summary
 from adelie.results.schema import Run
 
-_PROGRAMS = {"sqlite": "SQLite", "lua": "Lua", "bzip2": "bzip2", "duktape": "Duktape"}
+_PROGRAMS = {
+    "sqlite": "SQLite",
+    "lua": "Lua",
+    "bzip2": "bzip2",
+    "duktape": "Duktape",
+    "cpython": "CPython",
+    "perl": "Perl",
+}
 _ALL = {**_PROGRAMS, "nginx": "nginx, one worker"}
 _PHASES = {
     "layout": "Draw a layout",
@@ -32,15 +39,20 @@ def _parts(cell: Cell | None, program: str, whole: str) -> dict[str, float]:
     return {name: total / cell.repeats for name, total in parts.items() if cell}
 
 
+def _measured(cell: Cell) -> dict[str, str]:
+    return {name: label for name, label in _ALL.items() if _parts(cell, name, MEMORY)}
+
+
 def _phases(run: Run, summary: Summary, cell: Cell) -> Figure:
     remark = "At a period of 50 ms. All but the last part is CPU time of the shuffling thread."
     figure = captioned_figure(run, summary, "One shuffle", remark, 3.4)
-    panel, left = figure.subplots(), [0.0] * len(_ALL)
+    programs = _measured(cell)
+    panel, left = figure.subplots(), [0.0] * len(programs)
     for (phase, label), colour in zip(_PHASES.items(), palette()[1:], strict=False):
-        widths = [_parts(cell, program, SHUFFLE_PHASES).get(phase, 0) for program in _ALL]
-        panel.barh(range(len(_ALL)), widths, 0.7, left, color=colour, ec="k", lw=0.4, label=label)
+        widths = [_parts(cell, program, SHUFFLE_PHASES).get(phase, 0) for program in programs]
+        panel.barh(range(len(left)), widths, 0.7, left, color=colour, ec="k", lw=0.4, label=label)
         left = [a + b for a, b in zip(left, widths, strict=True)]
-    horizontal(panel, list(_ALL.values()))
+    horizontal(panel, list(programs.values()))
     panel.set_xlabel("ms")
     figure.legend(loc="outside right center")
     return figure
@@ -52,7 +64,7 @@ def _memory(run: Run, summary: Summary, native: Cell, shuffled: Cell) -> Figure:
     )
     figure = captioned_figure(run, summary, "Memory in MiB", remark, 2.8)
     rows = [["Program", "Moving code", "Native", "Shuffled", "Added"]]
-    for program, label in _ALL.items():
+    for program, label in _measured(shuffled).items():
         before, after = (_parts(cell, program, MEMORY) for cell in (native, shuffled))
         sizes = [after["code"], before["peak"], after["peak"], after["peak"] - before["peak"]]
         rows.append([label, *(f"{size:.1f}" for size in sizes)])

@@ -8,9 +8,9 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from adelie.core import process
@@ -23,6 +23,7 @@ from adelie.tools import tools
 
 _PAGE = b"0123456789" * 10  # The paper's size
 _PATIENCE_SECONDS = 30
+_SETTLING_SECONDS = 0.5  # The request that saw it answer still costs two shuffles.
 _CONFIG = """
 daemon off;
 worker_processes {workers};
@@ -105,7 +106,18 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
         server.wait()
 
 
-def serve(nginx: Path, shuffling: Shuffling | None, load: Load) -> Served:
+@dataclass
+class _Server:
+    pid: int
+    port: int
+    stats: list[Stats] = field(default_factory=list)
+    """Once it has ended"""
+
+
+@contextmanager
+def _running(
+    nginx: Path, shuffling: Shuffling | None, workers: int, cpus: Sequence[int]
+) -> Iterator[_Server]:
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     with tempfile.TemporaryDirectory(prefix="adelie-nginx-") as name:
@@ -114,27 +126,52 @@ def serve(nginx: Path, shuffling: Shuffling | None, load: Load) -> Served:
         (folder / "www/page").write_bytes(_PAGE)
         for path in (folder, folder / "www", folder / "www/page"):
             path.chmod(0o755)  # Started as root, its workers run as nobody.
-        (folder / "nginx.conf").write_text(_CONFIG.format(workers=load.workers, port=port))
+        (folder / "nginx.conf").write_text(_CONFIG.format(workers=workers, port=port))
         argv = [str(nginx), "-p", name, "-c", "nginx.conf", "-e", "stderr"]
         with log.open("ab") as errors:
-            server = subprocess.Popen(
-                _on(load.server_cpus, command_for(argv, shuffling)),
+            master = subprocess.Popen(
+                _on(cpus, command_for(argv, shuffling)),
                 stdin=subprocess.DEVNULL,
                 stderr=errors,
                 start_new_session=True,
             )
+        server = _Server(master.pid, port)
         try:
-            _check_page(port, server)
-            requests, per_second = parse_load(_load(port, load))
-            _check_page(port, server)
-            peak = max(map(peak_mib, _workers(server.pid)), default=0)
+            _check_page(port, master)
+            yield server
+            _check_page(port, master)
         except SampleError as error:
             last = log.read_text(errors="replace").splitlines()[-1:]
             raise SampleError(": ".join([str(error), *last])) from error
         finally:
-            _stop(server)
+            _stop(master)
         text = log.read_text(errors="replace")
     if complaints := [line for line in text.splitlines() if not line.startswith("adelie: ")]:
         raise SampleError(f"nginx complained: {complaints[0]}")
-    stats = parse_stats(text, shuffling, "nginx") if shuffling else []
-    return Served(requests, per_second, peak, stats)
+    server.stats = parse_stats(text, shuffling, "nginx") if shuffling else []
+
+
+def serve(nginx: Path, shuffling: Shuffling | None, load: Load) -> Served:
+    with _running(nginx, shuffling, load.workers, load.server_cpus) as server:
+        requests, per_second = parse_load(_load(server.port, load))
+        peak = max(map(peak_mib, _workers(server.pid)), default=0)
+    return Served(requests, per_second, peak, server.stats)
+
+
+def _cpu_ns(master: int) -> int:
+    return sum(
+        int(thread.read_text().split()[0])
+        for pid in (master, *_workers(master))
+        for thread in Path(f"/proc/{pid}/task").glob("*/schedstat")
+    )
+
+
+def idle_share(
+    nginx: Path, shuffling: Shuffling | None, cpus: Sequence[int], seconds: int
+) -> float:
+    """The part of one CPU that a master and a worker take between them, with no requests."""
+    with _running(nginx, shuffling, 1, cpus) as server:
+        time.sleep(_SETTLING_SECONDS)
+        before = _cpu_ns(server.pid)
+        time.sleep(seconds)
+        return (_cpu_ns(server.pid) - before) / seconds / 1e9

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Real programs to shuffle, built from Debian's source packages."""
+"""Real programs to shuffle, from Debian's packages."""
 
+import json
 from pathlib import Path
 
 from adelie.core import cache, process, progress
@@ -41,3 +42,26 @@ def build_program(name: str) -> Path:
 
     key = cache.digest(script.read_bytes(), description.name, tools().root.name)
     return cache.entry(f"programs/{name}", key, fill, keep=1)
+
+
+def build_python(folder: Path) -> Path:
+    """A program that runs Debian's own CPython, as it is installed."""
+    home, program = tools("cpython").root / "usr", folder / "cpython"
+    source, libraries = data_dir("benchmark") / "shuffler/python.c", home / "lib/x86_64-linux-gnu"
+    link = ["-L", libraries, "-l:libpython3.13.so.1", "-Xlinker", f"-rpath={libraries}"]
+    link += ["-Wl,--allow-shlib-undefined"]  # The library finds its own as it loads.
+    tools().run(
+        [
+            "gcc",
+            "-O2",
+            "-Wall",
+            "-s",
+            f"-DHOME={json.dumps(str(home))}",
+            "-o",
+            program,
+            source,
+            *link,
+        ],
+        failure=f"Cannot compile {source}.",
+    )
+    return program

@@ -16,13 +16,14 @@ from adelie.defences.shuffler import nginx
 from adelie.defences.shuffler.build import build_shuffler
 from adelie.defences.shuffler.launch import Shuffling
 from adelie.defences.shuffler.native import PHASES, Outcome, Stats, run_in_turns
-from adelie.defences.shuffler.userland import build_program
+from adelie.defences.shuffler.userland import build_program, build_python
 from adelie.defences.shuffler.wholes import MEMORY, SHUFFLE_PHASES
 from adelie.experiments.base import Experiment, SampleError, Started
 from adelie.results.schema import Breakdown, Clock, Point, Variant
 from adelie.tools import tools
 
-PROGRAMS = ("sqlite", "lua", "bzip2", "duktape")
+_FROM_SOURCE = ("sqlite", "lua", "bzip2", "duktape")
+PROGRAMS = (*_FROM_SOURCE, "cpython", "perl")
 Rounds = Callable[[int], list[str | Path]]
 """The command that does so many rounds of work. Each round prints the same."""
 
@@ -34,7 +35,13 @@ _SPARE = 1.15  # The run that is timed may be faster than those that set its len
 
 
 def rounds_of(name: str, scratch: Path) -> Rounds:
-    program, inputs = build_program(name) / name, data_dir("benchmark") / "shuffler"
+    inputs = data_dir("benchmark") / "shuffler"
+    if name == "perl":
+        return lambda count: [tools().root / "usr/bin/perl", inputs / "rounds.pl", str(count)]
+    if name == "cpython":
+        python = build_python(scratch)
+        return lambda count: [python, "-BPsS", inputs / "rounds.py", str(count)]
+    program = build_program(name) / name
     if name == "lua":
         return lambda count: [program, inputs / "rounds.lua", str(count)]
     if name == "duktape":
@@ -127,7 +134,8 @@ class Shuffler(Experiment):
     def build(self, kernels: Sequence[str]) -> None:
         build_shuffler()
         tools("checks")
-        process.side_by_side([partial(build_program, name) for name in (*PROGRAMS, "nginx")])
+        tools("cpython")
+        process.side_by_side([partial(build_program, name) for name in (*_FROM_SOURCE, "nginx")])
         self._cpus = sorted(os.sched_getaffinity(0))
         self._transactions = build_transactions(self.scratch)
         self._work: dict[str, Work] = {}
