@@ -127,7 +127,7 @@ struct thread {
 	/* Return addresses that walks have looked up in this generation */
 	bool knows_sites;
 	struct known_site {
-		u64 value;
+		u64 check;
 		struct place place;
 		const struct row *row;
 	} known[KNOWN_SITES];
@@ -266,6 +266,7 @@ void forget_other_threads(void);
 void start_shuffler(void);
 void stop_shuffler(void);
 void check_shuffler(void);
+void rouse_shuffler(void);
 void try_shuffler(void);
 struct generation *leaving_generation(void);
 bool another_is_asked(const struct thread *thread);

@@ -18,7 +18,9 @@ bool has_threads;
 u64 this_process;
 
 static struct thread *threads, self;
-static u32 thread_count, tid, stopping;
+static u32 thread_count, tid;
+/* The word that the shuffling thread sleeps on */
+static enum { GOING, DOZING, STOPPING } mood;
 static u64 deadline;
 static char *stack;
 /* Odd while the shuffling thread has to be alive */
@@ -155,6 +157,11 @@ static bool nudge_all(void)
 	return done;
 }
 
+static bool is_stopping(void)
+{
+	return __atomic_load_n(&mood, __ATOMIC_ACQUIRE) == STOPPING;
+}
+
 /*
  * Whoever stops this thread may be the one that cannot move. So a shuffle that
  * drags on is left unfinished, and the next shuffling thread takes it up.
@@ -179,7 +186,7 @@ static void finish_shuffle(void)
 			say("shuffling is held up: a thread has stayed where it cannot be moved.");
 			leaving.reported = true;
 		}
-		if (spent > BRIEF_NS && __atomic_load_n(&stopping, __ATOMIC_ACQUIRE))
+		if (spent > BRIEF_NS && is_stopping())
 			return end_giving_way();
 		if (!first)
 			nap(spent < SECOND / 4 ? RETRY_NS : 50 * RETRY_NS);
@@ -205,6 +212,33 @@ static void shuffle(void)
 	finish_shuffle();
 }
 
+/*
+ * If the process is idle, sleep until it is not. A thread stops being parked before it looks at
+ * the mood, so either has_been_idle() sees that, or the thread sees this.
+ */
+static bool doze(void)
+{
+	bool idle;
+
+	__sync_bool_compare_and_swap(&mood, GOING, DOZING);
+	idle = has_been_idle(threads, __atomic_load_n(&thread_count, __ATOMIC_SEQ_CST));
+	if (idle) {
+		waited(sys(futex, &mood, FUTEX_WAIT_PRIVATE, DOZING, 0));
+		deadline = read_clock(CLOCK_MONOTONIC) + settings.period_ns;
+		reset_pace();
+	}
+	__sync_bool_compare_and_swap(&mood, DOZING, GOING);
+	return idle;
+}
+
+/* On each way from the gate to the program's code */
+void rouse_shuffler(void)
+{
+	if (__atomic_load_n(&mood, __ATOMIC_SEQ_CST) == DOZING &&
+	    __sync_bool_compare_and_swap(&mood, DOZING, GOING))
+		must(futex, &mood, FUTEX_WAKE_PRIVATE, 1);
+}
+
 void run_shuffler(void)
 {
 	restart_charging();
@@ -213,22 +247,19 @@ void run_shuffler(void)
 	if (leaving.generation)
 		finish_shuffle();
 	/* A shuffle that is due comes first, or a program that keeps forking would get none. */
-	for (bool stop = leaving.generation; !stop;
-	     stop = __atomic_load_n(&stopping, __ATOMIC_ACQUIRE)) {
+	for (bool stop = leaving.generation; !stop; stop = is_stopping()) {
 		struct timespec until = { deadline / SECOND, deadline % SECOND };
 		u64 now = read_clock(CLOCK_MONOTONIC);
 
 		/* In another time namespace, the clock may have gone back. */
 		if (now < deadline && deadline - now <= settings.period_ns) {
-			waited(sys(futex, &stopping, FUTEX_WAIT_BITSET_PRIVATE, 0, &until, 0, ~0U));
+			waited(sys(futex, &mood, FUTEX_WAIT_BITSET_PRIVATE, GOING, &until, 0, ~0U));
 			continue;
 		}
 		deadline += settings.period_ns;
 		if (deadline - now > settings.period_ns)
 			deadline = now + settings.period_ns;
-		if (has_been_idle(threads, __atomic_load_n(&thread_count, __ATOMIC_SEQ_CST)))
-			reset_pace();
-		else
+		if (!doze())
 			shuffle();
 	}
 	ended_well = true;
@@ -245,7 +276,7 @@ void start_shuffler(void)
 	if (!settings.period_ns)
 		return;
 	tcb[TCB_THREAD / 8] = (u64)&self;
-	stopping = 0;
+	mood = GOING;
 	ended_well = false;
 
 	mask = set_mask(~0UL);
@@ -272,8 +303,8 @@ void stop_shuffler(void)
 
 	check_shuffler();
 	__atomic_fetch_add(&epoch, epoch % 2, __ATOMIC_SEQ_CST);
-	__atomic_store_n(&stopping, 1, __ATOMIC_RELEASE);
-	must(futex, &stopping, FUTEX_WAKE_PRIVATE, 1);
+	__atomic_store_n(&mood, STOPPING, __ATOMIC_RELEASE);
+	must(futex, &mood, FUTEX_WAKE_PRIVATE, 1);
 	while ((running = __atomic_load_n(&tid, __ATOMIC_ACQUIRE)))
 		waited(park(futex, &tid, FUTEX_WAIT, running));
 	if (!ended_well)

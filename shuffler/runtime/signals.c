@@ -297,6 +297,7 @@ void on_signal(int signal, siginfo_t *info, struct ucontext *context)
 	const bool called = in_gate < GATE(gate_signal) - gate ? in_gate > GATE(gate_syscall) - gate : thread->called;
 
 	thread->called = called;
+	rouse_shuffler();
 	if (signal != MOVE_SIGNAL)
 		deliver(signal, info, context);
 	/* Another thread's kill() may have sent it, and then nothing waits for the move. */

@@ -12,10 +12,11 @@
 
 #define DEEP_FRAMES	256
 #define SITE_PROBES	8
+#define GOLDEN		0x9e3779b97f4a7c15
 #define FRAMES_PRINTED	32
 #define VDSO_STACK	1024	/* more than it uses */
 
-bool read_slot(struct walk *walk)
+static bool look_up(struct walk *walk)
 {
 	u64 value = peek(walk->slot);
 
@@ -34,7 +35,7 @@ bool read_slot(struct walk *walk)
 	       ((walk->row->flags & ROW_RETURN_SITE) && walk->row->offset == walk->place.offset);
 }
 
-static struct known_site *known_sites(struct thread *thread)
+struct known_site *known_sites(struct thread *thread)
 {
 	if (!thread->knows_sites)
 		memset(thread->known, 0, sizeof(thread->known));
@@ -42,39 +43,51 @@ static struct known_site *known_sites(struct thread *thread)
 	return thread->known;
 }
 
+/* A signal's handler may find an entry half written. It then stands for no value that occurs. */
+static inline u64 value_of(const struct known_site *site)
+{
+	u64 place = (u64)site->place.unit << 32 | site->place.offset;
+
+	return site->check ^ (((u64)site->row * GOLDEN + (u64)site->place.object) * GOLDEN + place) * GOLDEN;
+}
+
 /* Where the value is, or else belongs. Two of one recursion must not keep pushing each other out. */
 static inline struct known_site *site_for(struct known_site *known, u64 value)
 {
-	u64 first = value * 0x9e3779b97f4a7c15 >> 32;
+	u64 first = value * GOLDEN >> 32;
 
 	for (u64 i = 0; i < SITE_PROBES; i++) {
 		struct known_site *site = &known[(first + i) % KNOWN_SITES];
 
-		if (site->value == value || !site->row)
+		if (!site->row || value_of(site) == value)
 			return site;
 	}
 	return &known[first % KNOWN_SITES];
 }
 
-/* A deep stack has the same few addresses over and over, and so has each signal's. */
-static inline bool read_slot_again(struct walk *walk)
+/* A deep stack has the same few addresses over and over, and so has each longjmp() of a loop. */
+bool read_slot(struct walk *walk)
 {
-	struct known_site *site;
+	struct known_site *site, copy;
 	u64 value;
 
 	if (!walk->known || walk->interrupted)
-		return read_slot(walk);
+		return look_up(walk);
 	value = peek(walk->slot);
 	site = site_for(walk->known, value);
-	if (site->value == value && site->row) {
+	copy = *site;
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (copy.row && value_of(&copy) == value) {
 		walk->address = 0;
-		walk->place = site->place;
-		walk->row = site->row;
+		walk->place = copy.place;
+		walk->row = copy.row;
 		return true;
 	}
-	if (!read_slot(walk))
+	if (!look_up(walk))
 		return false;
-	*site = (struct known_site){ value, walk->place, walk->row };
+	copy = (struct known_site){ value, walk->place, walk->row };
+	copy.check = value_of(&copy);
+	*site = copy;
 	return true;
 }
 
@@ -125,7 +138,7 @@ static bool can_move(struct walk walk, struct thread *thread)
 	const u64 *passed = NULL;	/* Wrong unwind data could lead in a circle. */
 
 	for (u64 frames = 0; walk.slot != passed; frames++, step(&walk)) {
-		if (!read_slot_again(&walk))
+		if (!read_slot(&walk))
 			return is_bottom(thread, walk.slot);
 		if (walk.row && walk.row->base == BASE_OUTERMOST)
 			return true;
@@ -144,7 +157,7 @@ static bool can_move(struct walk walk, struct thread *thread)
 static void translate(struct walk walk, struct thread *thread, const struct generation *to)
 {
 	thread->last_place = 0;
-	for (; read_slot_again(&walk); step(&walk)) {
+	for (; read_slot(&walk); step(&walk)) {
 		u64 address = walk.row ? address_of(to, walk.place) : walk.address;
 
 		if (!thread->last_place && in_program(&walk))

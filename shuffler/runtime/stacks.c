@@ -88,6 +88,7 @@ void on_leave(struct registers *registers)
 {
 	struct walk walk = walk_from(&registers->return_address, registers->bp);
 
+	walk.known = known_sites(this_thread());
 	read_slot(&walk);
 	step(&walk);
 	this_thread()->keeps_stack = is_own_frame(walk, (&registers->return_address)[1]);
@@ -164,6 +165,7 @@ void on_arrive(struct registers *registers)
 	struct walk walk = walk_from(top, registers->bp);
 	bool is_original = object_with_code(*top);
 
+	walk.known = known_sites(thread);
 	if (is_original)
 		enter_original(&walk, registers);
 	if (!thread->keeps_stack) {

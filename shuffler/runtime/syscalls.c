@@ -174,4 +174,5 @@ void on_syscall(struct registers *registers)
 		return;
 	}
 	registers->rax = make_call(registers, a);
+	rouse_shuffler();
 }

@@ -21,6 +21,7 @@ struct walk {
 	const struct row *row;
 };
 
+struct known_site *known_sites(struct thread *thread);
 bool read_slot(struct walk *walk);
 void step(struct walk *walk);
 struct walk walk_from(u64 *slot, u64 bp);

@@ -155,6 +155,15 @@ def test_an_idle_process_keeps_a_layout_that_it_has_never_run_in(start, monkeypa
 
     wait_for(subject.is_waiting)
     layout = wait_for(settled)
+
+    def sleeps():
+        threads = list(Path(f"/proc/{subject.pid}/task").glob("*/schedstat"))
+        before = list(map(Path.read_text, threads))
+        for _ in range(5):
+            control.next_layout(control.layout())
+        return list(map(Path.read_text, threads)) == before
+
+    wait_for(sleeps)
     os.kill(subject.pid, signal.SIGUSR1)
     assert subject.next_layout(layout)
 
