@@ -39,7 +39,7 @@ void adelie_reserve_range(void);
  * Those up to the start return -ERESTART if it can only run at home.
  */
 int adelie_module_layout(struct load_info *info);
-void *adelie_alloc_home(struct module *mod, size_t size);
+void *adelie_alloc_home(struct module *mod, int type, size_t size);
 int adelie_module_link(struct module *mod);
 int adelie_module_sweep(struct module *mod);
 int adelie_module_start(struct module *mod);
@@ -134,7 +134,7 @@ void adelie_read_stats(struct adelie_stats *stats);
 static inline void adelie_reserve_range(void) { }
 
 static inline int adelie_module_layout(struct load_info *info) { return 0; }
-static inline void *adelie_alloc_home(struct module *mod, size_t size) { return NULL; }
+static inline void *adelie_alloc_home(struct module *mod, int type, size_t size) { return NULL; }
 static inline int adelie_module_link(struct module *mod) { return 0; }
 static inline int adelie_module_sweep(struct module *mod) { return 0; }
 static inline int adelie_module_start(struct module *mod) { return 0; }

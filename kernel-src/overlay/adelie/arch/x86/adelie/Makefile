@@ -20,8 +20,8 @@ obj-y += generation.o dormancy.o unwind.o diversions.o sleepers.o reaper.o
 obj-y += leaps.o leap.o
 
 # Loading
-obj-y += load.o elf.o functions.o livepatch.o home.o code.o pointers.o entries.o
-obj-y += operands.o bare.o frames.o setjmp.o
+obj-y += load.o elf.o functions.o shuffle.o livepatch.o home.o code.o
+obj-y += pointers.o entries.o operands.o bare.o frames.o setjmp.o
 obj-y += wrappers.o stubs.o alias.o layout.o link.o sweep.o
 
 # Tracers and debuggers

@@ -26,8 +26,8 @@ static struct adelie_segment segment_of(const struct adelie_module *am, enum mod
 	const struct module_memory *mem = &am->mod->mem[type];
 	unsigned int size = mem->size;
 
-	if (type == MOD_TEXT)
-		size = am->jumps.size ? am->jumps.offset : adelie_moving_size(am);
+	if (type == MOD_TEXT && am->jumps.size)
+		size = am->jumps.offset;
 	if (!size || !adelie_is_aliased(am, (unsigned long)mem->base))
 		return (struct adelie_segment){};
 	return (struct adelie_segment){ (unsigned long)mem->base, size >> PAGE_SHIFT };

@@ -52,14 +52,14 @@ struct adelie_area {
  * @home_start: where the search for its home starts, or 0 for the usual place.
  *		Under FLARE, it is an offset into each zone.
  * @unencrypted: how many of its functions leave their return address plain
+ * @shuffled: how many sections of its code were given a random place
  * @got: the addresses that the code loads, read-only
  * @plt: stubs for branches that leave the module, at the end of its moving text
  * @jumps: in the near range, direct jumps to the kernel, after @plt. Each generation has a copy.
  * @nr_jumps: how many of them are used
  * @ftrace_stub: what a site calls while it is traced
  * @fixed: the text that stays executable at home: static call trampolines,
- *	   then @wrappers. No alias includes it. It is the end of MOD_TEXT or,
- *	   under FLARE, all of MOD_FIXED_TEXT.
+ *	   then @wrappers. It is all of MOD_FIXED_TEXT, which no alias includes.
  * @wrappers: a stub for each function whose address is taken. It can grow to the end of @fixed.
  * @retired: its retired generations, oldest first
  * @oldest_retired_at: when the first of them was retired, or 0; for readers without the lock
@@ -91,6 +91,7 @@ struct adelie_module {
 	bool leaps;
 	unsigned long home_start;
 	unsigned int unencrypted;
+	unsigned int shuffled;
 
 	struct adelie_area got, plt, jumps, fixed, wrappers;
 	unsigned int nr_jumps;
@@ -130,24 +131,12 @@ static inline bool adelie_area_contains(const struct adelie_module *am,
 	return addr - (unsigned long)adelie_area_base(am, area) < area->size;
 }
 
-/* How much of MOD_TEXT an alias maps */
-static inline unsigned int adelie_moving_size(const struct adelie_module *am)
-{
-	return am->fixed.type == MOD_TEXT ? am->fixed.offset : am->mod->mem[MOD_TEXT].size;
-}
-
-/*
- * Where the code looks for its key. An alias has no use for the fixed text, so
- * the generation's own key page takes the place of that text's first page. Under
- * FLARE only code may be there, and the key has the guard page after the data.
- */
+/* Where the code looks for its key. At home that is the guard page after the data. */
 static inline unsigned long adelie_key_home(const struct adelie_module *am)
 {
 	const struct module_memory *data = &am->mod->mem[MOD_DATA];
 
-	if (am->fixed.type != MOD_TEXT)
-		return (unsigned long)data->base + data->size;
-	return (unsigned long)adelie_area_base(am, &am->fixed);
+	return (unsigned long)data->base + data->size;
 }
 
 /* Whether the home address @addr is one that generations map */
@@ -159,7 +148,7 @@ static inline bool adelie_is_aliased(const struct adelie_module *am, unsigned lo
 /* Whether the home address @addr is code that runs from an alias */
 static inline bool adelie_is_moving_text(const struct adelie_module *am, unsigned long addr)
 {
-	return addr - (unsigned long)am->mod->mem[MOD_TEXT].base < adelie_moving_size(am) ||
+	return within_module_mem_type(addr, am->mod, MOD_TEXT) ||
 	       within_module_mem_type(addr, am->mod, MOD_INIT_TEXT);
 }
 

@@ -7,8 +7,6 @@
 
 #include "../flare/dummies.h"
 
-/* The memory that has the fixed text. Under FLARE, what can run and what cannot are far apart. */
-#define ADELIE_FIXED_TYPE	(flare_enabled ? MOD_FIXED_TEXT : MOD_TEXT)
 #define ADELIE_STRIPE		FLARE_STRIPE
 
 /* What an unused entry for @addr holds, in the range that modules move in. Level 0 has PTEs. */
@@ -26,7 +24,6 @@ static inline u64 flare_vacant_entry(unsigned long addr, int level)
 #include <linux/string.h>
 #include <linux/types.h>
 
-#define ADELIE_FIXED_TYPE	MOD_TEXT
 #define ADELIE_STRIPE		0
 
 #define flare_enabled		false

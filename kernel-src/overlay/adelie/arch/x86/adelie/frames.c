@@ -145,17 +145,6 @@ static int check_call(const struct adelie_site *site)
 				  "and so learns an address that a move makes stale");
 }
 
-static bool starts_function(const struct adelie_load *load, unsigned long addr)
-{
-	for (unsigned int i = 1; i < load->hdr->e_shnum; i++) {
-		const Elf64_Shdr *shdr = &load->sechdrs[i];
-
-		if (adelie_section_moves(load, i) && addr - shdr->sh_addr < shdr->sh_size)
-			return adelie_function_at(load, i, addr - shdr->sh_addr);
-	}
-	return false;
-}
-
 /* The plugin decrypts before each way out that GCC made, but not before one in an asm statement. */
 static int check_exit(const struct adelie_site *site)
 {
@@ -173,7 +162,7 @@ static int check_exit(const struct adelie_site *site)
 	    !memcmp(site->ip - sizeof(end_of_toggle), end_of_toggle, sizeof(end_of_toggle)))
 		return 0;
 	if (target - start - 1 < site->c->size ||
-	    (adelie_is_moving_text(site->am, target) && !starts_function(load, target)))
+	    (adelie_is_moving_text(site->am, target) && !adelie_starts_function(load, target)))
 		return 0;
 	return adelie_reject_site(site, "returns in", "a way of its own",
 				  "with its return address still encrypted");
@@ -227,7 +216,7 @@ int adelie_check_frame(struct adelie_site *site, struct adelie_bare *bare)
 		return check_call(site);
 	case JMP32_INSN_OPCODE:
 	case JMP8_INSN_OPCODE:
-		if (!site->c && starts_function(am->load, adelie_branch_target(site)))
+		if (!site->c && adelie_starts_function(am->load, adelie_branch_target(site)))
 			return adelie_check_tail_call(bare, site);
 		fallthrough;
 	case RET_INSN_OPCODE:

@@ -3,6 +3,7 @@
  * The list of a module's functions. The plugin's notes give those in C, even in
  * a file that was stripped, and the symbols give the rest.
  */
+#include <linux/bsearch.h>
 #include <linux/slab.h>
 #include <linux/sort.h>
 
@@ -122,6 +123,33 @@ int adelie_list_functions(struct adelie_load *load)
 	}
 	load->nr_functions = count;
 	return 0;
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	const unsigned long *x = a, *y = b;
+
+	return (*x > *y) - (*x < *y);
+}
+
+/* Fill in @load->starts, once the module is placed. */
+int adelie_list_starts(struct adelie_load *load)
+{
+	load->starts = kvcalloc(load->nr_functions, sizeof(*load->starts), GFP_KERNEL);
+	if (!load->starts)
+		return -ENOMEM;
+
+	for (unsigned int i = 0; i < load->nr_functions; i++) {
+		if (!load->functions[i].cold)
+			load->starts[load->nr_starts++] = adelie_function_home(load, &load->functions[i]);
+	}
+	sort(load->starts, load->nr_starts, sizeof(*load->starts), compare_addresses, NULL);
+	return 0;
+}
+
+bool adelie_starts_function(const struct adelie_load *load, unsigned long addr)
+{
+	return bsearch(&addr, load->starts, load->nr_starts, sizeof(addr), compare_addresses);
 }
 
 unsigned int adelie_plain_functions(const struct adelie_load *load)

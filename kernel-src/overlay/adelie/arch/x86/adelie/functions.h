@@ -36,6 +36,8 @@ struct adelie_function *adelie_function_at(const struct adelie_load *load, unsig
 					   unsigned long offset);
 const struct adelie_function *adelie_c_around(const struct adelie_load *load,
 					      unsigned int section, unsigned long offset);
+int adelie_list_starts(struct adelie_load *load);
+bool adelie_starts_function(const struct adelie_load *load, unsigned long addr);
 unsigned int adelie_plain_functions(const struct adelie_load *load);
 
 static inline unsigned long adelie_function_home(const struct adelie_load *load,

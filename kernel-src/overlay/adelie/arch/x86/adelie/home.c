@@ -128,11 +128,12 @@ unsigned long adelie_draw_home(void)
 
 /*
  * The parts of a module lie close together, so that an alias needs few page
- * tables. After NULL, the loader uses its own allocator.
+ * tables. Its wrappers are in no alias, and lie apart: a pointer to a function
+ * and one to data say nothing of each other. After NULL, the loader uses its own allocator.
  */
-void *adelie_alloc_home(struct module *mod, size_t size)
+void *adelie_alloc_home(struct module *mod, int type, size_t size)
 {
-	unsigned long start = mod->arch.adelie->home_start;
+	unsigned long start = type == MOD_FIXED_TEXT ? adelie_draw_home() : mod->arch.adelie->home_start;
 	void *place = NULL;
 
 	/* A search that starts near the end of the window may find no room. */

@@ -2,10 +2,9 @@
 /*
  * Before a module is placed: make room for what it needs to run far.
  *
- *	MOD_TEXT:   | its own text | PLT | || static calls | wrappers |
- *	             <-- runs from an alias -><--- runs at home ----->
- *	an alias:   | its own text | PLT | || key |
- *	MOD_RODATA: | its own constants | GOT |
+ *	MOD_TEXT:       | its own text | PLT |		runs from an alias
+ *	MOD_FIXED_TEXT: | static calls | wrappers |	runs at home, apart from the rest
+ *	MOD_RODATA:     | its own constants | GOT |
  *
  * In the near range, pages of jumps come after the PLT.
  */
@@ -18,7 +17,6 @@
 #include <asm/nospec-branch.h>
 
 #include "../../../kernel/module/internal.h"
-#include "cover.h"
 #include "elf.h"
 #include "functions.h"
 #include "home.h"
@@ -27,43 +25,35 @@
 #include "near.h"
 #include "place.h"
 #include "pointers.h"
+#include "shuffle.h"
 #include "stubs.h"
 #include "wrappers.h"
 
-/* The symbols that need a GOT slot, and those that may need a PLT stub */
-struct demand {
-	unsigned long *got;
-	unsigned long *plt;
-};
-
-static int note_demand(struct adelie_load *load, const struct adelie_reloc *reloc, void *data)
+static int note_demand(struct adelie_load *load, const struct adelie_reloc *reloc, void *in_got)
 {
 	unsigned int sym = ELF64_R_SYM(reloc->rela->r_info);
-	struct demand *demand = data;
 
 	if (adelie_is_got_reloc(reloc->rela))
-		__set_bit(sym, demand->got);
+		__set_bit(sym, in_got);
 	else if (adelie_section_moves(load, reloc->section) && reloc->sym->st_shndx == SHN_UNDEF)
-		__set_bit(sym, demand->plt);
+		__set_bit(sym, load->imports);
 	return 0;
 }
 
+/* How many symbols need a GOT slot, and how many may need a PLT stub */
 static int count_demand(struct adelie_load *load, unsigned int *slots, unsigned int *imports)
 {
 	unsigned int nr_syms = load->sechdrs[load->symtab].sh_size / sizeof(Elf64_Sym);
-	struct demand demand = {
-		.got = bitmap_zalloc(nr_syms, GFP_KERNEL),
-		.plt = bitmap_zalloc(nr_syms, GFP_KERNEL),
-	};
+	unsigned long *in_got = bitmap_zalloc(nr_syms, GFP_KERNEL);
 	int err = -ENOMEM;
 
-	if (demand.got && demand.plt) {
-		err = adelie_walk_relocs(load, note_demand, &demand);
-		*slots = bitmap_weight(demand.got, nr_syms);
-		*imports = bitmap_weight(demand.plt, nr_syms);
+	load->imports = bitmap_zalloc(nr_syms, GFP_KERNEL);
+	if (in_got && load->imports) {
+		err = adelie_walk_relocs(load, note_demand, in_got);
+		*slots = bitmap_weight(in_got, nr_syms);
+		*imports = bitmap_weight(load->imports, nr_syms);
 	}
-	bitmap_free(demand.got);
-	bitmap_free(demand.plt);
+	bitmap_free(in_got);
 	return err;
 }
 
@@ -103,12 +93,11 @@ static struct adelie_area reserve(struct module *mod, enum mod_mem_type type,
 static void reserve_text(struct module *mod, struct adelie_module *am, unsigned int stubs)
 {
 	struct adelie_load *load = am->load;
-	enum mod_mem_type fixed = ADELIE_FIXED_TYPE;
+	const enum mod_mem_type fixed = MOD_FIXED_TEXT;
 
 	am->plt = reserve(mod, MOD_TEXT, stubs * adelie_plt_stride(), adelie_plt_stride());
 	if (adelie_near)
 		am->jumps = reserve(mod, MOD_TEXT, PAGE_ALIGN(stubs * ADELIE_JUMP_SIZE), PAGE_SIZE);
-	am->fixed = reserve(mod, fixed, 0, PAGE_SIZE);
 
 	/* The kernel writes 32-bit jumps into these, so they have to stay near it. */
 	if (load->static_calls) {
@@ -120,9 +109,7 @@ static void reserve_text(struct module *mod, struct adelie_module *am, unsigned 
 			       ADELIE_WRAPPER_SIZE);
 	reserve(mod, fixed, min(load->nr_functions - load->nr_wrappers, ADELIE_LATE_WRAPPERS) *
 			    ADELIE_WRAPPER_SIZE, 1);
-	/* At least a page, which is where an alias has its key */
-	reserve(mod, fixed, !load->nr_wrappers, 1);
-	am->fixed.size = PAGE_ALIGN(mod->mem[fixed].size) - am->fixed.offset;
+	am->fixed = (struct adelie_area){ fixed, 0, PAGE_ALIGN(mod->mem[fixed].size) };
 }
 
 static int plan(struct module *mod, struct adelie_module *am)
@@ -140,17 +127,20 @@ static int plan(struct module *mod, struct adelie_module *am)
 	if (err)
 		return err;
 
-	if (!am->stays_home) {
+	if (!am->stays_home)
 		err = adelie_choose_wrappers(load);
-		if (err)
-			return err;
+	err = err ?: adelie_shuffle_text(mod, am);
+	if (err)
+		return err;
+
+	if (!am->stays_home) {
 		am->unencrypted = adelie_plain_functions(load);
 		stubs += other_targets(load);
 		if (adelie_plt_uses_got())
 			slots += stubs;
 		reserve_text(mod, am, stubs);
 	} else {
-		/* The first is for a key of 0. */
+		/* One is for a key of 0. */
 		slots += 1 + adelie_count_late_slots(load);
 	}
 

@@ -15,6 +15,7 @@
 #include "livepatch.h"
 #include "load.h"
 #include "pointers.h"
+#include "shuffle.h"
 #include "stubs.h"
 #include "wrappers.h"
 
@@ -70,8 +71,14 @@ int adelie_module_link(struct module *mod)
 	am->mod = mod;
 	load->placed = true;
 
+	if (am->shuffled) {
+		adelie_fill_gaps(load);
+		if (adelie_shuffle_stubs(am))
+			return -ENOMEM;
+	}
+
 	if (!am->stays_home) {
-		int err = adelie_add_route(am);
+		int err = adelie_list_starts(load) ?: adelie_add_route(am);
 
 		if (err)
 			return err;

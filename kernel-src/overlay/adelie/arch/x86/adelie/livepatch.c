@@ -12,6 +12,7 @@
 #include "cover.h"
 #include "elf.h"
 #include "livepatch.h"
+#include "shuffle.h"
 
 /* How many late relocations section @i has */
 static size_t late_relocs(const struct adelie_load *load, unsigned int i, Elf64_Rela **relas)
@@ -49,7 +50,7 @@ unsigned int adelie_count_late_slots(const struct adelie_load *load)
 static int give_slot(struct adelie_module *am, const Elf64_Shdr *code, Elf64_Rela *rela)
 {
 	const unsigned long *got = adelie_area_base(am, &am->got);
-	const unsigned long slot = (unsigned long)&got[am->load->got_used++];
+	const unsigned long slot = (unsigned long)&got[adelie_deal(&am->load->slots)];
 	const unsigned long operand = code->sh_addr + rela->r_offset;
 	const s32 distance = slot + rela->r_addend - operand;
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The end of the state that the stages of loading share. */
+#include <linux/bitmap.h>
 #include <linux/slab.h>
 
 #include "load.h"
@@ -13,6 +14,11 @@ void adelie_load_free(struct adelie_module *am)
 
 	xa_destroy(&load->got);
 	xa_destroy(&load->plt);
+	kvfree(load->slots.cards);
+	kvfree(load->stubs.cards);
+	kvfree(load->jumps.cards);
+	bitmap_free(load->imports);
+	kvfree(load->starts);
 	kvfree(load->functions);
 	kfree(load);
 	am->load = NULL;

@@ -13,16 +13,19 @@
  */
 #include <linux/adelie.h>
 #include <linux/err.h>
+#include <linux/kallsyms.h>
 
 #include <asm/nospec-branch.h>
 #include <asm/orc_types.h>
 #include <asm/text-patching.h>
 
 #include "cover.h"
+#include "elf.h"
 #include "emit.h"
 #include "load.h"
 #include "near.h"
 #include "place.h"
+#include "shuffle.h"
 #include "stubs.h"
 #include "wrappers.h"
 
@@ -56,29 +59,48 @@ bool adelie_plt_uses_got(void)
 void adelie_clear_stubs(struct adelie_module *am)
 {
 	memset(adelie_area_base(am, &am->plt), INT3_INSN_OPCODE,
-	       adelie_moving_size(am) - am->plt.offset);
+	       am->mod->mem[MOD_TEXT].size - am->plt.offset);
 	flare_memset(adelie_area_base(am, &am->wrappers), INT3_INSN_OPCODE,
-		     am->fixed.offset + am->fixed.size - am->wrappers.offset);
+		     am->fixed.size - am->wrappers.offset);
 }
 
-/* Take the next @size bytes of @area for @key, which @index maps to them from now on. */
-static void *claim(struct adelie_module *am, const struct adelie_area *area, struct xarray *index,
-		   unsigned int *used, unsigned int size, unsigned long key)
+/* Each move writes every jump up to the last in use, so only as many are shuffled as will be. */
+static unsigned int expected_jumps(const struct adelie_load *load)
 {
-	void *place = adelie_area_base(am, area) + *used * size;
+	Elf64_Sym *syms;
+	unsigned int nr_syms = adelie_symbols(load, &syms), count = 0, i;
+
+	for_each_set_bit(i, load->imports, nr_syms)
+		count += is_kernel_text(syms[i].st_value);
+	return count;
+}
+
+/* Once the symbols are resolved, and before any entry is taken */
+int adelie_shuffle_stubs(struct adelie_module *am)
+{
+	struct adelie_load *load = am->load;
+
+	return adelie_shuffle_deck(&load->slots, am->got.size / sizeof(long)) ?:
+	       adelie_shuffle_deck(&load->stubs, am->plt.size / adelie_plt_stride()) ?:
+	       adelie_shuffle_deck(&load->jumps, am->jumps.size ? expected_jumps(load) : 0);
+}
+
+/* Take an entry of @size bytes in @area for @key, which @index maps to it from now on. */
+static void *claim(struct adelie_module *am, const struct adelie_area *area, struct xarray *index,
+		   struct adelie_deck *order, unsigned int size, unsigned long key)
+{
+	const unsigned int offset = adelie_deal(order) * size;
+	void *place = adelie_area_base(am, area) + offset;
 	int err;
 
-	if ((*used + 1) * size > area->size) {
+	if (offset + size > area->size) {
 		strscpy(am->load->stays_home,
 			"runs at its home address: it branches to more places than its relocations name",
 			ADELIE_REASON_SIZE);
 		return ERR_PTR(-ERESTART);
 	}
 	err = xa_insert(index, key, place, GFP_KERNEL);
-	if (err)
-		return ERR_PTR(err);
-	++*used;
-	return place;
+	return err ? ERR_PTR(err) : place;
 }
 
 /* The GOT slot that holds @value, or an error */
@@ -88,7 +110,7 @@ unsigned long *adelie_got_slot(struct adelie_module *am, unsigned long value)
 	unsigned long *slot = xa_load(&load->got, value);
 
 	if (!slot) {
-		slot = claim(am, &am->got, &load->got, &load->got_used, sizeof(*slot), value);
+		slot = claim(am, &am->got, &load->got, &load->slots, sizeof(*slot), value);
 		if (!IS_ERR(slot))
 			*slot = value;
 	}
@@ -135,10 +157,14 @@ static int write_retpoline(struct adelie_module *am, u8 *p, unsigned long target
 
 static u8 *add_jump(struct adelie_module *am, unsigned long target)
 {
-	u8 *jump = claim(am, &am->jumps, &am->load->plt, &am->nr_jumps, ADELIE_JUMP_SIZE, target);
+	struct adelie_load *load = am->load;
+	u8 *jump = claim(am, &am->jumps, &load->plt, &load->jumps, ADELIE_JUMP_SIZE, target);
 
-	if (!IS_ERR(jump))
-		emit_rel32(EMIT(jump, JMP32_INSN_OPCODE), (void *)target);
+	if (IS_ERR(jump))
+		return jump;
+
+	emit_rel32(EMIT(jump, JMP32_INSN_OPCODE), (void *)target);
+	am->nr_jumps = max(load->jumps.size, load->jumps.dealt);
 	return jump;
 }
 
@@ -170,7 +196,7 @@ u8 *adelie_plt_stub(struct adelie_module *am, unsigned long target)
 		return place ?: add_jump(am, target);
 
 	if (!place)
-		place = claim(am, &am->plt, &load->plt, &load->plt_used, stride, target);
+		place = claim(am, &am->plt, &load->plt, &load->stubs, stride, target);
 	if (IS_ERR(place))
 		return place;
 

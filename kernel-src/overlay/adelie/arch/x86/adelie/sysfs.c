@@ -109,9 +109,16 @@ static ssize_t unencrypted_functions_show(struct module_attribute *attr,
 	return sysfs_emit(buf, "%u\n", mk->mod->arch.adelie->unencrypted);
 }
 
+static ssize_t shuffled_sections_show(struct module_attribute *attr, struct module_kobject *mk,
+				      char *buf)
+{
+	return sysfs_emit(buf, "%u\n", mk->mod->arch.adelie->shuffled);
+}
+
 static struct module_attribute state_attr = __ATTR_RO(state);
 static struct module_attribute period_ms_attr = __ATTR_RO(period_ms);
 static struct module_attribute bits_attr = __ATTR_RO(bits);
+static struct module_attribute shuffled_attr = __ATTR_RO(shuffled_sections);
 static struct module_attribute moves_attr = __ATTR_RO(moves);
 static struct module_attribute oldest_ms_attr = __ATTR_RO(oldest_ms);
 static struct module_attribute unencrypted_attr = __ATTR_RO(unencrypted_functions);
@@ -120,6 +127,7 @@ static struct attribute *home_attrs[] = {
 	&state_attr.attr,
 	&period_ms_attr.attr,
 	&bits_attr.attr,
+	&shuffled_attr.attr,
 	NULL
 };
 
@@ -132,6 +140,7 @@ static struct attribute *randmod_attrs[] = {
 	&state_attr.attr,
 	&period_ms_attr.attr,
 	&bits_attr.attr,
+	&shuffled_attr.attr,
 	&moves_attr.attr,
 	&oldest_ms_attr.attr,
 	&unencrypted_attr.attr,

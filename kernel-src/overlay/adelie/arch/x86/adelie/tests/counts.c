@@ -26,18 +26,14 @@ static int set_up(struct kunit *test)
 	test->priv = am;
 	am->mod = mod;
 	am->movable = true;
-	am->fixed = (struct adelie_area){ MOD_TEXT, PAGE_SIZE, PAGE_SIZE };
 	mod->arch.adelie = am;
-	mod->mem[MOD_TEXT].size = 2 * PAGE_SIZE;
-	mod->mem[MOD_TEXT].base = execmem_alloc(EXECMEM_MODULE_TEXT, 2 * PAGE_SIZE);
+	mod->mem[MOD_TEXT].size = PAGE_SIZE;
+	mod->mem[MOD_TEXT].base = execmem_alloc(EXECMEM_MODULE_TEXT, PAGE_SIZE);
 	if (!mod->mem[MOD_TEXT].base)
 		return -ENOMEM;
 
-	/* There the key comes after the data, in the next stripe. */
-	if (flare_enabled) {
-		am->fixed = (struct adelie_area){ ADELIE_FIXED_TYPE };
-		mod->mem[MOD_DATA].base = mod->mem[MOD_TEXT].base + ADELIE_STRIPE;
-	}
+	/* The key comes after the data, which under FLARE is in the next stripe. */
+	mod->mem[MOD_DATA].base = mod->mem[MOD_TEXT].base + (flare_enabled ? ADELIE_STRIPE : PAGE_SIZE);
 	am->retry_reason = reason;
 	return adelie_add_route(am) ?: adelie_module_start(mod);
 }

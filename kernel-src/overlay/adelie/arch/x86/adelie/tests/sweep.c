@@ -16,7 +16,7 @@ enum { TEXT = 1, SYMBOLS, NAMES, NR_SECTIONS };
 static struct {
 	u8 text[PAGE_SIZE / 2];
 	u8 plt[PAGE_SIZE / 2];
-	u8 fixed[PAGE_SIZE];
+	u8 key[PAGE_SIZE];
 	u8 got[PAGE_SIZE / 2];
 	u8 constants[PAGE_SIZE / 2];
 } image __aligned(PAGE_SIZE);
@@ -44,14 +44,13 @@ static int set_up(struct kunit *test)
 	f->sections[NAMES].sh_offset = offsetof(struct fixture, no_name);
 
 	f->mod.arch.adelie = &f->am;
-	f->mod.mem[MOD_TEXT] = (struct module_memory){ .base = image.text, .size = 2 * PAGE_SIZE };
+	f->mod.mem[MOD_TEXT] = (struct module_memory){ .base = image.text, .size = PAGE_SIZE };
+	f->mod.mem[MOD_DATA] = (struct module_memory){ .base = image.key };
 	f->mod.mem[MOD_RODATA] = (struct module_memory){ .base = image.got, .size = PAGE_SIZE };
 	f->am = (struct adelie_module){
 		.mod		= &f->mod,
 		.movable	= true,
 		.plt		= { MOD_TEXT, sizeof(image.text), sizeof(image.plt) },
-		.fixed		= { MOD_TEXT, PAGE_SIZE, PAGE_SIZE },
-		.wrappers	= { MOD_TEXT, PAGE_SIZE, 0 },
 		.got		= { MOD_RODATA, 0, sizeof(image.got) },
 	};
 	test->priv = f;
@@ -113,12 +112,12 @@ static void what_moves_along_is_left_alone(struct kunit *test)
 {
 	struct fixture *f = test->priv;
 	u8 *call = emit(f, CALL, image.text), *load = emit(f, LOAD_RAX, image.constants);
-	u8 *key = emit(f, LOAD_RAX, image.fixed);
+	u8 *key = emit(f, LOAD_RAX, image.key);
 
 	KUNIT_ASSERT_EQ(test, sweep(f), 0);
 	KUNIT_EXPECT_PTR_EQ(test, TARGET(call, CALL), &image.text[0]);
 	KUNIT_EXPECT_PTR_EQ(test, TARGET(load, LOAD_RAX), &image.constants[0]);
-	KUNIT_EXPECT_PTR_EQ(test, TARGET(key, LOAD_RAX), &image.fixed[0]);
+	KUNIT_EXPECT_PTR_EQ(test, TARGET(key, LOAD_RAX), &image.key[0]);
 }
 
 static void a_computed_address_becomes_the_home_address(struct kunit *test)
