@@ -15,7 +15,9 @@ from adelie.core import cache
 from adelie.core.errors import AdelieError
 from adelie.tools import tools
 
-LICENCE = "SPDX-License-Identifier: GPL-2.0-only"
+_LICENCE = "GPL-2.0-only"
+# Virtual machine monitors link this, and they are not under the GPL.
+_LICENCES = {"monitor": "Apache-2.0 OR BSD-3-Clause"}
 
 _NOT_OURS = {".git", ".venv", "__pycache__", "dist", "packages", "results"}
 _PRODUCTS = {"__pycache__", "target"}
@@ -72,9 +74,12 @@ def lint_licence() -> bool:
         named = path.suffix in _SOURCE_SUFFIXES or path.name.startswith(_SOURCE_NAMES)
         return named or _head(path).startswith("#!")
 
-    unmarked = [path for path in project_files() if is_source(path) and LICENCE not in _head(path)]
+    def mark(path: Path) -> str:
+        return f"SPDX-License-Identifier: {_LICENCES.get(path.parts[0], _LICENCE)}"
+
+    unmarked = [p for p in project_files() if is_source(p) and mark(p) not in _head(p)]
     for path in unmarked:
-        print(f"{path}: no '{LICENCE}' in its first two lines")
+        print(f"{path}: no '{mark(path)}' in its first two lines")
     return not unmarked
 
 
@@ -143,7 +148,7 @@ def lint_kernel() -> bool:
         if path.parts[:2] == ("kernel-src", "overlay")
         or (path.parent in modules and path.suffix in (".c", ".h", ".S"))
     ]
-    patches = [path for path in everything if path.suffix == ".patch"]
+    patches = [path for path in everything if path.suffix == ".patch" and path.parts[0] == "kernel-src"]
 
     options = ["--no-tree", "--terse", "--no-summary", "--show-types"]
     command = [tools().program("perl"), str(_checkpatch()), *options, f"--ignore={_IGNORED_TYPES}"]

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! Why a kernel is refused.
 
 /// The result of everything in this crate.
@@ -29,6 +29,10 @@ pub enum Error {
     TooLittleMemory { mib: u64, from_mib: u64 },
     #[error("the range at {0:#x} was given as usable, and is not in one region of guest memory")]
     NotGuestMemory(u64),
+    #[error("the stub cannot enter a kernel at {0:#x}")]
+    OutOfReach(u64),
+    #[error("only a bzImage's own loader can honour {0}")]
+    Unheeded(String),
     #[error("a seed is 1 to 64 hexadecimal digits")]
     BadSeed,
     #[error("the operating system gave no random numbers: {0}")]
@@ -43,7 +47,7 @@ impl Error {
                 "Name the build's vmlinux, or unpack this file with the kernel's \
                  scripts/extract-vmlinux."
             }
-            Self::NotAKernel(_) => "Name the vmlinux of an x86-64 build of Linux 6.12.",
+            Self::NotAKernel(_) => "Name the vmlinux of an x86-64 build of Linux 5.10 or later.",
             Self::Truncated { .. } => "Copy or build it again.",
             Self::DamagedRelocations(_) | Self::ForeignRelocations(_) => {
                 "Take arch/x86/boot/compressed/vmlinux.relocs from the build that made this kernel."
@@ -57,6 +61,8 @@ impl Error {
             }
             Self::TooLittleMemory { .. } => "Give the guest more memory, or a smaller initramfs.",
             Self::NotGuestMemory(_) => "Pass ranges that each lie inside one region.",
+            Self::OutOfReach(_) => "Pass usable ranges between Stub::PAGES and 4 GiB.",
+            Self::Unheeded(_) => "Take that off the kernel's command line, or boot the bzImage.",
             Self::BadSeed => "Pass one such as 2a, or none for a random one.",
             Self::NoEntropy(_) => "Allow the getrandom system call, or pass a seed.",
         }

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! An uncompressed kernel, checked and described.
 
 use object::LittleEndian as LE;
@@ -6,6 +6,7 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
 use crate::paging::Paging;
+use crate::shuffle::TABLE_MAGIC;
 use crate::{Error, Result};
 
 pub(crate) type Header = FileHeader64<LE>;
@@ -125,9 +126,15 @@ impl<'a> Image<'a> {
         })
     }
 
-    /// What follows the ELF file. In a kernel unpacked from a bzImage, that is its relocations.
-    pub fn appendix(&self) -> &'a [u8] {
-        &self.file[self.elf_end..]
+    /// What follows the ELF file: its relocations, and then a shuffle table. A kernel that was
+    /// unpacked from a bzImage has the first.
+    pub fn appendix(&self) -> (Option<&'a [u8]>, Option<&'a [u8]>) {
+        let rest = &self.file[self.elf_end..];
+        // A relocation is zero or in the top 2 GiB, so none looks like the start of a table.
+        let words = rest.as_chunks::<4>().0;
+        let table = words.iter().position(|word| TABLE_MAGIC.starts_with(word));
+        let (relocations, table) = rest.split_at(table.map_or(rest.len(), |word| 4 * word));
+        [relocations, table].map(|part| (!part.is_empty()).then_some(part)).into()
     }
 
     /// Whether the kernel may be entered with five levels of page tables.

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! Choose a kernel's place, and put it there.
 
 use std::ops::Range;
@@ -7,7 +7,7 @@ use vm_memory::{GuestAddress, GuestMemoryBackend};
 
 use crate::image::{ALIGNMENT, Image};
 use crate::random::Dice;
-use crate::shuffle::Arrangement;
+use crate::shuffle::{Arrangement, MISFIT};
 use crate::window::Window;
 use crate::{Error, Relocations, Result, Seed, ShuffleTable};
 
@@ -25,6 +25,21 @@ pub struct Randomize<'a> {
     pub functions: Option<ShuffleTable<'a>>,
 }
 
+impl<'a> Randomize<'a> {
+    /// From the kernel's [`Image::appendix`]. `None` if it has none.
+    pub fn appended(image: &Image<'a>, seed: Seed) -> Result<Option<Self>> {
+        let (relocations, table) = image.appendix();
+        let parse = |_| {
+            Ok(Self {
+                seed,
+                relocations: Relocations::parse(relocations.unwrap_or_default())?,
+                functions: table.map(ShuffleTable::parse).transpose()?,
+            })
+        };
+        relocations.or(table).map(parse).transpose()
+    }
+}
+
 /// Where a kernel was put.
 #[derive(Debug)]
 pub struct Layout {
@@ -37,7 +52,7 @@ pub struct Layout {
     /// Bits to set in `boot_params.hdr.loadflags`.
     pub loadflags: u8,
     linked: Range<u64>,
-    arrangement: Option<Arrangement>,
+    arrangement: Arrangement,
 }
 
 impl Layout {
@@ -47,13 +62,12 @@ impl Layout {
             return address;
         }
         let offset = (address - self.linked.start) as u32;
-        let moved = self.arrangement.as_ref().map_or(offset, |a| a.translate(offset));
-        self.virtual_base + u64::from(moved)
+        self.virtual_base + u64::from(self.arrangement.translate(offset))
     }
 
     /// How many pieces of code were shuffled.
     pub fn pieces(&self) -> usize {
-        self.arrangement.as_ref().map_or(0, Arrangement::pieces)
+        self.arrangement.pieces()
     }
 }
 
@@ -104,19 +118,18 @@ pub fn load<M: GuestMemoryBackend>(
         bases.ok_or(Error::TooLittleMemory { mib: size >> 20, from_mib: lowest >> 20 })?;
     let amount = mapped_at - lowest;
 
-    let outside = || Error::NotGuestMemory(base);
-    let slice = memory.get_slice(GuestAddress(base), image.size as usize);
-    let window = Window(slice.map_err(|_| outside())?);
-    for segment in image.segments.iter().filter(|s| !s.bytes.is_empty()) {
-        window.write(segment.offset, segment.bytes).ok_or_else(outside)?;
-    }
+    let table = randomize.and_then(|randomize| randomize.functions.as_ref());
+    let drawn = table.zip(dice.as_mut()).map(|(table, dice)| table.draw(image, dice));
+    let arrangement = drawn.transpose()?.unwrap_or_default();
 
-    let mut arrangement = None;
-    if let Some((randomize, dice)) = randomize.zip(dice.as_mut()) {
-        randomize.relocations.apply(image, &window, amount as u32)?;
-        if let Some(table) = &randomize.functions {
-            arrangement = Some(table.apply(image, &window, dice)?);
-        }
+    let slice = memory.get_slice(GuestAddress(base), image.size as usize);
+    let window = Window(slice.map_err(|_| Error::NotGuestMemory(base))?);
+    arrangement.write(image, &window).ok_or(MISFIT)?;
+    if let Some(randomize) = randomize {
+        randomize.relocations.apply(image, &window, &arrangement, amount as u32)?;
+    }
+    if let Some(table) = table {
+        table.correct(image, &window, &arrangement).ok_or(MISFIT)?;
     }
     Ok(Layout {
         physical: base..base + u64::from(image.size),

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! Two options of the kernel's build, read from its static page tables. This needs no symbols.
 //!
 //! arch/x86/kernel/head_64.S puts `level4_kernel_pgt` (only with CONFIG_X86_5LEVEL),

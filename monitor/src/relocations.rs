@@ -1,13 +1,15 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! `vmlinux.relocs`: the places in a kernel that depend on its virtual base.
 //!
 //! It is three rising lists of 32-bit addresses, each after a zero: 64-bit words that hold an
-//! address, distances from code to per-CPU data, and 32-bit words that hold an address. It names no
-//! build and has no length, so both are judged by what the kernel holds at those places.
+//! address, distances from code to per-CPU data, and 32-bit words that hold an address. Since Linux
+//! 6.15 per-CPU data moves with the code, and there is no second list. The file names no build and
+//! has no length, so both are judged by what the kernel holds at those places.
 
 use vm_memory::bitmap::BitmapSlice;
 
 use crate::image::{ALIGNMENT, Image};
+use crate::shuffle::Arrangement;
 use crate::window::Window;
 use crate::{Error, Result};
 
@@ -35,8 +37,10 @@ impl<'a> Relocations<'a> {
     pub fn parse(file: &'a [u8]) -> Result<Self> {
         let (all, rest) = file.as_chunks::<4>();
         let lists: Vec<Places> = all.split(|word| *word == [0; 4]).take(5).collect();
-        let (&[[], wide, inverse, narrow], []) = (lists.as_slice(), rest) else {
-            return Err(Error::DamagedRelocations("they are not three lists"));
+        let (wide, inverse, narrow) = match (lists.as_slice(), rest) {
+            (&[[], wide, inverse, narrow], []) => (wide, inverse, narrow),
+            (&[[], wide, narrow], []) => (wide, Places::default(), narrow),
+            _ => return Err(Error::DamagedRelocations("they are not two or three lists")),
         };
         if wide.is_empty() || narrow.is_empty() {
             return Err(Error::DamagedRelocations("a list is empty"));
@@ -52,6 +56,7 @@ impl<'a> Relocations<'a> {
         &self,
         image: &Image,
         window: &Window<B>,
+        moves: &Arrangement,
         amount: u32,
     ) -> Result<()> {
         let start = image.virtual_start as u32;
@@ -61,14 +66,18 @@ impl<'a> Relocations<'a> {
         let foreign = |place: u32| Error::ForeignRelocations(place as i32 as u64);
 
         // The kernel stays within one GiB, so no sum carries into the high half of a wide word.
-        for place in words(self.wide).chain(words(self.narrow)) {
-            // Zero is the kernel's own offset, as in kaslr_offset().
-            let old = window.add(place.wrapping_sub(start), amount);
-            old.filter(|&old| old == 0 || near(old | HIGH_BIT, start))
-                .ok_or_else(|| foreign(place))?;
+        for list in [self.wide, self.narrow] {
+            let mut moved = moves.follower();
+            for place in words(list) {
+                // Zero is the kernel's own offset, as in kaslr_offset().
+                let old = window.add(moved(place.wrapping_sub(start)), amount);
+                old.filter(|&old| old == 0 || near(old | HIGH_BIT, start))
+                    .ok_or_else(|| foreign(place))?;
+            }
         }
+        let mut moved = moves.follower();
         for place in words(self.inverse) {
-            let old = window.add(place.wrapping_sub(start), amount.wrapping_neg());
+            let old = window.add(moved(place.wrapping_sub(start)), amount.wrapping_neg());
             old.filter(|&old| near(old.wrapping_add(place), 0)).ok_or_else(|| foreign(place))?;
         }
         self.check_complete(image)

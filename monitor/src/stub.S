@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0-only */
+/* SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause */
 /*
  * From the PVH entry state (32-bit, no paging, %ebx at hvm_start_info) to the
  * 64-bit boot protocol (long mode, %rsi at boot_params).
@@ -7,20 +7,20 @@
  * and it fails above 1 GiB. stub.rs has filled in what the host knows, and gives
  * the names in braces: the addresses of fields, and their offsets.
  */
-	.pushsection .rodata.stub, "a"
+	.pushsection .rodata.adelie_stub, "a"
 
 	.set	ORIGIN, {code}
 
 	.macro	say start, end
-	mov	$ORIGIN + \start - stub_start, %esi
+	mov	$ORIGIN + \start - adelie_stub_start, %esi
 	mov	$\end - \start, %ecx
 	mov	$0x3f8, %dx
 	rep outsb
 	.endm
 
 	.code32
-	.globl	stub_start, stub_end
-stub_start:
+	.globl	adelie_stub_start, adelie_stub_end
+adelie_stub_start:
 	cld
 	mov	{cmdline}(%ebx), %eax
 	mov	%eax, {cmd_line_ptr}
@@ -129,10 +129,10 @@ stub_start:
 	rdmsr
 	bts	$8, %eax			/* LME */
 	wrmsr
-	lgdt	ORIGIN + .Lgdt - stub_start
+	lgdt	ORIGIN + .Lgdt - adelie_stub_start
 	mov	$0x80050033, %eax		/* The kernel's CR0_STATE */
 	mov	%eax, %cr0
-	ljmp	$0x10, $ORIGIN + .Llong_mode - stub_start
+	ljmp	$0x10, $ORIGIN + .Llong_mode - adelie_stub_start
 
 	/* Say why on the first serial port, and reset by a triple fault. */
 .Lunheeded:
@@ -146,7 +146,7 @@ stub_start:
 .Lrefuse:
 	say	.Lmessage, .Lmessage_end
 .Lreset:
-	lidt	ORIGIN + .Lno_idt - stub_start
+	lidt	ORIGIN + .Lno_idt - adelie_stub_start
 	ud2
 
 	.code64
@@ -158,7 +158,7 @@ stub_start:
 	.balign	8
 .Lgdt:
 	.word	31
-	.long	ORIGIN + .Lgdt - stub_start
+	.long	ORIGIN + .Lgdt - adelie_stub_start
 	.word	0
 .Lno_idt:
 	.quad	0
@@ -174,5 +174,5 @@ stub_start:
 .Lleave_out:
 	.ascii	"\r\nNext: take that off the kernel's command line, or boot the bzImage.\r\n"
 .Lleave_out_end:
-stub_end:
+adelie_stub_end:
 	.popsection

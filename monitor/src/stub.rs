@@ -1,22 +1,24 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! The pages that run before the kernel: the code of stub.S, and all that it reads.
 
 use std::mem::offset_of;
+use std::ops::Range;
 
-use adelie_monitor::Layout;
 use linux_loader::bootparam::{
     E820_MAX_ENTRIES_ZEROPAGE, boot_e820_entry, boot_params, setup_header,
 };
 use linux_loader::start_info::{
     XEN_HVM_MEMMAP_TYPE_RAM, hvm_memmap_table_entry, hvm_modlist_entry, hvm_start_info,
 };
-use vm_memory::ByteValued;
+use vm_memory::{ByteValued, Bytes, GuestAddress, GuestMemoryBackend};
 
-pub const PAGE: u64 = 4096;
-pub const MIB: u64 = 1 << 20;
+use crate::command_line::patterns;
+use crate::{Error, Layout, Result};
 
-/// The firmware keeps below these pages, and the kernel above.
-pub const CODE: u64 = MIB;
+const PAGE: u64 = 4096;
+const MIB: u64 = 1 << 20;
+
+const CODE: u64 = MIB;
 const SETTINGS: u64 = CODE + PAGE;
 const PATTERNS: u64 = SETTINGS + size_of::<Settings>() as u64;
 const PATTERN_BYTES: u64 = 16;
@@ -26,7 +28,7 @@ const PML4: u64 = PML5 + PAGE;
 const PDPT: u64 = PML4 + PAGE;
 const DIRECTORIES: u64 = PDPT + PAGE;
 const MAPPED_GIB: u64 = 4;
-pub const END: u64 = DIRECTORIES + MAPPED_GIB * PAGE;
+const END: u64 = DIRECTORIES + MAPPED_GIB * PAGE;
 
 const PRESENT_WRITABLE: u64 = 0b11;
 const LARGE: u64 = 1 << 7;
@@ -86,24 +88,14 @@ std::arch::global_asm!(
 );
 
 unsafe extern "C" {
-    static stub_start: u8;
-    static stub_end: u8;
+    static adelie_stub_start: u8;
+    static adelie_stub_end: u8;
 }
 
 fn code() -> &'static [u8] {
-    let (start, end) = (&raw const stub_start, &raw const stub_end);
+    let (start, end) = (&raw const adelie_stub_start, &raw const adelie_stub_end);
     // SAFETY: stub.S puts the two labels in this order, around bytes of one read-only section.
     unsafe { std::slice::from_raw_parts(start, end.addr() - start.addr()) }
-}
-
-/// How the words begin that a bzImage's own loader acts on. A space stands for a word's end.
-///
-/// The stub honours the first. For the others it is too late by then, so it refuses to boot.
-fn patterns(layout: &Layout) -> &'static [&'static str] {
-    const ALL: [&str; 6] =
-        ["no5lvl ", "mem_encrypt=on ", "nokaslr ", "mem=", "memmap=", "hugepagesz=1"];
-    let randomized = layout.loadflags != 0;
-    if randomized { &ALL } else { &ALL[..2] }
 }
 
 /// What is known before the boot; see Documentation/arch/x86/boot.rst. The code adds the rest.
@@ -120,8 +112,42 @@ fn zero_page(layout: &Layout) -> boot_params {
     boot_params { hdr, ..boot_params::default() }
 }
 
-/// The bytes from `CODE` to `END`
-pub fn pages(layout: &Layout, five_levels: bool) -> Vec<u8> {
+/// The way from a PVH entry to a kernel that [`crate::load`] has placed.
+///
+/// The kernel's own PVH entry would leave its direct map and its modules where they always are, and
+/// fails above 1 GiB. This one takes the command line, the memory map, ACPI's tables and the
+/// initramfs from `hvm_start_info`. The initramfs has to be above the kernel. If it cannot boot,
+/// it says why on the first serial port, and resets the machine.
+#[derive(Debug)]
+pub struct Stub(Vec<u8>);
+
+impl Stub {
+    /// The guest memory that it takes until the kernel runs. Its entry point is the first byte.
+    pub const PAGES: Range<u64> = CODE..END;
+
+    /// With `five_levels`, it turns those on if the CPU has them and `no5lvl` does not object.
+    pub fn new(layout: &Layout, five_levels: bool) -> Result<Self> {
+        if layout.physical.start < END || layout.physical.end >= MAPPED_GIB << 30 {
+            return Err(Error::OutOfReach(layout.physical.start));
+        }
+        Ok(Self(pages(layout, five_levels)))
+    }
+
+    /// What belongs in [`Self::PAGES`].
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Put it into guest memory, and return its entry point.
+    pub fn write<M: GuestMemoryBackend>(&self, memory: &M) -> Result<GuestAddress> {
+        let entry = GuestAddress(CODE);
+        let place = memory.get_slice(entry, self.0.len()).ok();
+        let written = place.and_then(|place| place.write_slice(&self.0, 0).ok());
+        written.map(|()| entry).ok_or(Error::NotGuestMemory(CODE))
+    }
+}
+
+fn pages(layout: &Layout, five_levels: bool) -> Vec<u8> {
     let mut pages = vec![0; (END - CODE) as usize];
     let mut put = |address: u64, bytes: &[u8]| {
         pages[(address - CODE) as usize..][..bytes.len()].copy_from_slice(bytes);
@@ -134,7 +160,7 @@ pub fn pages(layout: &Layout, five_levels: bool) -> Vec<u8> {
         five_levels: five_levels.into(),
     };
     put(SETTINGS, settings.as_slice());
-    for (index, pattern) in (0..).zip(patterns(layout)) {
+    for (index, pattern) in (0..).zip(patterns(layout.loadflags != 0)) {
         put(PATTERNS + index * PATTERN_BYTES, pattern.as_bytes());
     }
     put(BOOT_PARAMS, zero_page(layout).as_slice());

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! The part of guest memory that the kernel occupies. Every write goes through here.
 
 use vm_memory::bitmap::BitmapSlice;
@@ -8,12 +8,13 @@ use vm_memory::{Bytes, VolatileMemory, VolatileSlice};
 pub(crate) struct Window<'a, B>(pub VolatileSlice<'a, B>);
 
 impl<B: BitmapSlice> Window<'_, B> {
-    pub fn read(&self, offset: u32, bytes: &mut [u8]) -> Option<()> {
-        self.0.read_slice(bytes, offset as usize).ok()
-    }
-
     pub fn write(&self, offset: u32, bytes: &[u8]) -> Option<()> {
         self.0.write_slice(bytes, offset as usize).ok()
+    }
+
+    pub fn put(&self, offset: u32, word: u32) -> Option<()> {
+        self.0.get_ref::<u32>(offset as usize).ok()?.store(word.to_le());
+        Some(())
     }
 
     /// Add to a 32-bit word, and return what it held.

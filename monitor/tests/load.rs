@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! Loading good files gives a kernel that is whole. Bad ones are refused, or at least do no harm.
 
 mod fixture;

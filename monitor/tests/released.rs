@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! People store tables and seeds, so no release may read or draw differently.
 //! The expected values are what the program of commit 215d97d writes.
 

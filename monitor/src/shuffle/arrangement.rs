@@ -1,10 +1,11 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! One order of the pieces.
 
 use std::ops::Range;
 
 use vm_memory::bitmap::BitmapSlice;
 
+use crate::Image;
 use crate::random::Dice;
 use crate::window::Window;
 
@@ -17,7 +18,8 @@ pub(super) fn piece_at(pieces: &[Range<u32>], offset: u32) -> u32 {
     }
 }
 
-#[derive(Debug)]
+/// By default, nothing moves.
+#[derive(Debug, Default)]
 pub(crate) struct Arrangement {
     /// As linked, in rising order. Pieces that touch are in the same pool.
     pieces: Vec<Range<u32>>,
@@ -62,22 +64,45 @@ impl Arrangement {
     }
 
     pub fn translate(&self, offset: u32) -> u32 {
-        offset.wrapping_add(self.shifts[piece_at(&self.pieces, offset) as usize])
+        offset.wrapping_add(self.shift(piece_at(&self.pieces, offset)).unwrap_or(0))
     }
 
-    pub fn move_code<B: BitmapSlice>(&self, window: &Window<B>) -> Option<()> {
-        let mut copy = Vec::new();
-        for pool in &self.pools {
-            let start = self.pieces[pool.start].start;
-            copy.resize((self.pieces[pool.end - 1].end - start) as usize, 0);
-            window.read(start, &mut copy)?;
-            for index in pool.clone() {
-                let piece = &self.pieces[index];
-                let code = &copy[(piece.start - start) as usize..][..piece.len()];
-                window.write(piece.start.wrapping_add(self.shifts[index + 1]), code)?;
+    /// Translates rising offsets, with no search.
+    pub fn follower(&self) -> impl FnMut(u32) -> u32 {
+        let mut index = 0;
+        move |offset| {
+            while self.pieces.get(index).is_some_and(|piece| piece.end <= offset) {
+                index += 1;
+            }
+            match self.pieces.get(index) {
+                Some(piece) if piece.start <= offset => offset.wrapping_add(self.shifts[index + 1]),
+                _ => offset,
             }
         }
-        Some(())
+    }
+
+    /// Copy the kernel from its file, each piece straight to its new place.
+    pub fn write<B: BitmapSlice>(&self, image: &Image, window: &Window<B>) -> Option<()> {
+        let mut pools = self.pools.iter().peekable();
+        for segment in &image.segments {
+            let copy = |from: Range<u32>, shift: u32| {
+                let inside = from.start.checked_sub(segment.offset)? as usize;
+                let bytes = segment.bytes.get(inside..inside + from.len())?;
+                window.write(from.start.wrapping_add(shift), bytes)
+            };
+            let (mut at, end) = (segment.offset, segment.offset + segment.bytes.len() as u32);
+            while let Some(pool) = pools.next_if(|pool| self.pieces[pool.start].start < end) {
+                copy(at..self.pieces[pool.start].start, 0)?;
+                for &index in &self.order[pool.clone()] {
+                    copy(self.pieces[index].clone(), self.shifts[index + 1])?;
+                }
+                at = self.pieces[pool.end - 1].end;
+            }
+            if at < end {
+                copy(at..end, 0)?;
+            }
+        }
+        pools.next().is_none().then_some(())
     }
 
     /// Sort a table again without comparing. Its `count` rows describe the rising offsets

@@ -1,17 +1,20 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! The kernel's own symbol table, in the form that scripts/kallsyms.c gives it.
 
-use super::table::Sites;
-use super::{Arrangement, Rewritten};
-use crate::Image;
+use vm_memory::bitmap::BitmapSlice;
 
-const SYMBOLS_PER_MARKER: usize = 256;
+use super::Arrangement;
+use super::table::Sites;
+use crate::Image;
+use crate::window::Window;
+
+const SYMBOLS_PER_MARKER: u32 = 256;
 
 /// Where each compressed name starts, and where the last one ends.
-fn name_bounds(names: &[u8], count: usize) -> Option<Vec<usize>> {
+fn name_bounds(names: &[u8], count: usize) -> Option<Vec<u32>> {
     let (mut bounds, mut at) = (Vec::with_capacity(count + 1), 0);
     for _ in 0..count {
-        bounds.push(at);
+        bounds.push(at as u32);
         // The length is in ULEB128, of one byte or two.
         at += match *names.get(at..)? {
             [short @ ..0x80, ..] => 1 + usize::from(short),
@@ -19,14 +22,19 @@ fn name_bounds(names: &[u8], count: usize) -> Option<Vec<usize>> {
             _ => return None,
         };
     }
-    bounds.push(at);
+    bounds.push(at as u32);
     (at <= names.len()).then_some(bounds)
 }
 
-pub(super) fn rewrite(image: &Image, sites: &Sites, moves: &Arrangement) -> Option<Rewritten> {
+pub(super) fn rewrite<B: BitmapSlice>(
+    image: &Image,
+    window: &Window<B>,
+    sites: &Sites,
+    moves: &Arrangement,
+) -> Option<()> {
     let count = sites.symbol_count;
     if count == 0 {
-        return Some(Vec::new());
+        return Some(());
     }
     let values = image.records::<4>(sites.symbol_values, count)?;
     let by_name = image.records::<3>(sites.symbols_by_name, count)?;
@@ -43,19 +51,23 @@ pub(super) fn rewrite(image: &Image, sites: &Sites, moves: &Arrangement) -> Opti
         distance => sites.symbol_base.wrapping_add(distance),
     };
 
-    let mut new_values = Vec::with_capacity(size_of_val(values));
-    let mut new_names = Vec::with_capacity(bounds[values.len()]);
-    let mut markers = Vec::new();
+    let (mut new_row, mut name_at) = (0, 0);
     let mut new_rows = vec![0; values.len()];
-    let runs = moves.reorder(values.len(), offset_of).into_iter();
-    let moved = runs.flat_map(|(rows, shift)| rows.map(move |row| (row, shift)));
-    for (new_row, (row, shift)) in moved.enumerate() {
-        if new_row % SYMBOLS_PER_MARKER == 0 {
-            markers.extend((new_names.len() as u32).to_le_bytes());
+    for (rows, shift) in moves.reorder(values.len(), offset_of) {
+        let (first, end) = (bounds[rows.start], bounds[rows.end]);
+        window.write(sites.symbol_names + name_at, &names[first as usize..end as usize])?;
+        for row in rows {
+            if new_row % SYMBOLS_PER_MARKER == 0 {
+                let marker =
+                    sites.symbol_markers.checked_add(4 * (new_row / SYMBOLS_PER_MARKER))?;
+                window.put(marker, name_at + bounds[row] - first)?;
+            }
+            let moved = distance(distance(value(row)).wrapping_add(shift));
+            window.put(sites.symbol_values + 4 * new_row, moved)?;
+            new_rows[row] = new_row;
+            new_row += 1;
         }
-        new_names.extend_from_slice(&names[bounds[row]..bounds[row + 1]]);
-        new_values.extend(distance(distance(value(row)).wrapping_add(shift)).to_le_bytes());
-        new_rows[row] = new_row as u32;
+        name_at += end - first;
     }
 
     // Symbols that share a name stay in their linked order, by which live patches number them.
@@ -64,10 +76,5 @@ pub(super) fn rewrite(image: &Image, sites: &Sites, moves: &Arrangement) -> Opti
         let row = u32::from_be_bytes([0, high, middle, low]);
         new_by_name.extend_from_slice(&new_rows.get(row as usize)?.to_be_bytes()[1..]);
     }
-    Some(vec![
-        (sites.symbol_values, new_values),
-        (sites.symbol_names, new_names),
-        (sites.symbol_markers, markers),
-        (sites.symbols_by_name, new_by_name),
-    ])
+    window.write(sites.symbols_by_name, &new_by_name)
 }

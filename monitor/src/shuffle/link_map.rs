@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! GNU ld's map, the only record of where one input section ends and the next begins.
 //!
 //! Symbols would not do: two in one section can refer to each other with no relocation.

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! FGKASLR: a new order for the kernel's functions.
 //!
 //! A *piece* is one of the linker's input sections with the padding after it: as a rule, one
@@ -15,52 +15,37 @@ use vm_memory::bitmap::BitmapSlice;
 
 pub(crate) use arrangement::Arrangement;
 pub use plan::make_shuffle_table;
+pub(crate) use table::MAGIC as TABLE_MAGIC;
 pub use table::ShuffleTable;
 
 use crate::random::Dice;
 use crate::window::Window;
 use crate::{Error, Image, Result};
 
+pub(crate) const MISFIT: Error =
+    Error::DamagedTable("it describes bytes that the kernel does not have");
+
 impl ShuffleTable<'_> {
-    pub(crate) fn apply<B: BitmapSlice>(
-        &self,
-        image: &Image,
-        window: &Window<B>,
-        dice: &mut Dice,
-    ) -> Result<Arrangement> {
+    pub(crate) fn draw(&self, image: &Image, dice: &mut Dice) -> Result<Arrangement> {
         if self.build_id != image.build_id {
             return Err(Error::ForeignTable);
         }
-        let misfit = || Error::DamagedTable("it describes bytes that the kernel does not have");
-        let arrangement = Arrangement::draw(self.pieces(), image.size, dice).ok_or_else(misfit)?;
-        self.rearrange(image, window, &arrangement).ok_or_else(misfit)?;
-        Ok(arrangement)
+        Arrangement::draw(self.pieces(), image.size, dice).ok_or(MISFIT)
     }
 
-    fn rearrange<B: BitmapSlice>(
+    /// The code is at its new places. Make all that refers to it follow.
+    pub(crate) fn correct<B: BitmapSlice>(
         &self,
         image: &Image,
         window: &Window<B>,
-        arrangement: &Arrangement,
+        moves: &Arrangement,
     ) -> Option<()> {
-        // Places are as linked, so every reference is corrected before any code moves.
+        let mut moved = moves.follower();
         for [place, from, to] in self.references() {
-            window.add(place, arrangement.shift(to)?.wrapping_sub(arrangement.shift(from)?))?;
+            window.add(moved(place), moves.shift(to)?.wrapping_sub(moves.shift(from)?))?;
         }
-        arrangement.move_code(window)?;
-
-        let sites = &self.sites;
-        let rewritten = [
-            sorted::exceptions(image, sites, arrangement)?,
-            sorted::orc(image, sites, arrangement)?,
-            kallsyms::rewrite(image, sites, arrangement)?,
-        ];
-        for (offset, bytes) in rewritten.iter().flatten() {
-            window.write(*offset, bytes)?;
-        }
-        Some(())
+        sorted::exceptions(image, window, &self.sites, moves)?;
+        sorted::orc(image, window, &self.sites, moves)?;
+        kallsyms::rewrite(image, window, &self.sites, moves)
     }
 }
-
-/// New contents for the kernel, by offset.
-type Rewritten = Vec<(u32, Vec<u8>)>;

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! Work out, once for each build, what a boot has to correct. The boot then searches for nothing.
 
 use std::collections::{HashMap, HashSet};
@@ -24,6 +24,7 @@ struct Planner<'a> {
     image: &'a Image<'a>,
     sections: SectionTable<'a, Header>,
     symbols: SymbolTable<'a, Header>,
+    addresses: HashMap<&'a [u8], u64>,
 }
 
 /// The contents of a [`crate::ShuffleTable`], from a kernel that was built with function sections
@@ -38,7 +39,9 @@ pub fn make_shuffle_table(unstripped: &Image, link_map: &str) -> Result<Vec<u8>>
     if sections.section_by_name(LE, b".rela.text").is_none() {
         return Err(refuse("its relocations have been stripped"));
     }
-    let planner = Planner { image: unstripped, sections, symbols };
+    let named = |symbol| Some((symbols.symbol_name(LE, symbol).ok()?, symbol.st_value(LE)));
+    let addresses = symbols.iter().filter_map(named).collect();
+    let planner = Planner { image: unstripped, sections, symbols, addresses };
     let pieces = planner.pieces(link_map)?;
     let references = planner.references(&pieces)?;
     Ok(encode(unstripped.build_id, planner.sites()?, &pieces, &references))
@@ -76,8 +79,26 @@ impl Planner<'_> {
         Ok(pieces)
     }
 
+    fn offset(&self, name: &str) -> Option<u32> {
+        self.image.offset_of(*self.addresses.get(name.as_bytes())?)
+    }
+
+    /// The function tracer's addresses. The build has sorted them, and so does a shuffled kernel.
+    fn tracer_table(&self) -> Range<u32> {
+        let bounds = self.offset("__start_mcount_loc").zip(self.offset("__stop_mcount_loc"));
+        bounds.map_or(0..0, |(start, stop)| start..stop)
+    }
+
     fn references(&self, pieces: &[Range<u32>]) -> Result<Vec<[u32; 3]>> {
-        let mut references = Vec::new();
+        let traced = self.tracer_table();
+        let by_value = |place| {
+            let target = self.image.offset_of(u64::from_le_bytes(self.image.read(place)?))?;
+            Some([place, 0, piece_at(pieces, target)]).filter(|&[.., to]| to != 0)
+        };
+        let mut references: Vec<_> = traced.clone().step_by(8).filter_map(by_value).collect();
+        let is_stale = |relocation: &elf::Rela64<LE>| {
+            self.image.offset_of(relocation.r_offset(LE)).is_some_and(|at| traced.contains(&at))
+        };
         for list in self.sections.iter() {
             let Some((relocations, _)) = list.rela(LE, self.image.file).map_err(refuse)? else {
                 continue;
@@ -87,7 +108,7 @@ impl Planner<'_> {
             if section.sh_flags(LE).contains(elf::SHF_ALLOC)
                 && !SORTED_AFTER_LINKING.contains(&name)
             {
-                for relocation in relocations {
+                for relocation in relocations.iter().filter(|each| !is_stale(each)) {
                     references.extend(self.reference(pieces, section, relocation)?);
                 }
             }
@@ -141,15 +162,9 @@ impl Planner<'_> {
     }
 
     fn sites(&self) -> Result<Sites> {
-        let addresses: HashMap<&[u8], u64> = (self.symbols.iter())
-            .filter_map(|s| Some((self.symbols.symbol_name(LE, s).ok()?, s.st_value(LE))))
-            .collect();
-        let has = |name: &str| addresses.contains_key(name.as_bytes());
+        let has = |name: &str| self.addresses.contains_key(name.as_bytes());
         let missing = |name: &str| refuse(format!("it has no usable {name}"));
-        let offset = |name: &str| {
-            let address = addresses.get(name.as_bytes());
-            address.and_then(|&a| self.image.offset_of(a)).ok_or_else(|| missing(name))
-        };
+        let offset = |name: &str| self.offset(name).ok_or_else(|| missing(name));
         let rows = |start: &str, stop: &str, size: usize| {
             Ok(offset(stop)?.saturating_sub(offset(start)?) / size as u32)
         };

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! The shuffle table's file, which docs/monitor.md describes.
 
 use std::ops::Range;
@@ -8,7 +8,7 @@ use object::{LittleEndian as LE, U32};
 
 use crate::{Error, Result};
 
-const MAGIC: &[u8; 8] = b"ADELIEF1";
+pub(crate) const MAGIC: &[u8; 8] = b"ADELIEF1";
 
 /// The offsets and lengths of the tables that are rewritten. A count of zero stands for none.
 #[derive(Debug, Default)]

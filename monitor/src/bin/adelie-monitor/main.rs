@@ -1,9 +1,8 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! The library's front end for QEMU.
 
 mod files;
-mod pvh;
-mod stub;
+mod qemu;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -11,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use adelie_monitor::{Image, Layout, Randomize, Relocations, Seed, ShuffleTable};
+use adelie_monitor::{Image, Layout, Randomize, Relocations, Seed, ShuffleTable, Stub};
 use clap::{Args, Parser, value_parser};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol, SymbolKind};
@@ -74,20 +73,27 @@ struct Plan {
 }
 
 impl Load {
-    fn relocations<'a>(
+    /// A file that is named takes the place of what the kernel carries.
+    fn randomize<'a>(
         &self,
-        file: Option<&'a [u8]>,
         image: &Image<'a>,
-    ) -> Result<Relocations<'a>, Failure> {
-        if file.is_none() && image.appendix().is_empty() {
-            return Err(Failure::at(
+        relocs: Option<&'a [u8]>,
+        table: Option<&'a [u8]>,
+    ) -> Result<Randomize<'a>, Failure> {
+        let (own_relocs, own_table) = image.appendix();
+        let relocs = relocs.or(own_relocs).ok_or_else(|| {
+            Failure::at(
                 &self.vmlinux,
                 "it carries no relocations",
                 "Name its build's arch/x86/boot/compressed/vmlinux.relocs with --relocs.",
-            ));
-        }
+            )
+        })?;
         let path = self.relocs.as_ref().unwrap_or(&self.vmlinux);
-        Relocations::parse(file.unwrap_or(image.appendix())).map_err(refused(path))
+        Ok(Randomize {
+            seed: self.seed.map_or_else(Seed::from_os, Ok)?,
+            relocations: Relocations::parse(relocs).map_err(refused(path))?,
+            functions: table.or(own_table).map(ShuffleTable::parse).transpose()?,
+        })
     }
 
     fn run(&self) -> Result<(), Failure> {
@@ -96,7 +102,7 @@ impl Load {
         files::check_apart(&self.out, &[&inputs[..], &[self.symbols.as_deref()]].concat())?;
         self.symbols.iter().try_for_each(|path| files::check_apart(path, &inputs))?;
         let initrd = self.initrd.as_deref().map_or(Ok(0), files::size)?;
-        let usable = pvh::usable(u64::from(self.memory) << 20, initrd);
+        let usable = qemu::usable(u64::from(self.memory) << 20, initrd);
         let region = (GuestAddress(0), usable.end.max(usable.start) as usize);
         let memory = GuestMemoryMmap::from_ranges(&[region]).map_err(|error| Failure {
             cause: format!("cannot map the guest's memory: {error}"),
@@ -108,22 +114,16 @@ impl Load {
         let image = Image::parse(&vmlinux).map_err(refused(&self.vmlinux))?;
         let relocs = self.relocs.as_deref().map(files::map).transpose()?;
         let table = self.shuffle.as_deref().map(files::map).transpose()?;
-        let randomize = match self.no_randomize {
-            true => None,
-            false => Some(Randomize {
-                seed: self.seed.map_or_else(Seed::from_os, Ok)?,
-                relocations: self.relocations(relocs.as_deref(), &image)?,
-                functions: table.as_deref().map(ShuffleTable::parse).transpose()?,
-            }),
-        };
+        let randomize = (!self.no_randomize)
+            .then(|| self.randomize(&image, relocs.as_deref(), table.as_deref()))
+            .transpose()?;
         let layout = adelie_monitor::load(&memory, &[usable], &image, randomize.as_ref())?;
         let load_ns = started.elapsed().as_nanos();
 
         let list = |file: &mut File| write_symbols(BufWriter::new(file), &vmlinux, &layout);
         let symbols = self.symbols.as_deref().map(|path| Draft::write(path, list)).transpose()?;
-        let five_levels = image.has_five_levels() && !self.four_levels;
-        Draft::write(&self.out, |file| pvh::write(file, &memory, &layout, five_levels))?
-            .finish()?;
+        let stub = Stub::new(&layout, image.has_five_levels() && !self.four_levels)?;
+        Draft::write(&self.out, |file| qemu::write(file, &memory, &layout, &stub))?.finish()?;
         symbols.map_or(Ok(()), Draft::finish)?;
 
         // As text, because many readers of JSON round numbers this large.

@@ -1,16 +1,18 @@
-// SPDX-License-Identifier: GPL-2.0-only
+// SPDX-License-Identifier: Apache-2.0 OR BSD-3-Clause
 //! Hand a loaded kernel to an unpatched QEMU: as an ELF file whose PVH entry is a stub of ours.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
 
-use adelie_monitor::Layout;
+use adelie_monitor::{Layout, Stub};
 use object::{LittleEndian as LE, U32, U64, elf, pod};
 use vm_memory::{Bytes, GuestAddress, GuestMemoryMmap};
 
-use crate::stub::{self, CODE, MIB, PAGE};
-
+const PAGE: u64 = 4096;
+const MIB: u64 = 1 << 20;
+const CODE: u64 = Stub::PAGES.start;
+const END: u64 = Stub::PAGES.end;
 const XEN_ELFNOTE_PHYS32_ENTRY: u32 = 18;
 
 /// QEMU's machines differ in how much RAM they put below 4 GiB, but all put this much there.
@@ -20,7 +22,7 @@ const FIRMWARE: u64 = 8 * MIB;
 
 /// Where QEMU and its firmware leave a kernel alone.
 pub fn usable(memory_bytes: u64, initrd_bytes: u64) -> Range<u64> {
-    stub::END..memory_bytes.min(LOW_MEMORY).saturating_sub(FIRMWARE).saturating_sub(initrd_bytes)
+    END..memory_bytes.min(LOW_MEMORY).saturating_sub(FIRMWARE).saturating_sub(initrd_bytes)
 }
 
 fn segment(kind: elf::ProgramType, at: u64, address: u64, size: u64) -> elf::ProgramHeader64<LE> {
@@ -47,8 +49,8 @@ fn headers(kernel: &Range<u64>) -> Vec<u8> {
     let note_at = FILE_HEADER + SEGMENTS * SEGMENT_HEADER;
     let segments: [_; SEGMENTS as usize] = [
         segment(elf::PT_NOTE, note_at.into(), 0, note.len() as u64),
-        segment(elf::PT_LOAD, PAGE, CODE, stub::END - CODE),
-        segment(elf::PT_LOAD, PAGE + stub::END - CODE, kernel.start, kernel.end - kernel.start),
+        segment(elf::PT_LOAD, PAGE, CODE, END - CODE),
+        segment(elf::PT_LOAD, PAGE + END - CODE, kernel.start, kernel.end - kernel.start),
     ];
 
     let mut page = vec![0; PAGE as usize];
@@ -72,11 +74,11 @@ pub fn write(
     out: &mut File,
     memory: &GuestMemoryMmap,
     layout: &Layout,
-    five_levels: bool,
+    stub: &Stub,
 ) -> io::Result<()> {
     let kernel = &layout.physical;
     out.write_all(&headers(kernel))?;
-    out.write_all(&stub::pages(layout, five_levels))?;
+    out.write_all(stub.bytes())?;
     let size = (kernel.end - kernel.start) as usize;
     memory.write_all_volatile_to(GuestAddress(kernel.start), out, size).map_err(io::Error::other)
 }
