@@ -12,7 +12,7 @@ LONGEST_TEST_PACKAGES := bc bison bubblewrap flex gcc-12 gcc-12-plugin-dev iprou
 	libssl-dev mmdebstrap openssh-client
 SIDE_BY_SIDE = $(MAKE) --jobs --keep-going --output-sync
 
-.PHONY: help setup setup-tests run archive reference check unit-tests lint test test-all $(LINTERS)
+.PHONY: help setup setup-tests run archive reference check unit-tests lint test test-all test-firecracker $(LINTERS)
 MAKEFLAGS += --no-print-directory
 
 help:
@@ -60,7 +60,11 @@ test-all: lint
 	$(BIN)/adelie build vanilla pic kaslr kaslr-debug kaslr-xen fgkaslr fgkaslr-small
 	$(BIN)/adelie build kaslr-trace vanilla-trace
 	$(BIN)/adelie build vanilla-small unsplit split hardened split-small
-	$(BIN)/pytest
+	$(BIN)/pytest -m 'not firecracker'
+
+test-firecracker: setup-tests
+	$(if $(FIRECRACKER_TREE),,$(error name a clone of Firecracker with FIRECRACKER_TREE=FOLDER))
+	$(BIN)/pytest -m firecracker
 
 lint: setup-tests
 	@$(SIDE_BY_SIDE) $(LINTERS)

@@ -15,6 +15,8 @@ TESTS_TO_RUN = [
     "GADGETS",  # Figure 10 and Table 2
     "SCALE",  # Section 5.4
     "EXPOSURE",  # Section 6
+    "LEAKS",  # What one leaked address gives away, under each defence
+    "LOADING",  # The cost of shuffling a module
     "MOVE",  # The cost of one move
     "NEARCALL",  # The cost of a call and of a move, with a return thunk
     "NEARMOVE",

@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,7 +20,9 @@ from adelie.doctor import run_doctor
 from adelie.options import (
     EXIT_ERROR,
     EXIT_GUEST,
+    USUAL_BOOT,
     Append,
+    Boot,
     BootedKernel,
     Kernel,
     Qemu,
@@ -29,7 +30,7 @@ from adelie.options import (
     path_option,
     settings_of,
 )
-from adelie.testbed.loader import BZIMAGE, boot_method, boot_methods
+from adelie.testbed.loader import boot_method
 from adelie.testbed.qemu import BootRequest
 from adelie.testbed.remote.vagrant import describe_pair
 from adelie.testbed.session import Session, run_command, run_shell
@@ -45,9 +46,6 @@ app = typer.Typer(
 )
 
 
-Method = StrEnum("Method", {name: name for name in boot_methods()})  # type: ignore[misc]
-_BZIMAGE = Method(BZIMAGE)
-Boot = Annotated[Method, typer.Option(help="How the kernel is loaded.")]
 Seed = Annotated[str | None, typer.Option(metavar="HEX", help="Have --boot repeat a layout.")]
 Cpus = Annotated[int | None, typer.Option(metavar="N", help="CPUs, instead of SERVER_CPUS.")]
 Icount = Annotated[
@@ -144,7 +142,7 @@ def exec_(
     qemu: Qemu = None,
     timeout: Timeout = 600,
     expect: Expect = None,
-    boot: Boot = _BZIMAGE,
+    boot: Boot = USUAL_BOOT,
     seed: Seed = None,
     dry_run: DryRun = False,
     gdb: Gdb = False,
@@ -167,7 +165,7 @@ def shell(
     qemu: Qemu = None,
     timeout: Timeout = 0,
     expect: Expect = None,
-    boot: Boot = _BZIMAGE,
+    boot: Boot = USUAL_BOOT,
     seed: Seed = None,
     dry_run: DryRun = False,
     gdb: Gdb = False,

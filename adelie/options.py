@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 """What all commands share: options, settings and exit statuses."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 from adelie.configfile import load_settings
 from adelie.core.paths import typed_path
 from adelie.settings import Settings
+from adelie.testbed.loader import BZIMAGE, boot_methods
 
 EXIT_ERROR = 1
 EXIT_EXPOSED = 3
@@ -19,6 +21,9 @@ _KERNEL = typer.Option(
 )
 Kernel = Annotated[str, _KERNEL]
 BootedKernel = Annotated[str | None, _KERNEL]
+Method = StrEnum("Method", {name: name for name in boot_methods()})  # type: ignore[misc]
+USUAL_BOOT = Method(BZIMAGE)
+Boot = Annotated[Method, typer.Option(help="How the kernel is loaded.")]
 Append = Annotated[
     list[str] | None, typer.Option(metavar="ARGS", help="Add to the kernel's command line.")
 ]

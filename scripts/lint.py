@@ -148,7 +148,9 @@ def lint_kernel() -> bool:
         if path.parts[:2] == ("kernel-src", "overlay")
         or (path.parent in modules and path.suffix in (".c", ".h", ".S"))
     ]
-    patches = [path for path in everything if path.suffix == ".patch" and path.parts[0] == "kernel-src"]
+    patches = [
+        path for path in everything if path.suffix == ".patch" and path.parts[0] == "kernel-src"
+    ]
 
     options = ["--no-tree", "--terse", "--no-summary", "--show-types"]
     command = [tools().program("perl"), str(_checkpatch()), *options, f"--ignore={_IGNORED_TYPES}"]

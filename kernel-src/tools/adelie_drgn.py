@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from drgn import FaultError, Object, Program, container_of, get_default_prog, sizeof
-from drgn.helpers.linux.kallsyms import load_module_kallsyms
+from drgn.helpers.linux.kallsyms import load_module_kallsyms, load_vmlinux_kallsyms
 from drgn.helpers.linux.llist import llist_for_each_entry
 from drgn.helpers.linux.mm import follow_page
 from drgn.helpers.linux.module import address_to_module
@@ -101,6 +101,8 @@ class Unwinder:
     def __init__(self, prog: Program) -> None:
         self._prog = prog
         self._aliases = Aliases(prog)
+        # Not those of vmlinux, since the monitor may have shuffled the functions.
+        self._kernel_symbols = load_vmlinux_kallsyms(prog)
         self._module_symbols = load_module_kallsyms(prog)
         self._tables: dict[int, list[int]] = {}
 
@@ -218,9 +220,8 @@ class Unwinder:
     def _name(self, home: int, exact: bool) -> str:
         at = home - (not exact)
         module = address_to_module(self._prog, at)
-        found = (
-            self._module_symbols(self._prog, None, at, True) if module else self._prog.symbols(at)
-        )
+        symbols = self._module_symbols if module else self._kernel_symbols
+        found = symbols(self._prog, None, at, True)
         name = f"{found[0].name}+{home - found[0].address:#x}" if found else f"{home:#x}"
         return f"{name} [{module.name.string_().decode()}]" if module else name
 

@@ -5,7 +5,9 @@ mod fixture;
 
 use std::collections::BTreeSet;
 
-use adelie_monitor::{Error, Image, Seed, load, make_shuffle_table};
+use adelie_monitor::{
+    Error, Image, Randomize, Seed, Stub, check_command_line, load, make_shuffle_table,
+};
 use fixture::{Files, Guest, MAP, MIB, USABLE, symbol};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -212,4 +214,61 @@ fn one_misplaced_relocation_or_another_build_id_is_refused() {
     let note = files.vmlinux.windows(4).position(|name| name == b"GNU\0").unwrap();
     files.vmlinux[note + 4] ^= 1;
     assert_eq!(files.load().unwrap_err(), Error::ForeignTable);
+}
+
+#[test]
+fn what_follows_a_kernel_in_its_file_does_as_separate_files_do() {
+    let files = Files::new();
+    let order = |parts: &[&[u8]]| {
+        let (file, guest) = (parts.concat(), Guest::new(USABLE.end));
+        let image = Image::parse(&file).unwrap();
+        let randomize = Randomize::appended(&image, Seed([1; 32]))?;
+        let layout = load(&guest.0, &[USABLE], &image, randomize.as_ref())?;
+        Ok((layout.translate(function(0)), layout.pieces()))
+    };
+    let (kernel, relocs, table) = (&files.vmlinux, &files.relocs, files.table.as_ref().unwrap());
+    let shuffled = files.load().unwrap();
+    assert_eq!(order(&[kernel]), Ok((function(0), 0)));
+    assert_eq!(order(&[kernel, relocs]), Ok((function(0) - LINKED + shuffled.virtual_base, 0)));
+    assert_eq!(order(&[kernel, relocs, table]), Ok((shuffled.translate(function(0)), 7)));
+    assert!(matches!(order(&[kernel, table]), Err(Error::DamagedRelocations(_))));
+    for length in 1..table.len() {
+        assert!(order(&[kernel, relocs, &table[..length]]).is_err(), "{length}");
+    }
+}
+
+#[test]
+fn a_newer_kernels_relocations_have_no_list_for_per_cpu_data() {
+    let (mut files, guest) = (Files::new(), Guest::new(USABLE.end));
+    let list = 4 * (1 + FUNCTIONS);
+    files.relocs.drain(list..2 * list);
+    let layout = files.load_into(&guest, &[USABLE], seed(1)).unwrap();
+    let (first, pointers) = (layout.translate(function(0)), layout.translate(symbol("pointers")));
+    assert_ne!(layout.virtual_base, LINKED);
+    assert_eq!(guest.word(&layout, first + 10) as u64, pointers);
+    assert_eq!(guest.word(&layout, pointers) as u64, first);
+}
+
+#[test]
+fn the_stub_goes_only_where_it_can_work() {
+    let (files, guest) = (Files::new(), Guest::new(4200 * MIB));
+    let stub = |usable| Stub::new(&files.load_into(&guest, &[usable], seed(1)).unwrap(), true);
+    assert_eq!(stub(4096 * MIB..4098 * MIB).unwrap_err(), Error::OutOfReach(4096 * MIB));
+
+    let stub = stub(USABLE).unwrap();
+    assert!(guest.is_untouched(Stub::PAGES));
+    assert_eq!(stub.write(&guest.0).unwrap().0, Stub::PAGES.start);
+    assert!(!guest.is_untouched(Stub::PAGES));
+    assert_eq!(stub.write(&Guest::new(MIB + 4096).0), Err(Error::NotGuestMemory(MIB)));
+}
+
+#[test]
+fn a_command_line_is_refused_for_what_only_a_bzimage_can_honour() {
+    let harmless = "no5lvl mem_encrypt=off iomem=strict nokaslr2 hugepagesz=2M";
+    assert_eq!(check_command_line(harmless, true), Ok(()));
+    for word in ["mem_encrypt=on", "nokaslr", "mem=64M", "memmap=16M!32M", "hugepagesz=1G"] {
+        let line = format!("quiet\t\"{word}\" ro");
+        assert_eq!(check_command_line(&line, true), Err(Error::Unheeded(word.into())));
+        assert_eq!(check_command_line(&line, false).is_err(), word == "mem_encrypt=on");
+    }
 }

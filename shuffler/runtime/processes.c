@@ -11,6 +11,7 @@ static void take_lock(void)
 {
 	while (__atomic_exchange_n(&lock, 1, __ATOMIC_ACQUIRE))
 		waited(park(futex, &lock, FUTEX_WAIT_PRIVATE, 1));
+	rouse_shuffler();
 }
 
 static void release_lock(void)

@@ -5,7 +5,6 @@ import re
 from contextlib import contextmanager
 from functools import cache
 
-from elftools.elf.elffile import ELFFile
 from iced_x86 import Decoder, FlowControl, Mnemonic
 
 from adelie.defences.flare.audit.tables import PAGE, PageTables
@@ -51,6 +50,8 @@ def symbols(guest, pattern):
     return {name: int(at, 16) for at, name in re.findall(r"^(\w+) \w (\S+)", text, re.M)}
 
 
-def section_size(kernel, module, name):
-    with next(kernel.folder.rglob(f"{module}.ko")).open("rb") as file:
-        return ELFFile(file).get_section_by_name(name).data_size
+def code_size(guest, module):
+    """From the start of a module's text to that of its last function"""
+    found = symbols(guest, rf" [tT] .*\[{module}\]$")
+    text = guest.run(f"grep '^{module} ' /proc/modules", check=True).stdout.split()[5]
+    return max(at for at in found.values() if at >= int(text, 16)) - int(text, 16)

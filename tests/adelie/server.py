@@ -29,13 +29,15 @@ class Mapping:
 
 
 class Server:
-    def __init__(self, testbed, kernel="kaslr", append="", icount=False, qemu=()):
+    def __init__(self, testbed, kernel="kaslr", append="", icount=False, qemu=(), boot="bzimage"):
         self.testbed = testbed
         self.kernel = kernel
         modules = testbed.build_module(HERE / "probe", kernel)
         append = append if "-cpu" in qemu else f"{FAR} {append}"
         cpus = 1 if icount else 2
-        testbed.boot(kernel, cpus=cpus, icount=icount, append=append, qemu_arguments=qemu)
+        testbed.boot(
+            kernel, cpus=cpus, icount=icount, append=append, qemu_arguments=qemu, method=boot
+        )
         self.guest = testbed.server
         for module in modules:
             self.guest.put(module)
@@ -98,7 +100,13 @@ class Server:
         return self.table("/sys/kernel/debug/adelie/stats")
 
     def home_text(self, module="adelie_probe"):
-        return self.number(f"/sys/module/{module}/sections/.text")
+        return int(self.sh(f"grep '^{module} ' /proc/modules").split()[5], 16)
+
+    def key_of(self, module="adelie_probe"):
+        """Its page follows the data in the alias."""
+        data = self.number(f"/sys/module/{module}/sections/.gnu.linkonce.this_module")
+        delta = self.randmod("base", module) - self.home_text(module)
+        return mapping_at(self.mappings(), data).end + delta
 
     def home_of(self, function):
         return int(self.sh(f"grep -w {function} /proc/kallsyms").split()[0], 16)

@@ -56,7 +56,7 @@ def test_the_vault_and_the_key_cannot_be_written_by_any_address(server):
     # The clock of a guest that counts leaps ahead, and the target would be dormant at once.
     server.sh("rmmod randmod")
     base, home = server.randmod("base", TARGET), server.home_text(TARGET)
-    key = base + 4096  # The target has one page of text.
+    key = server.key_of(TARGET)
     assert not mapping_at(server.mappings(), key).executable
     for address in (server.address("adelie_vault"), key):
         assert not server.succeeds("rewrite", address)

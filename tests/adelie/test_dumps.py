@@ -25,13 +25,15 @@ def names(text):
     return re.findall(r"^(?:\[<0>\] |  )(\w+)[\w.]*\+0x", text.replace("_after_hwframe", ""), re.M)
 
 
-@pytest.mark.parametrize("cpu", ["max", "EPYC-Milan"], ids=["far", "near"])
-def test_backtraces_from_a_dump(settings, tmp_path, cpu):
+@pytest.mark.parametrize(
+    ("cpu", "boot"), [("max", "bzimage"), ("EPYC-Milan", "monitor-fgkaslr")], ids=["far", "near"]
+)
+def test_backtraces_from_a_dump(settings, tmp_path, cpu, boot):
     port, dump = tmp_path / "qmp", tmp_path / "vmcore"
     qemu = ["-cpu", cpu, "-device", "vmcoreinfo", "-qmp", f"unix:{port},server=on,wait=off"]
     qemu.append("-no-shutdown")
     with open_testbed(settings.model_copy(update={"accelerator": "tcg"})) as testbed:
-        server = Traced(testbed, append="adelie.move=all:1", qemu=qemu)
+        server = Traced(testbed, append="adelie.move=all:1", qemu=qemu, boot=boot)
         vmlinux = testbed.built(KERNEL).folder / "vmlinux"
         server.tracefs(f"{GRAPH}; {RETURNS}".replace("'*:mod:adelie_traced' ", "traced_outer "))
         server.tracefs("echo 0 >events/kprobes/a/enable; echo 0 >events/kprobes/c/enable")

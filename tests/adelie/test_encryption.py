@@ -24,8 +24,7 @@ def test_a_return_slot_holds_ciphertext_that_changes_with_each_move(server):
 
 
 def test_the_key_is_read_only_and_goes_with_its_alias(server):
-    wrappers = server.table(f"{PROBE}/data")["function"] & ~0xFFF
-    key = wrappers + server.randmod("base") - server.home_text()
+    key = server.key_of()
     mapping = mapping_at(server.mappings(), key)
     assert (mapping.writable, mapping.executable) == (False, False)
     with server.moving():

@@ -63,7 +63,7 @@ def test_no_address_reaches_an_unprivileged_user(server):
     files = (
         "/proc/modules /proc/kallsyms /proc/vmallocinfo /proc/timer_list "
         "/proc/[0-9]*/stack /proc/[0-9]*/wchan /proc/[0-9]*/syscall /proc/[0-9]*/stat "
-        "/sys/module/*/randmod/* /sys/module/*/sections/.text /sys/module/randmod/parameters/* "
+        "/sys/module/*/randmod/* /sys/module/*/sections/.text* /sys/module/randmod/parameters/* "
         "/sys/kernel/debug/adelie/stats"
     )
     look = f"sh -c 'dmesg; head -c 3000000 {files}' 2>/dev/null || true"

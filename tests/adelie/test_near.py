@@ -13,7 +13,7 @@ from iced_x86 import FlowControl, Mnemonic
 from adelie.defences.flare.audit.ranges import NEAR_RANGE
 from adelie.testbed import open_testbed
 
-from .live_code import BRANCHES, KERNEL_TEXT, UNGUARDED, live_code, section_size, symbols
+from .live_code import BRANCHES, KERNEL_TEXT, UNGUARDED, code_size, live_code, symbols
 from .server import (
     PROBE,
     Server,
@@ -71,11 +71,11 @@ def test_nothing_is_both_writable_and_executable_and_nothing_is_left(server):
     assert sum(m.end - m.start for m in in_range()) == size
 
 
-def where_branches_end(testbed, kernel, start):
+def where_branches_end(testbed, start):
     """How many of the driver's branches end in each thunk, and how many are not guarded by one."""
     found = symbols(testbed.server, r" (__x86_indirect_thunk_r|\w*return_thunk$)")
     thunks = {at: re.sub(r"_r\w\w?\w?$", "", name) for name, at in found.items()}
-    size, ends = section_size(testbed.built(kernel), DRIVER, ".text"), Counter()
+    size, ends = code_size(testbed.server, DRIVER), Counter()
 
     def follow(code, at):
         """Through what Adelie has added, to the kernel's text or to another module."""
@@ -123,13 +123,13 @@ def test_returns_and_indirect_branches_go_where_vanillas_do(testbed, cpu, append
 
     mitigations = boot("vanilla")
     testbed.server.run("echo 1 >/proc/sys/kernel/kptr_restrict", check=True)
-    theirs = where_branches_end(testbed, "vanilla", number("sections/.text"))
+    theirs = where_branches_end(testbed, number("sections/.text"))
     assert theirs.keys() == {thunk, "__x86_indirect_thunk"}
 
     assert boot("kaslr") == mitigations
     assert number("randmod/moves") > 2
     testbed.server.run("modprobe randmod module_names=e1000", check=True)
-    ours = where_branches_end(testbed, "kaslr", number("randmod/base"))
+    ours = where_branches_end(testbed, number("randmod/base"))
     assert ours.keys() == {thunk, "__x86_indirect_thunk", f"stub to {thunk}"}
     assert ours[thunk] >= 0.9 * theirs[thunk]
 

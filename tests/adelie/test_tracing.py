@@ -10,7 +10,7 @@ from iced_x86 import FlowControl, Mnemonic
 from adelie.experiments.programs import compile_static
 
 from .live_code import live_code, symbols
-from .server import HERE, PARAMETERS, eventually
+from .server import HERE, PARAMETERS, eventually, mapping_at
 from .tracing import BPFTRACE, MODULE, TRACED, TRACING, Traced, btf_function_id, make_late
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
@@ -18,7 +18,11 @@ pytestmark = [pytest.mark.vm, pytest.mark.slow]
 ANSWER = f"cat {TRACED}/answer"
 BOOTS = {
     "far": {},
-    "near-with-flare": {"append": "flare=on", "qemu": ["-cpu", "EPYC-Milan"]},
+    "near-with-everything": {
+        "boot": "monitor-fgkaslr",
+        "append": "flare=on",
+        "qemu": ["-cpu", "EPYC-Milan"],
+    },
 }
 
 
@@ -48,6 +52,18 @@ def test_the_function_tracer_names_functions_and_their_callers(server):
         ("traced_answer", "traced_outer"),  # By a tail call
         ("traced_inner_part", "traced_answer"),
     ], trace
+
+
+def test_the_function_tracer_finds_the_kernels_own_functions(server):
+    names = ["do_sys_openat2", "vfs_read", "do_group_exit"]
+    trace = server.tracefs(
+        f"echo {' '.join(names)} >set_ftrace_filter; echo function >current_tracer; "
+        "cat /etc/passwd >/dev/null; head -200 trace; echo 'p:k vfs_read' >dynamic_events; "
+        "echo 1 >events/kprobes/enable; cat /sys/kernel/debug/kprobes/list"
+    )
+    assert set(re.findall(r": (\w+) <-", trace)) == set(names)
+    # That takes a search of the tracer's table, which has to be sorted.
+    assert re.search(r"vfs_read\+0x\w +\[FTRACE\]", trace)
 
 
 def test_the_graph_tracer_nests_them(server):
@@ -240,14 +256,14 @@ def assert_every_indirect_target_has_an_endbr(server, late_wrappers):
     ways = symbols(server.guest, r" adelie_(\w*trampoline|careful_jump|jump)$")
     careful = {ways["adelie_careful_trampoline"], ways["adelie_careful_jump"]}
     first = server.number(f"/sys/module/{MODULE}/parameters/wrapper") & -4096
-    text, wrappers = server.home_text(MODULE), []
+    text, wrappers = mapping_at(server.mappings(), server.home_text(MODULE)), []
     with live_code(server.guest) as code:
         while code.read(first + 32 * len(wrappers), 1) != b"\xcc":
             endbr, load, *rest = code.decode(first + 32 * len(wrappers), 32)
             way = next(each for each in rest if each.mnemonic == Mnemonic.JMP).near_branch_target
             assert endbr.mnemonic == Mnemonic.ENDBR64
             # The way to a careful one's function is a return, and the init function has gone.
-            is_init = way not in careful and not text <= load.immediate(1) < first
+            is_init = way not in careful and not text.start <= load.immediate(1) < text.end
             assert way in careful or is_init or code.has_endbr(load.immediate(1))
             wrappers.append(way)
     assert len(wrappers) > 10

@@ -43,9 +43,9 @@ def tracers_disk():
 
 
 class Traced(Server):
-    def __init__(self, testbed, kernel=KERNEL, append="", qemu=()):
+    def __init__(self, testbed, kernel=KERNEL, append="", qemu=(), boot="bzimage"):
         disk = f"file={tracers_disk()},format=raw,if=virtio,readonly=on"
-        super().__init__(testbed, kernel, append, qemu=["-drive", disk, *qemu])
+        super().__init__(testbed, kernel, append, qemu=["-drive", disk, *qemu], boot=boot)
         self.modules = {path.stem: path for path in testbed.build_module(HERE / "traced", kernel)}
         for module in self.modules.values():
             self.guest.put(module)

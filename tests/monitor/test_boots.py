@@ -118,3 +118,8 @@ def test_kallsyms_is_whole_in_order_and_agrees_with_the_host(shuffled, testbed, 
 
 def test_only_root_can_read_the_order_from_kallsyms(shuffled):
     assert "mode 400" in shuffled[1].console
+
+
+def test_anyone_can_read_kallsyms_while_it_has_the_linked_order(initramfs, microvm):
+    archive = initramfs(SMALL, "/busybox stat -c 'mode %a' /proc/kallsyms")
+    assert "mode 444" in microvm(SMALL, Method.KASLR, archive)[0].console

@@ -16,7 +16,10 @@ dd if=/dev/nvme0n1 of=/dev/null bs=64k count=50 iflag=direct && sleep 0.2
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--boot", "monitor-fgkaslr", "--kernel", "kaslr"], "not built with its functions apart"),
+        (
+            ["--boot", "monitor-fgkaslr", "--kernel", "vanilla"],
+            "not built with its functions apart",
+        ),
         (["--seed", "2a"], "takes no seed"),
         (["--boot", "monitor-kaslr", "--seed", "$(id)"], "is not a seed"),
         (["--boot", "monitor-kaslr", "--append", "nokaslr"], "without regard to `nokaslr`"),
@@ -40,6 +43,7 @@ def test_what_cannot_work_is_refused_before_anything_is_built(adelie, options, c
     [
         ("vanilla", "monitor-kaslr", "no5lvl"),
         ("kaslr", "monitor-kaslr", "flare=on"),
+        ("kaslr", "monitor-fgkaslr", "flare=on"),
         pytest.param("fgkaslr", "monitor-fgkaslr", "", marks=pytest.mark.slow),
     ],
 )

@@ -8,7 +8,16 @@ import typer
 
 from adelie.defences.adelie.package import build_packages
 from adelie.defences.adelie.series import export_series
-from adelie.options import EXIT_GUEST, Append, Qemu, path_argument, path_option, settings_of
+from adelie.options import (
+    EXIT_GUEST,
+    USUAL_BOOT,
+    Append,
+    Boot,
+    Qemu,
+    path_argument,
+    path_option,
+    settings_of,
+)
 from adelie.testbed.moving import MAX_PERIOD_MS
 
 app = typer.Typer()
@@ -33,13 +42,14 @@ def torture(
     context: typer.Context,
     minutes: Annotated[float, typer.Option(metavar="N", help="How long the load lasts.")] = 10,
     kernel: Annotated[str, typer.Option(metavar="K", help="kaslr or kaslr-debug.")] = "kaslr",
+    boot: Boot = USUAL_BOOT,
     append: Append = None,
     qemu: Qemu = None,
 ) -> None:
     """Put every kind of load on drivers that move each millisecond, and check the result."""
     from adelie.defences.adelie.torture import run_torture
 
-    run_torture(settings_of(context), kernel, minutes, append or [], qemu or [])
+    run_torture(settings_of(context), kernel, minutes, append or [], qemu or [], boot)
 
 
 @app.command()

@@ -18,6 +18,7 @@ from adelie.experiments.ab import run_ab
 from adelie.experiments.base import SampleError
 from adelie.settings import Settings
 from adelie.testbed import Nic
+from adelie.testbed.loader import BZIMAGE
 from adelie.testbed.moving import moving, read_memory, read_stats
 from adelie.testbed.qemu import QemuTestbed
 
@@ -166,6 +167,7 @@ def run_torture(
     minutes: float,
     append: Sequence[str] = (),
     qemu: Sequence[str] = (),
+    boot: str = BZIMAGE,
 ) -> None:
     _check_arguments(kernel, minutes)
     with cache.scratch() as scratch, QemuTestbed(settings) as testbed:
@@ -176,6 +178,7 @@ def run_torture(
             append=" ".join(append),
             client=True,
             qemu_arguments=["-m", "384", *_disks(scratch), *qemu],
+            method=boot,
         )
         server, torture = testbed.server, Torture(testbed)
         torture.set_up()

@@ -136,8 +136,6 @@ class _Uncompressed(BootMethod):
 
     def __init__(self, method: Method) -> None:
         self._method = method
-        if method is Method.FGKASLR:
-            self.usual_kernel = "fgkaslr"
 
     def check(self, kernel: str, seed: str | None, append: str, debugged: bool = False) -> None:
         method, instead = self._method, f"Leave that out, or choose --boot {BZIMAGE}."
@@ -165,7 +163,7 @@ def _check_shufflable(kernel: str, debugged: bool) -> None:
     if kernel in KERNELS and "fgkaslr" not in KERNELS[kernel].series:
         raise AdelieError(
             f"The {kernel} kernel is not built with its functions apart.",
-            f"Choose --kernel fgkaslr, or --boot {Method.KASLR}.",
+            f"Choose --kernel kaslr, or --boot {Method.KASLR}.",
         )
     if debugged:
         raise AdelieError(

@@ -51,7 +51,8 @@ def counted(adelie, *paths):
 
 @pytest.mark.parametrize("name", ["e1000", "nvme", pytest.param("ext4", marks=pytest.mark.slow)])
 def test_a_modules_count_is_near_that_of_its_running_code(kernel, dump, adelie, ropper_count, name):
-    text = dump(f"target=$(cat /sys/module/{name}/sections/.gnu.linkonce.this_module)")
+    target = f"target=$(cat /sys/module/{name}/sections/.gnu.linkonce.this_module)"
+    text = dump(target)
     (path,) = kernel.folder.rglob(f"{name}.ko")
     running, (ours,) = ropper_count(text), counted(adelie, path)
     print(f"{kernel.recipe.name} {name}: {ours} from the file, {running} running")
@@ -59,7 +60,7 @@ def test_a_modules_count_is_near_that_of_its_running_code(kernel, dump, adelie, 
 
     with path.open("rb") as file:
         wrappers = len(WRAPPER.findall(running_code(file).fixed))
-    assert wrappers == len(WRAPPER.findall(text))
+    assert wrappers == len(WRAPPER.findall(dump(f"{target} fixed=1")))
     assert (wrappers > 0) == (kernel.recipe.name == "kaslr")
 
 

@@ -9,9 +9,9 @@ docs/adelie/gadgets.md has the limits.
 import re
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import IO, Literal
+from typing import IO, Literal, NamedTuple
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
@@ -26,6 +26,7 @@ _MODULE_START = 0xFFFFFFFFC0400000
 
 _KERNEL_HALF = 0xFFFF800000000000
 _PAGE = 4096
+_FUNCTION = 2  # STT_FUNC
 _CALL, _JUMP = 0xE8, 0xE9
 _RETURN = bytes.fromhex("c3 cc cc cc cc")
 _NOP = bytes.fromhex("0f 1f 44 00 00")
@@ -45,12 +46,21 @@ _RELOCATION, _SYMBOL = struct.Struct("<QIIq"), struct.Struct("<IBBHQQ")
 _TYPES = {number: name.removeprefix("R_X86_64_") for name, number in ENUM_RELOC_TYPE_x64.items()}
 
 
+class Function(NamedTuple):
+    name: str
+    start: int
+    """In the text"""
+    size: int
+
+
 @dataclass(frozen=True)
 class Code:
     kind: Literal["kernel", "module"]
     text: bytes
     fixed: bytes = b""
     """What stays executable at home in a module that runs far. `text` is the rest."""
+    functions: tuple[Function, ...] = ()
+    """In the order of the symbol table. A stripped file has none."""
 
 
 def _check_size(size: int) -> None:
@@ -72,6 +82,18 @@ def _kernel_text(sections: list[Section], code: Section) -> bytes:
             place = table["sh_addr"] + 4 * index + distance - code["sh_addr"]
             _patch(text, place, *_SITES[table.name])
     return bytes(text)
+
+
+def _functions(sections: list[Section], starts: Mapping[int, int]) -> tuple[Function, ...]:
+    """`starts` has what to add to a symbol's value, by its section."""
+    found = []
+    for table in (section for section in sections if section["sh_type"] == "SHT_SYMTAB"):
+        names = read_section(sections[table["sh_link"]])
+        for at, kind, _, section, value, size in _SYMBOL.iter_unpack(read_section(table)):
+            if kind & 0xF == _FUNCTION and section in starts:
+                name = names[at : names.index(b"\0", at)].decode(errors="replace")
+                found.append(Function(name, starts[section] + value, size))
+    return tuple(found)
 
 
 def _somewhere(name: bytes, start: int, size: int, alignment: int) -> int:
@@ -208,7 +230,7 @@ class _Loader:
                 for _, _, symbol, addend in _RELOCATION.iter_unpack(read_section(table)):
                     _patch(self._text, self._address(symbol) + addend - _MODULE_START, *patch)
         fixed = self._split_fixed() if self._far else b""
-        return Code("module", bytes(self._text), fixed)
+        return Code("module", bytes(self._text), fixed, _functions(self._sections, self._offsets))
 
 
 def _running_code(elf: ELFFile) -> Code:
@@ -218,8 +240,9 @@ def _running_code(elf: ELFFile) -> Code:
     by_name = {section.name: section for section in sections}
     if elf["e_type"] == "ET_REL" and ".modinfo" in by_name:
         return _Loader(sections).load()
-    if ".text" in by_name and by_name[".text"]["sh_addr"] >= _KERNEL_HALF:
-        return Code("kernel", _kernel_text(sections, by_name[".text"]))
+    if (text := by_name.get(".text")) is not None and text["sh_addr"] >= _KERNEL_HALF:
+        functions = _functions(sections, {sections.index(text): -text["sh_addr"]})
+        return Code("kernel", _kernel_text(sections, text), functions=functions)
     raise UnusableError("is not a kernel or a module")
 
 

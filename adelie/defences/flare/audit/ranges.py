@@ -36,7 +36,8 @@ grep -qw pti /proc/cpuinfo && echo has pti
 [ -d /sys/kernel/flare ] && echo has flare
 grep ^0xffffffff /proc/vmallocinfo
 cd /sys/module
-for name in text rodata gnu.linkonce.this_module; do grep -Hs 0x */sections/.$name; done
+while read -r name _ _ _ _ text _; do echo "$name/sections/.text:$text"; done </proc/modules
+for name in rodata gnu.linkonce.this_module; do grep -Hs 0x */sections/.$name; done
 grep -Hs 0x */randmod/base
 true
 """
@@ -72,6 +73,7 @@ class Facts:
     allocations: list[Extent]
     """In the module window, each with the guard page that follows it."""
     sections: dict[str, dict[str, int]]
+    """Here .text is where the text starts, in a shuffled module too."""
     aliases: dict[str, int]
 
 
@@ -136,12 +138,12 @@ def find_ranges(facts: Facts, symbols: Mapping[str, int], tables: PageTables) ->
     # The end of the image, brk, is only partly mapped.
     yield Range(KERNEL_TEXT, window, image("_text", "__bss_stop"), repeat=slots)
 
-    homes = {name: found[".text"] for name, found in facts.sections.items() if ".text" in found}
+    homes = {name: found[".text"] for name, found in facts.sections.items()}
     modules = {name: _module(facts, name, home) for name, home in homes.items()}
     yield Range("Module window", MODULE_WINDOW, modules, zoned=True)
 
     direct, vmalloc, vmemmap, moving = _STARTS[5 if tables.five_levels else 4]
-    if aliases := {n: _module(facts, n, base) for n, base in facts.aliases.items() if n in homes}:
+    if aliases := {n: _module(facts, n, base) for n, base in facts.aliases.items()}:
         near = min(facts.aliases.values()) >= NEAR_RANGE[0]
         bounds = NEAR_RANGE if near else (moving, moving + 32 * tables.span // 512)
         yield Range("Moving range", bounds, aliases, zoned=True)

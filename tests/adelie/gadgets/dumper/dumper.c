@@ -4,10 +4,17 @@
 #include <linux/module.h>
 
 static unsigned long start, end, target;
+static bool fixed;
 module_param(start, ulong, 0);
 module_param(end, ulong, 0);
 module_param(target, ulong, 0);
 MODULE_PARM_DESC(target, "The address of a struct module, instead of start and end");
+module_param(fixed, bool, 0);
+MODULE_PARM_DESC(fixed, "Show its wrappers");
+
+#ifndef CONFIG_ADELIE
+#define MOD_FIXED_TEXT MOD_TEXT
+#endif
 
 static struct debugfs_blob_wrapper blob;
 static struct dentry *file;
@@ -15,7 +22,8 @@ static struct dentry *file;
 static int __init dumper_init(void)
 {
 	if (target) {
-		const struct module_memory *text = &((struct module *)target)->mem[MOD_TEXT];
+		const struct module_memory *text =
+			&((struct module *)target)->mem[fixed ? MOD_FIXED_TEXT : MOD_TEXT];
 
 		start = (unsigned long)text->base;
 		end = start + text->size;

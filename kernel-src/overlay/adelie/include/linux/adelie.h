@@ -14,6 +14,7 @@
 #include <linux/compiler.h>
 #include <linux/types.h>
 
+struct bin_attribute;
 struct file;
 struct ftrace_ops;
 struct ftrace_regs;
@@ -65,6 +66,7 @@ int adelie_prepare_kprobe(struct kprobe *p, struct insn *insn);
 int adelie_kprobe_int3(struct pt_regs *regs);
 unsigned long adelie_kprobe_origin(const struct kprobe *p);
 void adelie_save_vmcoreinfo(void);
+void adelie_show_note(const struct module *mod, struct bin_attribute *note);
 
 bool adelie_stack_info(unsigned long *addr, struct task_struct *task, struct stack_info *info);
 void adelie_begin_stack_walk(struct task_struct *task);
@@ -172,6 +174,7 @@ static inline int adelie_prepare_kprobe(struct kprobe *p, struct insn *insn) { r
 #define adelie_kprobe_int3(regs)	kprobe_int3_handler(regs)
 #define adelie_kprobe_origin(p)		((unsigned long)(p)->addr)
 static inline void adelie_save_vmcoreinfo(void) { }
+static inline void adelie_show_note(const struct module *mod, struct bin_attribute *note) { }
 
 static __always_inline bool adelie_stack_info(unsigned long *addr, struct task_struct *task,
 					      struct stack_info *info)

@@ -67,6 +67,9 @@ static void place_sections(struct module *mod, struct adelie_module *am,
 
 		if (!is_core_text(shdr) || is_cold(shdr) != cold)
 			continue;
+		/* These go beside the wrappers. */
+		if (order->cards[i] == am->load->static_calls && !am->stays_home)
+			continue;
 		shdr->sh_entsize = module_get_offset_and_type(mod, MOD_TEXT, shdr, order->cards[i]);
 		mod->mem[MOD_TEXT].size += gap_after(shdr);
 		am->shuffled += !!shdr->sh_size;

@@ -160,6 +160,27 @@ static const struct attribute_group randmod_group = {
 	.bin_attrs	= randmod_bin_attrs,
 };
 
+static ssize_t other_id_read(struct file *file, struct kobject *kobj, struct bin_attribute *attr,
+			     char *buf, loff_t pos, size_t count)
+{
+	const ssize_t size = sysfs_bin_attr_simple_read(file, kobj, attr, buf, pos, count);
+
+	if (size > 0 && pos + size == attr->size)
+		buf[size - 1] ^= 0xff;
+	return size;
+}
+
+/*
+ * perf takes the file that has a module's build ID for its layout in memory, and
+ * would give every sample the wrong name. Finding no such file, it asks kallsyms.
+ * The note in memory stays as it is, for the debuggers that place each section.
+ */
+void adelie_show_note(const struct module *mod, struct bin_attribute *note)
+{
+	if (mod->arch.adelie->shuffled && !strcmp(note->attr.name, ".note.gnu.build-id"))
+		note->read = other_id_read;
+}
+
 static int module_changed(struct notifier_block *nb, unsigned long state, void *data)
 {
 	struct module *mod = data;
