@@ -114,8 +114,9 @@ def test_perf_names_the_functions_of_a_module_whose_file_it_can_find(server):
     script = server.sh("perf script -i /run/perf -F ip,sym,dso", 300)
     samples = re.findall(r"([0-9a-f]{16}) (\S+) \(.*ext4.*\)", script)
     found = sorted((at, name) for name, at in functions(server, "ext4").items())
+    plt = int(server.sh("grep 'adelie_plt.*ext4' /proc/kallsyms").split()[0], 16)
     assert len(samples) > 20
-    if server.shuffles:
-        for ip, name in samples:
-            start = max(at for at, _ in found if at <= int(ip, 16))
-            assert (start, name) in found
+    assert plt > found[-1][0]
+    for ip, name in samples:
+        start = max(at for at, _ in found if at <= int(ip, 16))
+        assert name in ("adelie_plt", "[unknown]") if int(ip, 16) >= plt else (start, name) in found

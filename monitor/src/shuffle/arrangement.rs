@@ -93,7 +93,7 @@ impl Arrangement {
             let (mut at, end) = (segment.offset, segment.offset + segment.bytes.len() as u32);
             while let Some(pool) = pools.next_if(|pool| self.pieces[pool.start].start < end) {
                 copy(at..self.pieces[pool.start].start, 0)?;
-                for &index in &self.order[pool.clone()] {
+                for index in pool.clone() {
                     copy(self.pieces[index].clone(), self.shifts[index + 1])?;
                 }
                 at = self.pieces[pool.end - 1].end;
@@ -111,24 +111,26 @@ impl Arrangement {
         &self,
         count: usize,
         offset_of: impl Fn(usize) -> u32,
-    ) -> Vec<(Range<usize>, u32)> {
+    ) -> impl Iterator<Item = (Range<usize>, u32)> {
         let mut row = 0;
-        let mut rows_below = |bound: u32| {
-            let first = row;
+        let mut first_from = |bound: u32| {
             while row < count && offset_of(row) < bound {
                 row += 1;
             }
-            first..row
+            row as u32
         };
-        let mut runs = Vec::with_capacity(self.pieces.len() + self.pools.len() + 1);
-        for pool in &self.pools {
-            let pieces = &self.pieces[pool.clone()];
-            runs.push((rows_below(pieces[0].start), 0));
-            let rows: Vec<_> = pieces.iter().map(|piece| rows_below(piece.end)).collect();
-            let moved = self.order[pool.clone()].iter();
-            runs.extend(moved.map(|&i| (rows[i - pool.start].clone(), self.shifts[i + 1])));
-        }
-        runs.push((row..count, 0));
-        runs
+        let rows: Vec<_> =
+            self.pieces.iter().map(|piece| [piece.start, piece.end].map(&mut first_from)).collect();
+
+        // Before each pool, and after the last, are rows that stay.
+        let mut done = 0;
+        let runs = self.pools.iter().flat_map(|pool| {
+            let before = std::mem::replace(&mut done, rows[pool.end - 1][1]);
+            let moved = self.order[pool.clone()].iter().map(|&i| (rows[i], self.shifts[i + 1]));
+            std::iter::once(([before, rows[pool.start][0]], 0)).chain(moved)
+        });
+        let last = rows.last().map_or(0, |&[_, end]| end);
+        let runs: Vec<_> = runs.chain([([last, count as u32], 0)]).collect();
+        runs.into_iter().map(|([first, end], shift)| (first as usize..end as usize, shift))
     }
 }

@@ -14,6 +14,7 @@
 #include <linux/moduleloader.h>
 #include <linux/slab.h>
 
+#include <asm/adelie_return.h>
 #include <asm/nospec-branch.h>
 
 #include "../../../kernel/module/internal.h"
@@ -90,21 +91,28 @@ static struct adelie_area reserve(struct module *mod, enum mod_mem_type type,
 	return area;
 }
 
+static void append_section(struct module *mod, struct adelie_load *load, unsigned int section,
+			   enum mod_mem_type type)
+{
+	Elf64_Shdr *shdr = &load->sechdrs[section];
+
+	shdr->sh_entsize = module_get_offset_and_type(mod, type, shdr, section);
+}
+
 static void reserve_text(struct module *mod, struct adelie_module *am, unsigned int stubs)
 {
 	struct adelie_load *load = am->load;
 	const enum mod_mem_type fixed = MOD_FIXED_TEXT;
 
+	if (load->plt_label)
+		append_section(mod, load, load->plt_label, MOD_TEXT);
 	am->plt = reserve(mod, MOD_TEXT, stubs * adelie_plt_stride(), adelie_plt_stride());
 	if (adelie_near)
 		am->jumps = reserve(mod, MOD_TEXT, PAGE_ALIGN(stubs * ADELIE_JUMP_SIZE), PAGE_SIZE);
 
 	/* The kernel writes 32-bit jumps into these, so they have to stay near it. */
-	if (load->static_calls) {
-		Elf64_Shdr *shdr = &load->sechdrs[load->static_calls];
-
-		shdr->sh_entsize = module_get_offset_and_type(mod, fixed, shdr, load->static_calls);
-	}
+	if (load->static_calls)
+		append_section(mod, load, load->static_calls, fixed);
 	am->wrappers = reserve(mod, fixed, load->nr_wrappers * ADELIE_WRAPPER_SIZE,
 			       ADELIE_WRAPPER_SIZE);
 	reserve(mod, fixed, min(load->nr_functions - load->nr_wrappers, ADELIE_LATE_WRAPPERS) *
@@ -185,6 +193,7 @@ int adelie_module_layout(struct load_info *info)
 	load->sechdrs = info->sechdrs;
 	load->symtab = info->index.sym;
 	load->static_calls = adelie_find_section(load, ".static_call.text");
+	load->plt_label = adelie_find_section(load, ADELIE_PLT_SECTION);
 	load->notes = adelie_find_section(load, ADELIE_NOTES_SECTION);
 	am->movable = is_built_to_move(load);
 	xa_init(&load->got);

@@ -28,6 +28,7 @@ struct adelie_deck {
  * @sechdrs: its section headers
  * @symtab: index of the symbol table
  * @static_calls: index of .static_call.text, or 0
+ * @plt_label: index of the section that names the PLT, or 0
  * @notes: index of the plugin's notes, or 0
  * @placed: symbols hold addresses by now, and not offsets into their sections
  * @functions: sorted by section and offset
@@ -50,6 +51,7 @@ struct adelie_load {
 	Elf64_Shdr *sechdrs;
 	unsigned int symtab;
 	unsigned int static_calls;
+	unsigned int plt_label;
 	unsigned int notes;
 	bool placed;
 

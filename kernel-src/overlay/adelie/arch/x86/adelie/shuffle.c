@@ -59,18 +59,21 @@ static size_t gap_after(const Elf64_Shdr *shdr)
 	return is_cold(shdr) ? 1 : ALIGN(shdr->sh_size + 1, CONFIG_FUNCTION_ALIGNMENT) - shdr->sh_size;
 }
 
+static bool is_placed_later(const struct adelie_module *am, unsigned int section)
+{
+	return !am->stays_home && (section == am->load->static_calls || section == am->load->plt_label);
+}
+
 static void place_sections(struct module *mod, struct adelie_module *am,
 			   const struct adelie_deck *order, bool cold)
 {
 	for (unsigned int i = 0; i < order->size; i++) {
-		Elf64_Shdr *shdr = &am->load->sechdrs[order->cards[i]];
+		const unsigned int section = order->cards[i];
+		Elf64_Shdr *shdr = &am->load->sechdrs[section];
 
-		if (!is_core_text(shdr) || is_cold(shdr) != cold)
+		if (!is_core_text(shdr) || is_cold(shdr) != cold || is_placed_later(am, section))
 			continue;
-		/* These go beside the wrappers. */
-		if (order->cards[i] == am->load->static_calls && !am->stays_home)
-			continue;
-		shdr->sh_entsize = module_get_offset_and_type(mod, MOD_TEXT, shdr, order->cards[i]);
+		shdr->sh_entsize = module_get_offset_and_type(mod, MOD_TEXT, shdr, section);
 		mod->mem[MOD_TEXT].size += gap_after(shdr);
 		am->shuffled += !!shdr->sh_size;
 	}

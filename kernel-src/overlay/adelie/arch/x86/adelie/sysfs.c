@@ -171,13 +171,13 @@ static ssize_t other_id_read(struct file *file, struct kobject *kobj, struct bin
 }
 
 /*
- * perf takes the file that has a module's build ID for its layout in memory, and
- * would give every sample the wrong name. Finding no such file, it asks kallsyms.
+ * perf takes the file that has a module's build ID for its layout in memory, which
+ * with a section for each function it is not. Finding no such file, it asks kallsyms.
  * The note in memory stays as it is, for the debuggers that place each section.
  */
 void adelie_show_note(const struct module *mod, struct bin_attribute *note)
 {
-	if (mod->arch.adelie->shuffled && !strcmp(note->attr.name, ".note.gnu.build-id"))
+	if (mod->arch.adelie->movable && !strcmp(note->attr.name, ".note.gnu.build-id"))
 		note->read = other_id_read;
 }
 

@@ -17,7 +17,15 @@
 #define adelie_make_key(random)		((random) >> 2 | 1UL << 63)
 #define adelie_is_ciphertext(word)	((word) >> 62 == 1)
 
+#define ADELIE_PLT_SECTION	".text..adelie_plt"
+
 #ifdef __ADELIE_MOVABLE
+
+/* Without a name of its own, the PLT would go by that of whichever function was drawn last. */
+asm(".pushsection " ADELIE_PLT_SECTION ", \"ax\"\n"
+    ".weak adelie_plt\n"
+    "adelie_plt: int3\n"
+    ".popsection");
 #define __builtin_return_address(level)						\
 ({										\
 	unsigned long __ret_ip = (unsigned long)__builtin_return_address(level);\
