@@ -20,6 +20,7 @@ help:
 	@echo 'make test      the linters and the tests, those that boot guests included'
 	@echo 'make check     the linters and the tests that need no guest'
 	@echo 'make test-all  make test, plus the slow tests and the other kernels'
+	@echo 'make test-firecracker FIRECRACKER_TREE=FOLDER  build that with the monitor, and boot it'
 	@echo 'make archive   a checksummed archive of the last commit, for deposit; PACKAGES=yes adds all that it fetches'
 	@echo 'make reference the figures and the numbers in the docs, from artifact/reference/'
 	@echo 'make setup     install what is missing; the others do this first'
