@@ -23,9 +23,10 @@
 
 /* Without a name of its own, the PLT would go by that of whichever function was drawn last. */
 asm(".pushsection " ADELIE_PLT_SECTION ", \"ax\"\n"
-    ".weak adelie_plt\n"
-    "adelie_plt: int3\n"
-    ".popsection");
+	".weak adelie_plt\n"
+	"adelie_plt: int3\n"
+	".popsection");
+
 #define __builtin_return_address(level)						\
 ({										\
 	unsigned long __ret_ip = (unsigned long)__builtin_return_address(level);\
