@@ -48,20 +48,8 @@ def build_python(folder: Path) -> Path:
     """A program that runs Debian's own CPython, as it is installed."""
     home, program = tools("cpython").root / "usr", folder / "cpython"
     source, libraries = data_dir("benchmark") / "shuffler/python.c", home / "lib/x86_64-linux-gnu"
-    link = ["-L", libraries, "-l:libpython3.13.so.1", "-Xlinker", f"-rpath={libraries}"]
+    link = [f"-L{libraries}", "-l:libpython3.13.so.1", "-Xlinker", f"-rpath={libraries}"]
     link += ["-Wl,--allow-shlib-undefined"]  # The library finds its own as it loads.
-    tools().run(
-        [
-            "gcc",
-            "-O2",
-            "-Wall",
-            "-s",
-            f"-DHOME={json.dumps(str(home))}",
-            "-o",
-            program,
-            source,
-            *link,
-        ],
-        failure=f"Cannot compile {source}.",
-    )
+    flags = ["-O2", "-Wall", "-s", f"-DHOME={json.dumps(str(home))}"]
+    tools().run(["gcc", *flags, "-o", program, source, *link], failure=f"Cannot compile {source}.")
     return program

@@ -13,9 +13,8 @@ static int show(char *page, const struct kernel_param *kp)
 		return PTR_ERR(file);
 
 	ops = file->f_op;
-	length = sysfs_emit(page, "%px %px %px %px\n%px %px\n",
-			    ops->llseek, ops->read_iter, ops->write_iter, ops->splice_write,
-			    ops, file_inode(file)->i_sb->s_type);
+	length = sysfs_emit(page, "%lx %lx %lx\n%lx %lx\n", (long)ops->llseek, (long)ops->read_iter,
+			    (long)ops->write_iter, (long)ops, (long)file_inode(file)->i_sb->s_type);
 	filp_close(file, NULL);
 	return length;
 }
