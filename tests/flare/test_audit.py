@@ -62,6 +62,12 @@ def test_the_near_range_looks_the_same_too(adelie):
     assert 2**16 <= report["ranges"]["Moving range"]["layouts"]["executability"] <= 2**17
 
 
+def test_a_kernel_that_the_monitor_shuffled_shows_nothing_more(adelie):
+    report = audit(adelie, 0, "--stops=5", "--boot=monitor-fgkaslr")
+    assert report["moves"] > 0
+    assert_only_the_repeat_shows(report["ranges"])
+
+
 def test_gigabyte_pages_high_memory_and_rodata_off_show_nothing_more(adelie):
     options = "--append=no5lvl pti=off rodata=off", "--qemu=-m", "--qemu=6G"
     assert_only_the_repeat_shows(audit(adelie, 0, "--stops=0", *options)["ranges"])

@@ -138,3 +138,19 @@ def test_an_instructions_address_varies_only_when_it_is_shuffled(settings, tmp_p
     # A window of 1 GiB, in steps of 16 bytes
     assert bits[0] == 0
     assert 24 < bits[1] <= 26
+
+
+@pytest.mark.shuffled
+@pytest.mark.slow
+def test_upkeep_sees_what_a_start_costs(settings, tmp_path):
+    run = new_run(settings, ["UPKEEP"], None)
+    (plan,) = run.plans
+    plan.options |= {"starts": 5, "idle_seconds": 1}
+    plan.series[0].repeats = 1
+    runner = Runner(run, None, tmp_path)
+    runner.build()
+    runner.measure(tmp_path)
+    values = {sample.variant: sample.values for sample in run.samples}
+    assert values["50ms"]["start"] > values["native"]["start"] > 0
+    assert min(each["dispatch"] for each in values.values()) > 0
+    assert 0 <= values["50ms"]["idle"] < 100

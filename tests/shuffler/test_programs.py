@@ -116,7 +116,7 @@ def test_dynamic_lua_with_its_libraries(run, unpacked, tmp_path):
 
 
 @slow
-@pytest.mark.parametrize("name", ["sqlite", "lua", "bzip2", "duktape"])
+@pytest.mark.parametrize("name", ["sqlite", "lua", "bzip2", "duktape", "cpython", "perl"])
 def test_the_experiments_programs(run, name, tmp_path):
     assert_as_native(run, *rounds_of(name, tmp_path)(10), at_least=20)
 

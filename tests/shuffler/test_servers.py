@@ -3,18 +3,16 @@
 
 import pytest
 
+from .test_programs import assert_prints, native_output
+
 pytestmark = pytest.mark.shuffled
 
-WAYS = [{"period_ms": 2}, {"period_ms": 2, "unencrypted": True}]
 
-
-def assert_as_native(run, *argv, ways=WAYS):
-    native = run(*argv)
-    assert (native.returncode, bool(native.stdout)) == (0, True)
-    for how in ways:
-        done = run(*argv, **how)
-        assert (done.returncode, done.stdout, done.stderr) == (0, native.stdout, "")
-    return native.stdout
+def assert_as_native(run, *argv, at_least=2):
+    native = native_output(run, *argv)
+    for unencrypted in (False, True):
+        assert_prints(run, native, argv, at_least, period_ms=2, unencrypted=unencrypted)
+    return native
 
 
 @pytest.mark.parametrize("linking", ["stripped", "dynamic"])
@@ -48,7 +46,7 @@ def test_a_handler_may_skip_the_instruction(run, gcc, tmp_path):
             asm volatile("ud2; inc %0; mov (%0), %0; inc %0" : "+a"(sum));
             printf("%ld", sum);
         }"""
-    assert assert_as_native(run, gcc(tmp_path / "skips", source, "-s")) == "42"
+    assert assert_as_native(run, gcc(tmp_path / "skips", source, "-s"), at_least=0) == "42"
 
 
 def test_any_library_can_be_loaded(run, gcc, compiled, tmp_path):

@@ -9,6 +9,8 @@ import pytest
 
 from adelie.defences.shuffler.build import build_shuffler
 
+from .test_programs import assert_as_native
+
 pytestmark = pytest.mark.shuffled
 
 SCRIPTS = {
@@ -31,7 +33,7 @@ CLOSURES = """#include <ffi.h>
         ffi_prep_closure_loc(closure, &cif, add, (void *)2, function);
         for (int i = 0; i < 10; i++)
             ffi_call(&cif, (void *)function, &sum, (void *[]){ &(long){ function(sum) } });
-        return sum;
+        printf("%ld", sum);
     }"""
 
 
@@ -66,8 +68,7 @@ def test_a_thread_moves_within_openssls_assembly(run, tmp_path):
 
 def test_libffi_calls_and_is_called(run, gcc, tmp_path):
     program = gcc(tmp_path / "closures", CLOSURES, "-s", "-lffi")
-    done = run(program, period_ms=1)
-    assert (run(program).returncode, done.returncode, done.stderr) == (40, 40, "")
+    assert assert_as_native(run, program, period_ms=1, at_least=2).stdout == "40"
 
 
 def test_the_launcher_takes_nothing_from_the_programs_environment(run, gcc, tmp_path):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from adelie.options import EXIT_EXPOSED, Append, Kernel, Qemu, settings_of
+from adelie.options import EXIT_EXPOSED, USUAL_BOOT, Append, Boot, Kernel, Qemu, settings_of
 
 app = typer.Typer()
 
@@ -14,6 +14,7 @@ app = typer.Typer()
 def audit(
     context: typer.Context,
     kernel: Kernel = "kaslr",
+    boot: Boot = USUAL_BOOT,
     append: Append = None,
     qemu: Qemu = None,
     boots: Annotated[int, typer.Option(metavar="N", min=2, max=1000, help="Boots to compare.")] = 2,
@@ -26,6 +27,6 @@ def audit(
     from adelie.defences.flare.audit.command import run_audit
 
     hidden = run_audit(
-        settings_of(context), kernel, append or [], qemu or [], boots, stops, as_json
+        settings_of(context), kernel, boot, append or [], qemu or [], boots, stops, as_json
     )
     raise typer.Exit(0 if hidden else EXIT_EXPOSED)

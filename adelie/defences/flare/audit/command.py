@@ -142,6 +142,7 @@ def _as_json(audit: Audit) -> str:
 def run_audit(
     settings: Settings,
     kernel: str,
+    method: str,
     append: Sequence[str],
     qemu: Sequence[str],
     boots: int,
@@ -149,12 +150,12 @@ def run_audit(
     as_json: bool,
 ) -> bool:
     """Print the findings. Returns whether no range is exposed."""
-    audit = Audit(kernel)
+    audit, words = Audit(kernel), " ".join([_DEFAULTS, *append])
     with QemuTestbed(settings) as testbed:
         built = testbed.built(kernel)
         with progress.task("Auditing", boots) as task:
             for _ in range(boots):
-                testbed.boot(kernel, append=" ".join([_DEFAULTS, *append]), qemu_arguments=qemu)
+                testbed.boot(kernel, append=words, qemu_arguments=qemu, method=method)
                 audit.add_boot(testbed.server, Observer(testbed.server, built), stops)
                 testbed.check_kernel_log()
                 task.advance()
