@@ -33,32 +33,46 @@ def functions(server, module=MODULE):
     return {name: int(at, 16) for at, kind, name, _ in map(str.split, rows) if kind in "tT"}
 
 
-def distances(server):
+def plt_of(server, module=MODULE):
+    return int(server.sh(f"grep 'adelie_plt.*{module}' /proc/kallsyms").split()[0], 16)
+
+
+def linked_functions(server):
+    """The section, offset and size of each, in the module's file"""
+    built = server.testbed.build_module(HERE / "probe", "kaslr")[0]
+    with built.with_name(f"{MODULE}.ko").open("rb") as file:
+        elf = ELFFile(file)
+        return {
+            each.name: (elf.get_section(each["st_shndx"]).name, each["st_value"], each["st_size"])
+            for each in elf.get_section_by_name(".symtab").iter_symbols()
+            if each["st_info"]["type"] == "STT_FUNC"
+        }
+
+
+def distances(server, linked):
     """Between parts of one kind, so that the place of the whole does not count"""
     found, text = functions(server), server.home_text()
+    plt = plt_of(server)
     with live_code(server.guest) as code:
         instructions = [
             each
-            for name in sorted(found)
-            if name.startswith("probe_")
-            for each in code.decode(found[name], size_of(found, name))
+            for name, (section, _, size) in linked.items()
+            if section.startswith(".text.probe_")
+            for each in code.decode(found[name], size)
         ]
     calls = [
         each.near_branch_target for each in instructions if each.flow_control == FlowControl.CALL
     ]
-    stubs = [target for target in calls if target > max(found.values())]
+    # In the near range they are jumps, whose pages follow the PLT.
+    stubs = [target for target in calls if 0 < target - plt < 16 * 4096]
     rodata = server.number(f"/sys/module/{MODULE}/sections/.rodata") & -4096
     reads = [each.ip_rel_memory_address for each in instructions if each.is_ip_rel_memory_operand]
     return {
-        "functions": tuple(at - text for at in found.values() if at >= text),
+        "functions": tuple(at - text for at in found.values() if text <= at < plt),
         "stubs": tuple(target - stubs[0] for target in stubs),
         "slots": tuple(at - rodata for at in reads if 0 <= at - rodata < 4 * 4096 and at % 8 == 0),
         "wrapper": server.table(f"{PROBE}/data")["function"] % 4096,
     }
-
-
-def size_of(found, name):
-    return min((at - found[name] for at in found.values() if at > found[name]), default=16)
 
 
 def reloaded(server):
@@ -68,7 +82,8 @@ def reloaded(server):
 
 
 def test_every_part_has_another_order_in_each_load(server):
-    loads = [distances(server) for _ in reloaded(server)]
+    linked = linked_functions(server)
+    loads = [distances(server, linked) for _ in reloaded(server)]
     assert {part: len({load[part] for load in loads}) > 1 for part in loads[0]} == dict.fromkeys(
         loads[0], server.shuffles
     )
@@ -77,16 +92,8 @@ def test_every_part_has_another_order_in_each_load(server):
 
 
 def test_assembly_stays_together(server):
-    with (server.testbed.build_module(HERE / "probe", "kaslr")[0].with_name(f"{MODULE}.ko")).open(
-        "rb"
-    ) as file:
-        elf = ELFFile(file)
-        index, table = elf.get_section_index(".text"), elf.get_section_by_name(".symtab")
-        linked = {
-            each.name: each["st_value"]
-            for each in table.iter_symbols()
-            if each["st_shndx"] == index and each["st_info"]["type"] == "STT_FUNC"
-        }
+    rows = linked_functions(server).items()
+    linked = {name: offset for name, (section, offset, _) in rows if section == ".text"}
     found = functions(server)
     assert len(linked) > 1
     assert len({found[name] - offset for name, offset in linked.items()}) == 1
@@ -114,7 +121,7 @@ def test_perf_names_the_functions_of_a_module_whose_file_it_can_find(server):
     script = server.sh("perf script -i /run/perf -F ip,sym,dso", 300)
     samples = re.findall(r"([0-9a-f]{16}) (\S+) \(.*ext4.*\)", script)
     found = sorted((at, name) for name, at in functions(server, "ext4").items())
-    plt = int(server.sh("grep 'adelie_plt.*ext4' /proc/kallsyms").split()[0], 16)
+    plt = plt_of(server, "ext4")
     assert len(samples) > 20
     assert plt > found[-1][0]
     for ip, name in samples:
