@@ -26,7 +26,7 @@ def copy_checkout(target):
         made["plots"] = ["*.csv", "*.html", "*.p[dn][fg]"]
         place = folder.removeprefix(str(data_root())).lstrip("/")
         patterns = [".*", "__pycache__", "target", *made.get(place, [])]
-        return shutil.ignore_patterns(*patterns)(folder, names)
+        return shutil.ignore_patterns(*patterns)(folder, names) - {".gitattributes", ".gitignore"}
 
     shutil.copytree(str(data_root()), target, ignore=litter)
     return target

@@ -8,6 +8,7 @@ from pathlib import Path
 from adelie.bench.mitigations import check_no_weaker
 from adelie.bench.schedule import Session
 from adelie.core import inputs
+from adelie.core.commit import commit
 from adelie.core.errors import AdelieError
 from adelie.results.schema import COUNTING, Boot
 from adelie.testbed import Testbed
@@ -58,6 +59,7 @@ def _start(testbed: Testbed, session: Session) -> Boot:
         append=session.append,
         method=session.method,
         mitigations=found.mitigations,
+        commit=commit(),
     )
 
 
@@ -131,6 +133,7 @@ def describe_host(earlier: Sequence[Boot]) -> Boot:
         cpus=len(os.sched_getaffinity(0)),
         command_line="",
         mitigations={flaw.name: flaw.read_text().strip() for flaw in flaws},
+        commit=commit(),
     )
     check_comparable(boot, earlier)
     return boot

@@ -197,6 +197,8 @@ class Boot(Record):
     thunks_off: bool = False
     """Only in runs of releases that turned the return thunks off."""
     mitigations: dict[str, str]
+    commit: str = ""
+    """The project's own, as `adelie.core.commit` gives it."""
 
 
 class Sample(Record):

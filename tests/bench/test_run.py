@@ -233,6 +233,11 @@ def test_a_counted_run_times_nothing_and_resumes_as_it_began(run_bench):
         run_bench("IOCTL", "NVME", counted=True)
 
 
+def test_each_boot_records_the_commit(run_bench, monkeypatch):
+    monkeypatch.setattr("adelie.bench.boots.commit", lambda: "0123456789ab")
+    assert {boot.commit for boot in run_bench("IOCTL").boots} == {"0123456789ab"}
+
+
 def test_a_run_records_the_packages_that_it_rested_on(run_bench):
     recorded = {(each.origin, each.name): each for each in run_bench("IOCTL").inputs}
     assert recorded["debian", "gcc-14"].version.startswith("14.")

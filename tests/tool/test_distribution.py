@@ -74,6 +74,26 @@ def test_the_archive_is_checksummed_repeatable_and_never_partial(clone):
     assert "differ from the last commit" in archive().stderr
 
 
+def test_a_checkout_and_its_archive_know_their_commit(clone, tmp_path):
+    def told(root):
+        code = "from adelie.core.commit import commit; print(commit())"
+        return subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).strip()
+
+    head = git(clone, "rev-parse", "HEAD", capture_output=True, text=True).stdout[:12]
+    git(clone, "archive", "--prefix=unpacked/", f"--output={tmp_path / 'all.tar'}", "HEAD")
+    subprocess.run(["tar", "xf", "all.tar"], cwd=tmp_path, check=True)
+    (clone / "config.py").write_text("REPEATS = 2")
+    (clone / "my figures").mkdir()
+    for name in ("plots/fig9.pdf", "my figures/fig9.pdf", "notes"):
+        (clone / name).touch()
+    assert told(clone) == told(tmp_path / "unpacked") == head
+
+    (clone / "kernel-src/patches/adelie/9999-mine.patch").touch()
+    assert told(clone) == f"{head}-changed"
+    shutil.rmtree(clone / ".git")
+    assert told(clone) == ""
+
+
 @pytest.mark.vm
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
