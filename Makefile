@@ -19,7 +19,7 @@ help:
 	@echo 'make run       build, count what a call and a move cost, and draw the figures'
 	@echo 'make test      the linters and the tests, those that boot guests included'
 	@echo 'make check     the linters and the tests that need no guest'
-	@echo 'make test-all  make test, plus the slow tests and the other kernels'
+	@echo 'make test-all  make test, plus the slow tests and the other kernels; PARTS="NAME..." runs some'
 	@echo 'make test-firecracker FIRECRACKER_TREE=FOLDER  build that with the monitor, and boot it'
 	@echo 'make archive   a checksummed archive of the last commit, for deposit; PACKAGES=yes adds all that it fetches'
 	@echo 'make reference the figures and the numbers in the docs, from artifact/reference/'
@@ -56,12 +56,9 @@ test: lint
 	$(PYTEST) -m 'vm and not (alone or slow)'
 	$(BIN)/pytest -m 'alone and not slow'
 
-test-all: lint
+test-all: setup-tests
 	@scripts/setup --tests $(LONGER_TEST_PACKAGES) $(LONGEST_TEST_PACKAGES)
-	$(BIN)/adelie build vanilla pic kaslr kaslr-debug kaslr-xen fgkaslr fgkaslr-small
-	$(BIN)/adelie build kaslr-trace vanilla-trace
-	$(BIN)/adelie build vanilla-small unsplit split hardened split-small
-	$(BIN)/pytest -m 'not firecracker'
+	@$(BIN)/python scripts/parts.py $(PARTS)
 
 test-firecracker: setup-tests
 	$(if $(FIRECRACKER_TREE),,$(error name a clone of Firecracker with FIRECRACKER_TREE=FOLDER))
