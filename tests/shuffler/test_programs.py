@@ -20,6 +20,7 @@ from adelie.defences.shuffler.experiments.shuffler import (
 from adelie.defences.shuffler.launch import Shuffling
 from adelie.defences.shuffler.native import parse_stats
 from adelie.defences.shuffler.userland import build_program
+from adelie.tools import tools
 
 pytestmark = pytest.mark.shuffled
 slow = pytest.mark.slow
@@ -127,8 +128,9 @@ def test_threaded_sqlite(run, tmp_path):
 
 
 @slow
-def test_sqlites_own_suite(run, tmp_path):
+def test_sqlites_own_suite(run, tmp_path, monkeypatch):
     folder, results = build_program("testfixture"), []
+    monkeypatch.setenv("TCL_LIBRARY", str(tools().root / "usr/share/tcltk/tcl8.6"))
     # It stops if it can read a file that has no permissions.
     under = [] if os.getuid() else ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
     # To Tcl, a child that writes to standard error has failed.
@@ -166,7 +168,9 @@ def test_nginx_serves_ten_minutes_with_no_failed_request():
     served = nginx.serve(build_program("nginx") / "nginx", Shuffling(**FAST), load)
     print(served)
     assert served.requests > 100_000
-    assert [stats["shuffles"] > 10_000 for stats in served.stats] == [True] * 5
+    *workers, master = (stats["shuffles"] for stats in served.stats)
+    assert [count > 10_000 for count in workers] == [True] * 4
+    assert 0 < master < 100, "it is idle, and keeps a layout that it has not run in"
 
 
 def inherit_oddities():

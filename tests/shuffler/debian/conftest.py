@@ -37,7 +37,8 @@ class Debian:
     def as_native(self, script):
         """In the script, $RUN goes before each program that is to be shuffled."""
         native, shuffled = (
-            self.sh(f"cd $(mktemp -d); RUN='{run}'; {script}") for run in ("", self.shuffle)
+            self.sh(f"set -o pipefail; cd $(mktemp -d); RUN='{run}'; {script}")
+            for run in ("", self.shuffle)
         )
         shuffles, messages = self.said()
         print(f"{shuffles} shuffles")

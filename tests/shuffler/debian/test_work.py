@@ -49,12 +49,13 @@ done"""
 GNUPG = """seq 2000000 >data; export GNUPGHOME=$PWD
 for name in sha1 sha256 sha512; do $RUN gpg -q --print-md $name data; done
 for name in aes256 camellia256 twofish cast5; do
-    gpg="gpg -q --batch --passphrase x --no-symkey-cache --no-autostart"
-    $RUN $gpg -z 0 --cipher-algo $name -c <data | $RUN $gpg -d | md5sum
+    gpg="gpg -q --batch --passphrase x --no-symkey-cache --no-autostart --allow-old-cipher-algos"
+    $RUN $gpg -z 0 --cipher-algo $name -c <data | $RUN $gpg -d | cmp - data
 done"""
 GIT = """export GIT_{AUTHOR,COMMITTER}_{NAME=a,EMAIL=a@example.org,DATE='@1000000000 +0000'}
 cp -r /usr/include/linux .
-$RUN bash -ec 'git init -q -b main . && git add . && git commit -qm one && git checkout -qb other
+$RUN bash -eo pipefail -c 'git init -q -b main . && git add . && git commit -qm one
+    git checkout -qb other
     sed -i s/struct/union/ linux/[a-m]*.h && git commit -qam two && git checkout -q main
     sed -i s/define/DEFINE/ linux/[n-z]*.h && git commit -qam three && git rebase -q other
     git gc -q --aggressive && git fsck
