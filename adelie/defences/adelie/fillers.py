@@ -19,7 +19,7 @@ def filler_names(count: int) -> list[str]:
 
 def most_fillers(plan: Plan) -> int:
     """On the axis `modules`, a number stands for so many fillers."""
-    return max(p["modules"] for p in plan.points() if isinstance(p["modules"], int))
+    return max((p["modules"] for p in plan.points() if isinstance(p["modules"], int)), default=1)
 
 
 class Fillers:

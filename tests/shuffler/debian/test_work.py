@@ -50,7 +50,7 @@ GNUPG = """seq 2000000 >data; export GNUPGHOME=$PWD
 for name in sha1 sha256 sha512; do $RUN gpg -q --print-md $name data; done
 for name in aes256 camellia256 twofish cast5; do
     gpg="gpg -q --batch --passphrase x --no-symkey-cache --no-autostart --allow-old-cipher-algos"
-    $RUN $gpg -z 0 --cipher-algo $name -c <data | $RUN $gpg -d | cmp - data
+    $RUN $gpg -z 0 --s2k-count 65536 --cipher-algo $name -c <data | $RUN $gpg -d | cmp - data
 done"""
 GIT = """export GIT_{AUTHOR,COMMITTER}_{NAME=a,EMAIL=a@example.org,DATE='@1000000000 +0000'}
 cp -r /usr/include/linux .
