@@ -103,20 +103,24 @@ def make_late(module, target, names, out):
     for index in late:
         struct.pack_into("<H", data, symtab["sh_offset"] + 24 * index + 6, _SHN_LIVEPATCH)
 
-    index, strings = elf.get_section_index(".rela.text"), elf.get_section(elf["e_shstrndx"]).data()
-    relas = list(struct.iter_unpack("<QQq", elf.get_section(index).data()))
-    added = [len(strings), headers[index][1], _SHF_RELA_LIVEPATCH | _SHF_ALLOC, *headers[index][3:]]
-    for header, is_late in ((headers[index], False), (added, True)):
-        chosen = [rela for rela in relas if (rela[1] >> 32 in late) == is_late]
-        append(header, b"".join(struct.pack("<QQq", *rela) for rela in chosen))
-    append(headers[elf["e_shstrndx"]], strings + f".klp.rela.{target}..text\0".encode())
+    strings = elf.get_section(elf["e_shstrndx"]).data()
+    for section in elf.iter_sections("SHT_RELA"):
+        relas = list(struct.iter_unpack("<QQq", section.data()))
+        is_loaded = elf.get_section(section["sh_info"])["sh_flags"] & _SHF_ALLOC
+        if not is_loaded or late.isdisjoint(rela[1] >> 32 for rela in relas):
+            continue
+        kept = headers[elf.get_section_index(section.name)]
+        headers.append([len(strings), kept[1], _SHF_RELA_LIVEPATCH | _SHF_ALLOC, *kept[3:]])
+        for header, is_late in ((kept, False), (headers[-1], True)):
+            chosen = [rela for rela in relas if (rela[1] >> 32 in late) == is_late]
+            append(header, b"".join(struct.pack("<QQq", *rela) for rela in chosen))
+        strings += f".klp.rela.{target}.{section.name.removeprefix('.rela')}\0".encode()
+    append(headers[elf["e_shstrndx"]], strings)
 
     data.extend(bytes(-len(data) % 8))
     struct.pack_into("<Q", data, 0x28, len(data))
-    struct.pack_into("<H", data, 0x3C, len(headers) + 1)
-    out.write_bytes(
-        data + b"".join(struct.pack("<IIQQQQIIQQ", *each) for each in [*headers, added])
-    )
+    struct.pack_into("<H", data, 0x3C, len(headers))
+    out.write_bytes(data + b"".join(struct.pack("<IIQQQQIIQQ", *each) for each in headers))
     return out
 
 

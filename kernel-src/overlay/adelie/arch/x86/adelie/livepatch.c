@@ -54,8 +54,7 @@ static int give_slot(struct adelie_module *am, const Elf64_Shdr *code, Elf64_Rel
 	const unsigned long operand = code->sh_addr + rela->r_offset;
 	const s32 distance = slot + rela->r_addend - operand;
 
-	if (!(code->sh_flags & SHF_ALLOC) || code->sh_size < sizeof(distance) ||
-	    rela->r_offset > code->sh_size - sizeof(distance))
+	if (code->sh_size < sizeof(distance) || rela->r_offset > code->sh_size - sizeof(distance))
 		return -ENOEXEC;
 
 	flare_memcpy((void *)operand, &distance, sizeof(distance));
@@ -74,6 +73,9 @@ int adelie_link_late_slots(struct adelie_module *am)
 	for (unsigned int i = 1; i < load->hdr->e_shnum; i++) {
 		const Elf64_Shdr *code = &load->sechdrs[load->sechdrs[i].sh_info % load->hdr->e_shnum];
 
+		/* The plugin's notes are not kept, so they cannot be relocated later. */
+		if (late_relocs(load, i, &rela) && !(code->sh_flags & SHF_ALLOC))
+			load->sechdrs[i].sh_size = 0;
 		for (size_t left = late_relocs(load, i, &rela); left && !err; left--, rela++) {
 			if (adelie_is_got_reloc(rela))
 				err = give_slot(am, code, rela);
