@@ -127,3 +127,16 @@ def test_perf_names_the_functions_of_a_module_whose_file_it_can_find(server):
     for ip, name in samples:
         start = max(at for at, _ in found if at <= int(ip, 16))
         assert name in ("adelie_plt", "[unknown]") if int(ip, 16) >= plt else (start, name) in found
+
+
+def test_code_is_as_far_apart_in_the_file_as_its_debug_information_has_it(testbed):
+    """libdw lays the sections out as a loader would, and perf takes one distance for all."""
+    (module,) = testbed.built("kaslr").folder.rglob("ext4.ko")
+    address, distances = 0, []
+    with module.open("rb") as file:
+        for section in (each for each in ELFFile(file).iter_sections() if each["sh_flags"] & 2):
+            address += -address % (section["sh_addralign"] or 1)
+            if section["sh_flags"] & 4:
+                distances.append(section["sh_offset"] - address)
+            address += section["sh_size"]
+    assert (len(distances) > 500, len(set(distances))) == (True, 1)

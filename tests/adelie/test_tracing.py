@@ -139,7 +139,12 @@ def test_a_probe_in_a_function_has_home_addresses_and_a_whole_backtrace(server):
 
 
 def test_perf_probes_a_driver(server):
-    server.sh("perf probe -m ext4 --add ext4_file_open --add 'back=ext4_file_open%return'", 300)
+    names = ["ext4_readdir", "ext4_file_open", "ext4_sync_file", "ext4_statfs"]
+    defined = server.sh(f"perf probe -m $(modinfo -n ext4) -D {' -D '.join(names)}", 300)
+    assert defined.splitlines() == [f"p:probe/{name} ext4:{name}+0" for name in names]
+
+    points = "--add ext4_file_open --add 'back=ext4_file_open%return'"
+    server.sh(f"perf probe -m $(modinfo -n ext4) {points}", 300)
     counts = server.sh("perf stat -x, -e 'probe:*' -- cat /etc/passwd /etc/group 2>&1", 300)
     opened, returned = map(int, re.findall(r"^(\d+),,probe:", counts, re.M))
     assert opened == returned >= 2
