@@ -35,7 +35,8 @@ def test_a_kernel_is_one_entry_and_its_fragment(project):
     assert {name for name in mine.options if mine.options[name] != kaslr.options[name]} == {
         "CONFIG_LOCALVERSION"
     }
-    assert list(mine.patches) == [name for name in kaslr.patches if not name.startswith("flare/")]
+    others = ("flare/", "fgkaslr/")
+    assert list(mine.patches) == [name for name in kaslr.patches if not name.startswith(others)]
     assert "scripts/gcc-plugins/adelie_plugin.c" in mine.overlay
     assert 'CONFIG_LOCALVERSION="-mine"' in (project.build("tiny").folder / "config").read_text()
 

@@ -55,7 +55,8 @@ def test_every_claim_names_what_its_experiment_measures(full):
             assert any(claim.point.items() <= point.items() for point in plan.points())
             assert claim.needs_option in [None, *plan.options]
     unclaimed = plans.keys() - {claim.experiment for claim in CLAIMS.values()}
-    assert unclaimed == {"CONTROL", "IDLE", "MOVE", "NEARCALL", "NEARMOVE", "PRICES", "VALIDATE"}
+    costs = {"IDLE", "LOADING", "MOVE", "NEARCALL", "NEARMOVE", "UPKEEP"}
+    assert unclaimed == costs | {"CONTROL", "LEAKS", "PRICES", "VALIDATE"}
     assert {claim.defence for claim in CLAIMS.values() if claim.main} == read_papers().keys()
     assert {claim.defence for claim in CLAIMS.values()} == read_papers().keys()
 
