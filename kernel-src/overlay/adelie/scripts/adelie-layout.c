@@ -56,7 +56,7 @@ static void *allocate(size_t size)
 	void *memory = calloc(1, size);
 
 	if (!memory)
-		err(1, "cannot allocate %zu bytes", size);
+		err(1, "no memory for %zu bytes", size);
 	return memory;
 }
 
