@@ -184,7 +184,7 @@ def bench(
         typer.Option("--full/--quick", help="The paper's sizes, or small ones; instead of FULL."),
     ] = None,
     counted: Annotated[
-        bool, typer.Option("--counted", help="Count instructions, and leave the timings out.")
+        bool, typer.Option("--counted", help="Leave out the guests' timings.")
     ] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the latest run.")] = False,
     remark: Annotated[

@@ -26,7 +26,7 @@ def commands() -> dict[str, list[str]]:
     for name, paths in parts.items():
         others = [path for other in parts if other != name for path in parts[other]]
         inner = [path for path in others if any(map(Path(path).is_relative_to, paths))]
-        pytest = [sys.executable, "-m", "pytest", "-m", "slow and not firecracker"]
+        pytest = [sys.executable, "-m", "pytest", "--capture=no", "-m", "slow and not firecracker"]
         found[name] = [*pytest, *paths, *(f"--ignore={path}" for path in inner)]
     return found
 

@@ -17,12 +17,11 @@ from adelie.experiments.definition import load_plan
 from adelie.figures.layouts import layout_of
 from adelie.model import prices, workload
 from adelie.results import store
-from adelie.results.schema import COUNTING, FORMAT, Plan, Run, Size
+from adelie.results.schema import FORMAT, Plan, Run, Size
 from adelie.settings import Settings, closest, known_tests
 from adelie.testbed import open_testbed
 
 _FAILURES_SHOWN = 10
-_OF_THE_MODEL = (prices.EXPERIMENT, workload.EXPERIMENT)
 
 
 def _test_names(tests: Sequence[str]) -> list[str]:
@@ -38,9 +37,9 @@ def _test_names(tests: Sequence[str]) -> list[str]:
 
 
 def _counted(plans: list[Plan], named: bool) -> list[Plan]:
-    """Of TESTS_TO_RUN, those that count nothing are left out. One that was `named` is a mistake."""
-    for plan in (plan for plan in plans if plan.name not in _OF_THE_MODEL):
-        plan.series = [series for series in plan.series if series.clock in COUNTING]
+    """Of TESTS_TO_RUN, those that only time a guest are left out. To name one is a mistake."""
+    for plan in plans:
+        plan.series = [series for series in plan.series if not series.times_a_guest]
     timed = [plan.name for plan in plans if not plan.series]
     if timed and (named or len(timed) == len(plans)):
         raise AdelieError(
@@ -99,12 +98,12 @@ def _as_asked_now(
     run: Run, settings: Settings, tests: Sequence[str], full: bool | None, counted: bool
 ) -> Run:
     """What the command line leaves out is taken from the run, so that `--resume` is enough."""
-    clocks = {s.clock for plan in run.plans if plan.name not in _OF_THE_MODEL for s in plan.series}
+    timed = any(series.times_a_guest for plan in run.plans for series in plan.series)
     return new_run(
         settings,
         tests or [plan.name for plan in run.plans],
         run.size == "full" if full is None else full,
-        counted or clocks <= set(COUNTING),
+        counted or not timed,
     )
 
 

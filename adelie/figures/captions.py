@@ -39,7 +39,7 @@ def _caption(run: Run, summaries: Sequence[Summary]) -> Iterator[str]:
             f" Hatched: saturated, with under {SATURATED_BELOW:.0%} of the nominal moves."
         )
     shortfall = wording.shortfall(run, summaries[0].plan)
-    yield f"{wording.origin(run)}." + (f" {shortfall}." if shortfall else "")
+    yield f"{wording.origin(run, summaries[0].plan)}." + (f" {shortfall}." if shortfall else "")
 
 
 def title(summaries: Sequence[Summary]) -> str:

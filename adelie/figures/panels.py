@@ -22,7 +22,8 @@ def captioned_figure(run: Run, summary: Summary, title: str, remark: str, inches
     figure = Figure(figsize=(MIN_WIDTH_INCHES, inches))
     figure.suptitle(f"{title} ({wording.accelerator(summary)})")
     shortfall = wording.shortfall(run, summary.plan)
-    caption = f"{remark}\n{wording.origin(run)}." + (f" {shortfall}." if shortfall else "")
+    origin = wording.origin(run, summary.plan)
+    caption = f"{remark}\n{origin}." + (f" {shortfall}." if shortfall else "")
     figure.supxlabel(caption, fontsize="small", color="0.3")
     return figure
 

@@ -102,12 +102,13 @@ def conditions(summary: Summary) -> str:
     return text + ("; return-thunk mitigations off in every kernel" if boot.thunks_off else "")
 
 
-def origin(run: Run) -> str:
+def origin(run: Run, only: Plan | None = None) -> str:
     guests = [boot for boot in run.boots if boot.clock != "host"]
     releases = ", ".join(dict.fromkeys(boot.source_version for boot in guests or run.boots))
     last = max((sample.taken for sample in run.samples), default=run.started)
     until = f" to {last:%Y-%m-%d}" * (last.date() > run.started.date())
-    return f"Run of {run.started:%Y-%m-%d %H:%M %Z}{until}, {run.size} sizes; Linux {releases}"
+    sizes = " and ".join(sorted({run.size_of(plan) for plan in ([only] if only else run.plans)}))
+    return f"Run of {run.started:%Y-%m-%d %H:%M %Z}{until}, {sizes} sizes; Linux {releases}"
 
 
 def shortfall(run: Run, plan: Plan) -> str | None:

@@ -58,9 +58,12 @@ def rerun_times(run: Run) -> dict[str, str]:
 
 def rerun_options(run: Run) -> dict[str, str]:
     """For each experiment, what `adelie bench` needs to take what this run has of it."""
-    counted = (p.name for p in run.plans if all(series.clock in COUNTING for series in p.series))
-    full = "--full " * (run.size == "full")
-    return {plan.name: full for plan in run.plans} | dict.fromkeys(counted, f"{full}--counted ")
+    options = {}
+    for plan in run.plans:
+        counted = any(series.clock in COUNTING for series in plan.series)
+        counted &= not any(series.times_a_guest for series in plan.series)
+        options[plan.name] = "--full " * (run.size_of(plan) == "full") + "--counted " * counted
+    return options
 
 
 def _shown(evidence: Evidence) -> dict[str, str]:

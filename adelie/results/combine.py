@@ -22,17 +22,14 @@ def _note(runs: Sequence[Run], sources: dict[str, Run]) -> str:
 
 def combine(runs: Sequence[Run]) -> Run:
     """Each experiment comes whole, with its own baseline, from the last run that measured it."""
-    if len({run.size for run in runs}) > 1:
-        raise AdelieError(
-            "Some of these runs are quick and some are full.", "Combine runs of one size."
-        )
     plans: dict[str, Plan] = {}
     sources: dict[str, Run] = {}
     for run in runs:
         measured = {key.experiment for key in run.measured()}
         for plan in run.plans:
             if plan.name in measured or plan.name not in plans:
-                plans[plan.name], sources[plan.name] = plan, run
+                plans[plan.name] = plan.model_copy(update={"size": run.size_of(plan)})
+                sources[plan.name] = run
 
     kept = [
         (run.boots[sample.boot], sample)

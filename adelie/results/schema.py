@@ -90,10 +90,17 @@ class Series(Record):
     repeats: int = Field(gt=0)
     exact: bool = False
     """The values are sizes or counts, which a repeat would not change."""
+    counts: bool = False
+    """It runs by a guest's time, but also counts something that no other series does."""
     without: list[Name] = []
     """The plan's axes that do not apply to it."""
     variants: list[Variant] = Field(min_length=1)
     metrics: list[Metric] = Field(min_length=1)
+
+    @property
+    def times_a_guest(self) -> bool:
+        """Whether that is all that it does. Under emulation it then decides nothing."""
+        return self.clock in ("wall", "local") and not (self.exact or self.counts)
 
 
 Range = tuple[Annotated[float, Field(ge=0)], Annotated[float, Field(ge=0)]]
@@ -141,6 +148,8 @@ class Plan(Record):
     """An experiment's definition, with its sizes and the user's settings filled in."""
 
     name: Name
+    size: Size | None = None
+    """Without one, it has the run's."""
     title: str
     figure: Name
     caption: str = ""
@@ -280,6 +289,9 @@ class Run(Record):
                 if value is None or (metric.compare == "ratio" and value <= 0):
                     raise ValueError(f"sample '{sample.key}' has no usable {metric.name}")
         return self
+
+    def size_of(self, plan: Plan) -> Size:
+        return plan.size or self.size
 
     def planned(self) -> list[SampleKey]:
         return [key for plan in self.plans for series in plan.series for key in plan.keys(series)]

@@ -125,6 +125,7 @@ def test_cutting_keeps_a_module_that_is_needed_by_way_of_a_built_in_option(setti
 @pytest.mark.slow
 def test_debians_modules_move(adelie):
     done = adelie("survey", timeout=4 * 3600)
+    print(done.stdout)
     assert done.returncode == 0, done.stdout + done.stderr
     totals = r"Drawn: (\d+) .* (\d+) not configured.* ([\d.]+)% moved"
     count, dropped, share = re.search(totals, done.stdout).groups()

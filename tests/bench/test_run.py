@@ -15,6 +15,7 @@ from adelie.bench.boots import boot_for
 from adelie.bench.schedule import schedule
 from adelie.core.errors import AdelieError, GuestError
 from adelie.experiments.definition import load_plan
+from adelie.report.claims import read_claims
 from adelie.results import store
 from adelie.settings import Settings
 
@@ -231,6 +232,17 @@ def test_a_counted_run_times_nothing_and_resumes_as_it_began(run_bench):
     assert run_bench(resume=True).measured().keys() == run.measured().keys()
     with pytest.raises(AdelieError, match="NVME counts no instructions"):
         run_bench("IOCTL", "NVME", counted=True)
+
+
+def test_a_counted_run_keeps_all_that_can_decide_a_claim_under_emulation():
+    plans = {plan.name: plan for plan in new_run(Settings(), [], True, counted=True).plans}
+    for claim in (claim for claim in read_claims() if claim.experiment):
+        clocks = {margin.clock for margin in claim.margins} - {"model"}
+        deciding = clocks if claim.timeless else clocks - {"wall", "local"}
+        assert deciding <= {series.clock for series in plans[claim.experiment].series}, claim.id
+    assert [series.clock for series in plans["BOOT"].series] == ["icount", "native"]
+    assert [series.clock for series in plans["APACHE"].series] == ["events"]
+    assert {"LEAKS", "MODSIZE", "SHUFFLER"} < plans.keys()
 
 
 def test_each_boot_records_the_commit(run_bench, monkeypatch):
