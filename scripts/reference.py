@@ -13,7 +13,7 @@ from adelie.core.paths import data_root
 from adelie.figures.projection import summarize_with_model
 from adelie.figures.summary import Cell, Summary
 from adelie.report.claims import read_claims
-from adelie.report.page import rerun_options, rerun_times
+from adelie.report.page import rerun_options, rerun_times, shown
 from adelie.report.plot import run_plot
 from adelie.report.verdicts import find
 from adelie.results import store
@@ -74,6 +74,17 @@ class Reference:
         (found,) = (s for s in self._summaries if (s.plan.name, s.series.clock) == key)
         return Measured(found)
 
+    def _sources(self) -> dict[tuple[str, ...], list[str]]:
+        """The experiments, by what they were measured with: the size, commit and processor."""
+        sources: dict[tuple[str, ...], list[str]] = {}
+        for plan in sorted(self._run.plans, key=lambda plan: plan.name):
+            boots = (
+                self._run.boots[s.boot] for s in self._run.samples if s.experiment == plan.name
+            )
+            for source in sorted({(boot.commit, boot.host_cpu) for boot in boots}):
+                sources.setdefault((self._run.size_of(plan), *source), []).append(plan.name)
+        return dict(sorted(sources.items()))
+
     def _render(self, name: str) -> str:
         environment = Environment(
             loader=FileSystemLoader(ROOT / "docs/templates"),
@@ -85,6 +96,8 @@ class Reference:
         environment.filters["added"] = lambda ratio: f"{100 * (ratio - 1):.1f}"
         return environment.get_template(f"{name}.md.j2").render(
             series=self._series,
+            sources=self._sources(),
+            shown=shown,
             findings=[find(claim, self._summaries) for claim in read_claims()],
             times=rerun_times(self._run),
             options=rerun_options(self._run),
@@ -103,13 +116,13 @@ class Reference:
 def main() -> None:
     for path, text in Reference().pages().items():
         path.write_text(text, encoding="utf-8")
-    shown = ROOT / "plots/reference"
+    kept = ROOT / "plots/reference"
     with tempfile.TemporaryDirectory() as scratch:
         run_plot(RUN, Path(scratch))
-        shutil.rmtree(shown)
-        shown.mkdir()
+        shutil.rmtree(kept)
+        kept.mkdir()
         for file in (file for glob in KEPT for file in Path(scratch).glob(glob)):
-            shutil.copy(file, shown)
+            shutil.copy(file, kept)
 
 
 if __name__ == "__main__":

@@ -66,7 +66,8 @@ def rerun_options(run: Run) -> dict[str, str]:
     return options
 
 
-def _shown(evidence: Evidence) -> dict[str, str]:
+def shown(evidence: Evidence) -> dict[str, str]:
+    """The words and numbers of one margin's row."""
     margin, estimate = evidence.margin, evidence.estimate
 
     def show(value: float) -> str:
@@ -150,7 +151,7 @@ def _render(
         origin=wording.origin(run),
         emulated=any(summary.emulated for summary in summaries),
         counts={verdict: counts[verdict] for verdict in Verdict},
-        findings=[(f, [_shown(evidence) for evidence in f.evidence]) for f in findings],
+        findings=[(f, [shown(evidence) for evidence in f.evidence]) for f in findings],
         controls=list(controls(run, summaries)),
         sections=sections,
         first_figures={s["plan"].name: next(iter(s["images"]), None) for s in sections},
