@@ -45,11 +45,18 @@ def native_output(run, *argv):
 
 
 def assert_prints(run, expected, argv, at_least=0, **options):
-    """Each run has to be right. One that was over before so many shuffles is not the last."""
+    """Each run has to be right. One that was over before so many shuffles is not the last.
+
+    Nor is the first that is held up: a thread that waits a second for the host's disk does that.
+    """
+    excused = False
     for _ in range(20):
         done = run(*argv, **FAST | options)
         assert (done.returncode, done.stdout) == (0, expected), done.stderr
-        assert all(line.startswith("adelie: pid=") for line in done.stderr.splitlines())
+        if "shuffling is held up" in done.stderr and not excused:
+            excused = True
+            continue
+        assert [line for line in done.stderr.splitlines() if "adelie: pid=" not in line] == []
         if not at_least or shuffles(done) >= at_least:
             return done
     pytest.fail(f"No run had {at_least} shuffles.")
@@ -139,13 +146,17 @@ def test_sqlites_own_suite(run, tmp_path, monkeypatch):
     for name, how in {"native": {}, "shuffled": FAST | {"log": log}}.items():
         (tmp_path / name).mkdir()
         suite = folder / "testfixture", folder / "test/veryquick.test"
-        done = run(*suite, "--verbose=0", cwd=tmp_path / name, timeout=3600, under=under, **how)
+        done = run(*suite, cwd=tmp_path / name, timeout=3600, under=under, **how)
         summary = re.findall(r"^(\d+) errors out of (\d+) tests", done.stdout, re.M)[-1:]
         assert summary, done.stdout[-1000:] + done.stderr[-1000:]
-        results.append((summary, re.findall(r"^!Failures on these tests:.*", done.stdout, re.M)))
-        print(name, *results[-1])
-    assert results[0] == results[1]
-    assert int(summary[0][1]) > 100_000
+        failures = re.findall(r"^!Failures on these tests:.*", done.stdout, re.M)
+        print(name, summary, failures)
+        # These fail each allocation in turn. Natively too, their number differs from run to run.
+        listing = re.sub(r"(-oom-\w+)\.\d+", r"\1", done.stdout)
+        results.append((set(re.findall(r"^(\S+)\.\.\. Ok$", listing, re.M)), failures))
+    (native, native_failures), (shuffled, shuffled_failures) = results
+    assert (native ^ shuffled, shuffled_failures) == (set(), native_failures)
+    assert len(shuffled) > 100_000
     assert parse_stats(log.read_text(), Shuffling(0), "it")[-1]["shuffles"] > 1000
     assert "testfixture unprotected" not in log.read_text()
 
