@@ -11,7 +11,7 @@ from adelie.experiments.programs import compile_static
 
 from .live_code import live_code, symbols
 from .server import HERE, PARAMETERS, eventually, mapping_at
-from .tracing import BPFTRACE, MODULE, TRACED, TRACING, Traced, btf_function_id, make_late
+from .tracing import BPFTRACE, KERNEL, MODULE, TRACED, TRACING, Traced, btf_function_id, make_late
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow]
 
@@ -219,6 +219,18 @@ def test_a_bpf_program_calls_a_kfunc(server, tmp_path):
     program = server.guest.put(compile_static(HERE / "kfunc.c", tmp_path))
     results = server.sh(f"{program} {MODULE} {btf_function_id(*blobs, 'traced_kfunc')} 200")
     assert results.split() == ["1042"] * 200
+
+
+def test_a_weak_function_that_is_overridden_draws_no_warning(adelie, tmp_path):
+    """With IBT, objtool sees the whole module, in which that function has no name left."""
+    header = "#include <linux/module.h>\nint answer(int x);\n"
+    (tmp_path / "a.c").write_text(header + "int __weak answer(int x) { return x + 1; }\n")
+    (tmp_path / "b.c").write_text(
+        header + 'int answer(int x) { return x + 2; }\nMODULE_LICENSE("GPL");\n'
+    )
+    (tmp_path / "Kbuild").write_text("obj-m := both.o\nboth-y := a.o b.o\n")
+    done = adelie("module", "--kernel", KERNEL, tmp_path)
+    assert (done.returncode, "objtool" in done.stderr) == (0, False), done.stderr
 
 
 def switch(server, patch, command):
