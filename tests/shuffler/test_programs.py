@@ -144,9 +144,11 @@ def test_sqlites_own_suite(run, tmp_path, monkeypatch):
     log = tmp_path / "log"
     log.touch()
     for name, how in {"native": {}, "shuffled": FAST | {"log": log}}.items():
-        (tmp_path / name).mkdir()
+        # Some tests are named after the length of their folder's path.
+        here = tmp_path / name[0]
+        here.mkdir()
         suite = folder / "testfixture", folder / "test/veryquick.test"
-        done = run(*suite, cwd=tmp_path / name, timeout=3600, under=under, **how)
+        done = run(*suite, cwd=here, timeout=3600, under=under, **how)
         summary = re.findall(r"^(\d+) errors out of (\d+) tests", done.stdout, re.M)[-1:]
         assert summary, done.stdout[-1000:] + done.stderr[-1000:]
         failures = re.findall(r"^!Failures on these tests:.*", done.stdout, re.M)
