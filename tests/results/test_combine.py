@@ -6,7 +6,6 @@ import pytest
 from adelie.core.errors import AdelieError
 from adelie.figures import wording
 from adelie.figures.summary import summarize
-from adelie.figures.wording import origin
 from adelie.report.page import rerun_options
 from adelie.results import store
 from adelie.results.combine import combine, run_combine
@@ -53,9 +52,9 @@ def test_each_experiment_keeps_its_size(run_bench):
     quick, full = run_bench("APACHE", "IOCTL"), run_bench("IOCTL", full=True, counted=True)
     for both in (combine([quick, full]), combine([full, combine([quick, full])])):
         assert rerun_options(both) == {"APACHE": "", "IOCTL": "--full --counted "}
-        assert ", full and quick sizes;" in origin(both)
-        assert {origin(both, plan).count("quick") for plan in both.plans} == {0, 1}
-    assert ", full sizes;" in origin(combine([run_bench("IOCTL"), full]))
+        assert ", full and quick sizes;" in wording.origin(both)
+        assert {wording.origin(both, plan).count("quick") for plan in both.plans} == {0, 1}
+    assert ", full sizes;" in wording.origin(combine([run_bench("IOCTL"), full]))
 
 
 def test_a_stored_run_is_never_overwritten(run_bench):

@@ -45,18 +45,12 @@ def native_output(run, *argv):
 
 
 def assert_prints(run, expected, argv, at_least=0, **options):
-    """Each run has to be right. One that was over before so many shuffles is not the last.
-
-    Nor is the first that is held up: a thread that waits a second for the host's disk does that.
-    """
-    excused = False
+    """Each run has to be right. One that was over before so many shuffles is not the last."""
     for _ in range(20):
         done = run(*argv, **FAST | options)
         assert (done.returncode, done.stdout) == (0, expected), done.stderr
-        if "shuffling is held up" in done.stderr and not excused:
-            excused = True
-            continue
-        assert [line for line in done.stderr.splitlines() if "adelie: pid=" not in line] == []
+        lines = done.stderr.splitlines()
+        assert all(line.startswith("adelie: pid=") for line in lines), done.stderr
         if not at_least or shuffles(done) >= at_least:
             return done
     pytest.fail(f"No run had {at_least} shuffles.")
