@@ -19,13 +19,27 @@ TOLERANCE = 0.05
 WRAPPER = re.compile(
     rb"\x49\xc7\xc3....\x44\x0f\xb7\x14\x25....(?:\xb8....)?\xe9....\xcc", re.DOTALL
 )
+KEY_OPERAND = re.compile(rb"(?<=\x4c\x8b\x1d)....(?=\x4c\x31\x1c\x24)", re.DOTALL)
+
+
+def keys(text):
+    """Where the code reads its key, from the start of the text"""
+    return {
+        operand.end() + int.from_bytes(operand[0], "little", signed=True)
+        for operand in KEY_OPERAND.finditer(text)
+    }
+
+
+def with_key_at(place, text):
+    return KEY_OPERAND.sub(lambda at: (place - at.end()).to_bytes(4, "little", signed=True), text)
 
 
 @pytest.fixture(scope="module", params=["vanilla", "kaslr"])
 def kernel(request, testbed, settings):
     # With KASLR, one boot in thirty has a return in the top byte of each call to the kernel.
     append = "nokaslr spectre_v2=retpoline,generic spec_rstack_overflow=off retbleed=off"
-    testbed.boot(request.param, append=f"{append} indirect_target_selection=off")
+    # The census takes the functions in the file's order.
+    testbed.boot(request.param, append=f"{append} indirect_target_selection=off adelie.shuffle=0")
     (dumper,) = testbed.build_module(Path(__file__).with_name("dumper"), request.param)
     testbed.server.put(dumper)
     return build_kernel(read_recipe(request.param, settings))
@@ -54,12 +68,19 @@ def test_a_modules_count_is_near_that_of_its_running_code(kernel, dump, adelie, 
     target = f"target=$(cat /sys/module/{name}/sections/.gnu.linkonce.this_module)"
     text = dump(target)
     (path,) = kernel.folder.rglob(f"{name}.ko")
+    with path.open("rb") as file:
+        code = running_code(file)
+    if kernel.recipe.name == "kaslr":
+        # Without KASLR, a module's data takes any free place, and its key with it.
+        assert len(keys(text)) == 1
+        (assumed,) = keys(code.text)
+        assert len(code.text) < assumed < len(code.text) + (64 << 10)
+        text = with_key_at(assumed, text)
     running, (ours,) = ropper_count(text), counted(adelie, path)
     print(f"{kernel.recipe.name} {name}: {ours} from the file, {running} running")
     assert ours == pytest.approx(running, rel=TOLERANCE)
 
-    with path.open("rb") as file:
-        wrappers = len(WRAPPER.findall(running_code(file).fixed))
+    wrappers = len(WRAPPER.findall(code.fixed))
     assert wrappers == len(WRAPPER.findall(dump(f"{target} fixed=1")))
     assert (wrappers > 0) == (kernel.recipe.name == "kaslr")
 

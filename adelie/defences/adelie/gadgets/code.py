@@ -41,6 +41,8 @@ _TEXT_TABLES = re.compile(
 )
 _STATIC_CALLS = ".static_call.text"
 _STUB_BYTES, _WRAPPER_BYTES = 16, 32
+_KEY = b"__adelie_key"
+_DATA_BYTES = 8 * _PAGE
 
 _RELOCATION, _SYMBOL = struct.Struct("<QIIq"), struct.Struct("<IBBHQQ")
 _TYPES = {number: name.removeprefix("R_X86_64_") for name, number in ENUM_RELOC_TYPE_x64.items()}
@@ -146,11 +148,13 @@ class _Loader:
 
     def _address(self, symbol: int) -> int:
         _, _, _, section, value, _ = self._symbols[symbol]
+        if not section and self._name(symbol) == _KEY:
+            return self._data + _DATA_BYTES  # As adelie_key_home() has it
         if not section:
             return _somewhere(self._name(symbol), _KERNEL_START, _KERNEL_BYTES, 16)
         if section in self._offsets:
             return int(_MODULE_START + self._offsets[section] + value)
-        return int(_somewhere(b"%d" % section, self._data, 8 * _PAGE, 32) + value)
+        return int(_somewhere(b"%d" % section, self._data, _DATA_BYTES, 32) + value)
 
     def _stub(self, target: int) -> int:
         """A PLT entry, as write_retpoline() in Adelie's stubs.c makes it."""
