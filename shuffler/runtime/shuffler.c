@@ -110,7 +110,7 @@ bool another_is_asked(const struct thread *thread)
 	return false;
 }
 
-/* A thread cannot move while it unwinds, and it may do little else. So it moves before. */
+/* A thread cannot move while it unwinds or switches stacks, and may do little else. So it moves before. */
 void on_catch_up(struct registers *registers)
 {
 	struct thread *thread = this_thread();

@@ -100,6 +100,9 @@ impl<'a> Pass<'a> {
                     self.frame = AT_ENTRY;
                     self.stop(decoded, Stop::Stack);
                 }
+                _ if index == range.start && self.starts_switch() => {
+                    self.out.hook(Hook::CatchUp, self.of.live.flags(index));
+                }
                 _ => {}
             }
             self.instruction(index, decoded)?;
@@ -232,6 +235,14 @@ impl<'a> Pass<'a> {
             let is_doubted = is_assembly || code.presumed.contains(&start);
             code.starts_function(first) && !is_doubted && self.of.frames[first].is_none()
         })
+    }
+
+    /// This unit is the start of a function that switches stacks.
+    fn starts_switch(&self) -> bool {
+        let range = self.of.code.units[self.unit].clone();
+        !self.of.options.is_runtime
+            && self.of.code.starts_function(range.start)
+            && self.of.stacks.switches.range(range).next().is_some()
     }
 
     /// The runtime is told the new stack pointer if that is in a register.

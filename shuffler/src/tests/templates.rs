@@ -237,6 +237,13 @@ fn what_cannot_run_stops_the_program_with_the_cause() {
 }
 
 #[test]
+fn a_thread_that_is_behind_moves_before_it_switches_stacks() {
+    let source = "FN f; mov 8(%rdi), %r8; mov %r8, %rsp; jmp *(%rdi); END f";
+    let start = format!("{XOR}; {DOWN}; {}; {UP}; mov 8(%rdi), %r8", hook(abi::SLOT_CATCH_UP));
+    assert!(listing(source, "f", USUAL).starts_with(&start));
+}
+
+#[test]
 fn what_cannot_be_translated_is_refused_with_its_place() {
     for (body, cause) in [
         ("mov %gs:0, %rax", "f+0x1 uses the GS register"),
