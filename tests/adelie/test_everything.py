@@ -58,12 +58,12 @@ def test_real_modules_come_and_go_in_any_order_while_nat_passes_traffic(testbed)
         assert status(server)["problems"] == []
         said = server.sh("sh /tmp/adelie-status")
         assert said.endswith("all moving, but for adelie_noinstr, whose noinstr code cannot\n")
-        server.sh("echo 'all,adelie_noin*' >/sys/module/randmod/parameters/module_names")
+        server.sh(f"echo 'all,adelie_noin*' >{NAMES}")
         assert [text.split(",")[0] for text in status(server)["problems"]] == [
             "adelie_noinstr cannot move"
         ]
         assert set(names) <= {name for name, ms in periods(server).items() if ms == 5}
-        server.sh("rmmod adelie_noinstr")
+        server.sh(f"rmmod adelie_noinstr; echo all >{NAMES}")
 
         deadline, optional = time.monotonic() + 60 * MINUTES, sorted(set(names) - needed)
         while time.monotonic() < deadline:
