@@ -14,6 +14,7 @@ from adelie.bench import new_run
 from adelie.bench.boots import boot_for
 from adelie.bench.schedule import schedule
 from adelie.core.errors import AdelieError, GuestError
+from adelie.experiments import create_experiment
 from adelie.experiments.definition import load_plan
 from adelie.report.claims import read_claims
 from adelie.results import store
@@ -256,3 +257,12 @@ def test_a_run_records_the_packages_that_it_rested_on(run_bench):
     assert len(recorded["debian", "gcc-14"].sha256) == 64
     assert recorded["python", "numpy"].version == version("numpy")
     assert ("python", "pytest") not in recorded
+
+
+def test_a_counted_run_is_not_charged_for_the_timed_runs_database(bed, tmp_path):
+    def cost(counted):
+        plan = new_run(Settings(), ["MYSQL"], full=True, counted=counted).plans[0]
+        experiment = create_experiment(plan, bed, tmp_path)
+        return experiment.set_up_seconds(), experiment.disk_bytes()
+
+    assert all(10 * small < large for small, large in zip(cost(True), cost(False), strict=True))

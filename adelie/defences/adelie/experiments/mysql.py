@@ -25,7 +25,8 @@ class Oltp(Experiment):
     def __init__(self, plan: Plan, testbed: Testbed, scratch: Path) -> None:
         super().__init__(plan, testbed, scratch)
         self._most_concurrent = max(int(point["concurrency"]) for point in plan.points())
-        self._rows = self.option("tables") * self.option("rows")
+        timed = any(series.times_a_guest for series in plan.series)
+        self._rows = self.option("tables") * self.option("rows" if timed else "counted_rows")
         if self._most_concurrent > MAX_CONCURRENCY:
             raise AdelieError(
                 f"MYSQL cannot make {self._most_concurrent} connections at once.",
