@@ -15,7 +15,7 @@ SLOW = pytest.mark.slow
 MIGRATING = "calls.pml CPUS=2 TASKS=2 TURNS=1 ROUNDS=1"
 REUSING = "calls.pml CPUS=2 TASKS=1 TURNS=2 ROUNDS=3"
 IDLING = "calls.pml CPUS=1 TASKS=1 TURNS=3 ROUNDS=2 IDLE"
-EVERYTHING = "calls.pml CPUS=2 TASKS=1 TURNS=2 ROUNDS=1 IDLE"
+EVERYTHING = "calls.pml CPUS=2 TASKS=1 TURNS=2 ROUNDS=1 IDLE"  # 150 million states, in 8 GB
 WAKING = "dormancy.pml"
 
 
@@ -28,7 +28,7 @@ def check(tmp_path_factory):
         options = {"cwd": tmp_path_factory.mktemp("spin"), "env": {"PATH": path}, "text": True}
         for step in (
             ["spin", "-a", *(f"-D{macro}" for macro in macros), Path(__file__).with_name(model)],
-            ["gcc", "-O1", "-w", "-static", "-DSAFETY", "-DCOLLAPSE", "-DMEMLIM=3000", "pan.c"],
+            ["gcc", "-O1", "-w", "-static", "-DSAFETY", "-DCOLLAPSE", "-DMEMLIM=9999", "pan.c"],
             ["./a.out", "-m1000000", "-w24", "-n"],
         ):
             done = subprocess.run(step, capture_output=True, **options)
