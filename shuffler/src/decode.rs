@@ -10,7 +10,9 @@ mod reach;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use iced_x86::{ConstantOffsets, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{
+    Code as Opcode, ConstantOffsets, FlowControl, Instruction, Mnemonic, OpKind, Register,
+};
 
 use crate::elf::Elf;
 use crate::refusal::Result;
@@ -77,6 +79,12 @@ impl Decoded<'_> {
         let takes =
             instruction.mnemonic() == Mnemonic::Lea && instruction.is_ip_rel_memory_operand();
         takes.then(|| instruction.ip_rel_memory_address() as u32)
+    }
+
+    /// The large code model loads a distance so.
+    pub fn far_distance(&self) -> Option<i32> {
+        let wide = Some(&self.instruction).filter(|each| each.code() == Opcode::Mov_r64_imm64)?;
+        (wide.immediate64() as i64).try_into().ok()
     }
 
     /// The next instruction does not follow from this one.
@@ -170,12 +178,23 @@ impl<'a> Code<'a> {
         let described = described.filter(|&at| unwind.frame_at(at).is_some_and(|f| f.is_empty()));
         let formed = self.instructions.iter().filter_map(Decoded::address_taken);
         let bare = formed
+            .chain(self.far_addresses(elf))
             .chain(elf.pointers.values().copied())
             .filter(|&at| unwind.frame_at(at).is_none() && self.is_cut_off(at));
         let is_named = |at: &u32| elf.functions.contains_key(at) || elf.labels.contains_key(at);
         let found =
             described.chain(bare).filter(|at| !is_named(at) && !elf.is_inside_function(*at));
         found.filter(|at| !self.functions.contains(at)).collect()
+    }
+
+    /// The large code model finds the GOT by its distance from a label, and the rest from the GOT.
+    fn far_addresses(&self, elf: &Elf) -> impl Iterator<Item = u32> {
+        let mut sums = self.instructions.windows(2).filter_map(|pair| {
+            Some(pair[0].address_taken()?.wrapping_add_signed(pair[1].far_distance()?))
+        });
+        let got = sums.find(|&at| elf.is_got(at));
+        let distances = self.instructions.iter().filter_map(Decoded::far_distance);
+        distances.map_while(move |distance| Some(got?.wrapping_add_signed(distance)))
     }
 
     /// An instruction starts here, and the one before does not lead to it unless a call returns.

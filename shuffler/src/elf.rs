@@ -219,6 +219,10 @@ impl<'a> Elf<'a> {
         }
     }
 
+    pub fn is_got(&self, address: u32) -> bool {
+        self.got.iter().any(|got| (got.start..=got.end).contains(&address))
+    }
+
     pub fn is_inside_function(&self, address: u32) -> bool {
         let before = self.functions.range(..address).next_back();
         before.is_some_and(|(start, function)| address - start < function.size)

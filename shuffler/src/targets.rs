@@ -6,7 +6,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use iced_x86::Code as Opcode;
 use object::Object;
 
 use crate::decode::{Code, Decoded};
@@ -46,12 +45,10 @@ pub fn cases_of(elf: &Elf, code: &Code, table: u32, origin: u32) -> Vec<u32> {
 /// from a label, and the rest by their distance from the GOT.
 fn addresses(elf: &Elf, code: &Code, family: &[&Decoded]) -> BTreeSet<u32> {
     let mut addresses: BTreeSet<u32> = family.iter().filter_map(|i| i.address_taken()).collect();
-    let wide = family.iter().filter(|each| each.instruction.code() == Opcode::Mov_r64_imm64);
-    let distances: Vec<i32> =
-        wide.filter_map(|each| (each.instruction.immediate64() as i64).try_into().ok()).collect();
-    let is_got = |at: &u32| elf.got.iter().any(|got| (got.start..=got.end).contains(at));
-    let gots =
-        |label: u32| distances.iter().map(move |&n| label.wrapping_add_signed(n)).filter(is_got);
+    let distances: Vec<i32> = family.iter().filter_map(|each| each.far_distance()).collect();
+    let gots = |label: u32| {
+        distances.iter().map(move |&n| label.wrapping_add_signed(n)).filter(|&at| elf.is_got(at))
+    };
     let labels = addresses.iter().filter(|&&label| code.find(label).is_some());
     let found: Vec<(u32, u32)> =
         labels.flat_map(|&label| gots(label).map(move |got| (label, got))).collect();

@@ -94,19 +94,25 @@ pub struct Unwind {
     pub going_to_pads: Vec<u32>,
 }
 
+/// What an exception table's pads count from, if it says. `table` is the reader's address.
+fn read_origin(reader: &mut Slice, table: u32) -> Option<u32> {
+    let distance = match reader.read_u8().ok()? {
+        RELATIVE_DATA4 => reader.read_u32().ok()?,
+        form if RELATIVE_DATA8.contains(&form) => reader.read_u64().ok()? as u32,
+        _ => return None,
+    };
+    Some((table + 1).wrapping_add(distance))
+}
+
 fn landing_pads(elf: &Elf, function: &Fde, table: u32, pads: &mut Vec<u32>) -> Result<()> {
     let start = narrow(function.initial_address())?;
     let odd = || Refusal::unknown(&elf.describe(start), "has an exception table of an odd form");
-    let mut reader = Slice::new(elf.data_from(table), LittleEndian);
+    let from = |address| Slice::new(elf.data_from(address), LittleEndian);
+    let mut reader = from(table);
     // Where a function is in several sections, one of them has all the pads.
-    let origin = match reader.read_u8()? {
-        OMITTED => start,
-        RELATIVE_DATA4 => (table + 1).wrapping_add(reader.read_u32()?),
-        form if RELATIVE_DATA8.contains(&form) => {
-            (table + 1).wrapping_add(reader.read_u64()? as u32)
-        }
-        _ => return Err(odd()),
-    };
+    let stated = read_origin(&mut reader, table);
+    let is_omitted = from(table).read_u8()? == OMITTED;
+    let origin = stated.or(is_omitted.then_some(start)).ok_or_else(odd)?;
     if reader.read_u8()? != OMITTED {
         reader.read_uleb128()?; // Where its types are
     }
@@ -116,10 +122,16 @@ fn landing_pads(elf: &Elf, function: &Fde, table: u32, pads: &mut Vec<u32>) -> R
         _ => return Err(odd()),
     };
     let length = reader.read_uleb128()?;
+    let first = table + reader.offset_from(from(table)) as u32;
     let mut sites = reader.split(length as usize)?;
-    // The length then takes in the other sections' tables too.
-    while let [Ok(site), Ok(_length), Ok(pad)] = [(); 3].map(|()| read(&mut sites))
-        && site < function.len()
+    // The length then takes in the other sections' tables too, and each starts alike.
+    let mut within = first..first + length as u32;
+    if stated.is_some()
+        && let Some(next) = within.find(|&at| read_origin(&mut from(at), at) == stated)
+    {
+        sites.truncate((next - first) as usize)?;
+    }
+    while let [Ok(_site), Ok(_length), Ok(pad)] = [(); 3].map(|()| read(&mut sites))
         && sites.read_uleb128().is_ok()
     {
         pads.extend((pad != 0).then(|| origin.wrapping_add(pad as u32)));

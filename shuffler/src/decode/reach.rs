@@ -75,6 +75,13 @@ impl<'a> Search<'a, '_> {
         self.described.range(..=address).next_back().is_some_and(|(_, &end)| address < end)
     }
 
+    /// What follows a call that never returns may lead off the function's end, into gold's zeros.
+    fn runs_into_gap(&self, at: u32, end: u32) -> bool {
+        self.elf.code_from(end).first() == Some(&0)
+            && self.is_described(at)
+            && !self.is_described(end)
+    }
+
     /// Take one instruction. None if it has been already, or if the code ends here.
     fn take(
         &mut self,
@@ -124,7 +131,7 @@ impl<'a> Search<'a, '_> {
                 waiting.push(to);
             }
             if !ends && !may_stop {
-                waiting.push(end);
+                waiting.extend((!self.runs_into_gap(at, end)).then_some(end));
             } else if !ends && is_sure && self.is_described(end) {
                 self.after_calls.insert(end);
             }

@@ -154,8 +154,10 @@ fn what_follows_a_call_that_never_returns_has_the_frame_of_its_own_path() {
     let table = ".section .rodata; table: .long other - table";
     for source in [
         "BARE f; jz other; push %rax; call *%rsi; other: ret; SIZE f",
+        "BARE f; jz other; push %rax; call *%rsi; nop; nop; other: ret; SIZE f",
         "FN f; jz other; push %rax; call *%rsi; other: ret; END f",
         "FN f; jz 1f; push %rax; call *%rsi; nop; other: ret; 1: jmp other; END f",
+        "BARE f; jz 1f; push %rax; call *%rsi; cld; SIZE f; BARE other; cld; 1: ret; SIZE other",
         "BARE g; jmp other; SIZE g; FN f; push %rax; call *%rsi; other: ret; END f",
         &format!(
             "FN f; js 1f; {switch}; 1: push %rax; call *%rsi; nop; other: ret; END f; {table}"
@@ -202,6 +204,19 @@ fn landing_pads_are_read_in_each_form_and_get_entries() {
         let entries = subject.plan().entries.iter().map(|entry| entry.original);
         assert_eq!(subject.names(entries), "one two", "{header}");
     }
+}
+
+#[test]
+fn a_sections_exception_table_ends_where_the_next_one_starts() {
+    let header = ".byte 0x10; .quad pad - 1 - .; .byte 0x9b, 9, 1; .uleb128 2f - 1f; 1:";
+    let subject = Subject::new(&format!(
+        "FN f; .cfi_lsda 0x1b, first; call *%rax; jmp part; END f
+         FN part; .cfi_lsda 0x1b, second; call *%rax; ret; pad: ud2; END part
+         .section .gcc_except_table, \"a\"
+         .p2align 2; first: {header} .byte 0, 2, 1, 0; .p2align 2
+         of_an_empty_section: {header}; second: {header} .byte 0, 2, 1, 0; 2:"
+    ));
+    assert_eq!(subject.names(subject.unwind.landing_pads.clone()), "pad pad");
 }
 
 #[test]

@@ -26,6 +26,22 @@ fn a_function_is_known_by_its_unwind_data_a_call_or_its_address() {
 }
 
 #[test]
+fn in_the_large_code_model_an_address_is_a_distance_from_the_got() {
+    let (whole, stripped) = both(
+        "FN f; 1: lea 1b(%rip), %rax; movabs $_GLOBAL_OFFSET_TABLE_ - 1b, %rcx; add %rcx, %rax
+         movabs $far@GOTOFF, %rcx; add %rcx, %rax; call *%rax; ret; END f; BARE far; ret",
+    );
+    assert!(stripped.code.functions.contains(&whole.address("far")));
+}
+
+#[test]
+fn code_may_run_off_its_functions_end_into_zeros() {
+    let subject =
+        Subject::new("FN f; call *%rax; .fill 15, 1, 0xfc; END f; .skip 15; FN g; ret; END g");
+    assert_eq!(subject.index("g"), 16);
+}
+
+#[test]
 fn constants_among_the_code_are_passed_over() {
     for constants in [".quad 0, 1", ".asciz \"Montgomery\"; .byte 6", ".byte 0xe8, 1, 2, 3, 4"] {
         let (whole, stripped) = both(&format!(

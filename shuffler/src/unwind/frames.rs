@@ -309,10 +309,16 @@ fn infer(
             }
         }
         let after = state.after(decoded)?;
-        for next in code.successors(at) {
-            match code.is_doubtful(at, next) {
-                true => guesses[returns].push_back((next, after)),
-                false => sure.push((next, after)),
+        // A path that never runs may lead off the end, into the next function.
+        let onward = code.next(at).filter(|&next| !code.starts_function(next));
+        for next in onward.into_iter().chain(code.target(at)) {
+            if code.is_doubtful(at, next) {
+                guesses[returns].push_back((next, after));
+            } else if !is_sure && decoded.is_padding() {
+                // To pass padding makes a guess no surer.
+                guesses[returns].push_front((next, after));
+            } else {
+                sure.push((next, after));
             }
         }
     }
