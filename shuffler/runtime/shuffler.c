@@ -110,7 +110,10 @@ bool another_is_asked(const struct thread *thread)
 	return false;
 }
 
-/* A thread cannot move while it unwinds or switches stacks, and may do little else. So it moves before. */
+/*
+ * A thread cannot move while it unwinds, switches stacks or reads a return address, and it may do
+ * little else. So it moves before.
+ */
 void on_catch_up(struct registers *registers)
 {
 	struct thread *thread = this_thread();

@@ -180,7 +180,8 @@ fn a_return_address_that_is_loaded_is_made_the_original() {
     let expected = |slot| {
         format!("mov (%rsp), %r9; {DOWN}; pushfq; push %r9; {}; pop %r9; popfq; {UP}", hook(slot))
     };
-    assert_eq!(translated("mov (%rsp), %r9"), expected(abi::SLOT_ORIGINAL));
+    let first = format!("{DOWN}; pushfq; {}; popfq; {UP}", hook(abi::SLOT_CATCH_UP));
+    assert_eq!(translated("mov (%rsp), %r9"), format!("{first}; {}", expected(abi::SLOT_ORIGINAL)));
     let setjmp = "FN __sigsetjmp; mov (%rsp), %r9; ret; END __sigsetjmp";
     assert!(listing(setjmp, "__sigsetjmp", USUAL).contains(&expected(abi::SLOT_SETJMP)));
     for harmless in ["mov 8(%rsp), %r9", "lea (%rsp), %r9", "mov %fs:(%rsp), %r9"] {

@@ -134,6 +134,10 @@ impl Pass<'_> {
 
     fn loads(&mut self, index: usize, register: u8) {
         let (decoded, frame) = (&self.of.code.instructions[index], self.frame);
+        // With -finstrument-functions or -pg, a thread is seldom anywhere but in such a hook.
+        if matches!(self.role, Role::Ordinary | Role::Profiler) && !self.of.options.is_runtime {
+            self.out.hook(Hook::CatchUp, true);
+        }
         match frame.base {
             Base::Stored => self.pin(decoded.start()).load_stored(register, frame.offset),
             _ => self.pin(decoded.start()).copy_from(decoded, 0),
