@@ -8,7 +8,8 @@ import pytest
 pytestmark = [pytest.mark.shuffled, pytest.mark.slow]
 
 LEFT_OUT = ("is not position-independent", "is set-user-ID")
-# An option counts if it has one answer, and a good one, in two native runs.
+# An option counts if it has one answer, and a good one, in two native runs. They come before
+# and after the shuffled one, since an answer may have the time in it.
 # The lines are sorted, since the children of groff print theirs at the same time.
 COMPARE = r"""ask() {
     timeout 20 setsid -w "$@" </dev/null >/tmp/out 2>&1; echo $?; sort /tmp/out | md5sum
@@ -16,9 +17,10 @@ COMPARE = r"""ask() {
 for program; do
     for option in --version --help; do
         native=$(ask $program $option)
-        [[ $native == 0* && $native == $(ask $program $option) ]] || continue
-        [[ $native == $(ask $RUN $program $option) ]] && echo same $program ||
-            echo differs $program
+        [[ $native == 0* ]] || continue
+        shuffled=$(ask $RUN $program $option)
+        [[ $native == $(ask $program $option) ]] || continue
+        [[ $native == $shuffled ]] && echo same $program || echo differs $program
         continue 2
     done
     [[ $(ask $program --version | head -1) == $(ask $RUN $program --version | head -1) ]] ||

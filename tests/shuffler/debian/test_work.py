@@ -117,4 +117,5 @@ def test_cpythons_regression_suite(debian):
     (native, _), (shuffled, said) = outcomes(""), outcomes(debian.shuffle)
     print(debian.said())
     assert f"Total test files: run={len(names)}/{len(names)}" in said
-    assert shuffled - native == set()
+    # It allows the process 20 ms of CPU time during a sleep, and the shuffling thread's counts.
+    assert shuffled - native <= {"test.test_time.TimeTestCase.test_process_time"}
