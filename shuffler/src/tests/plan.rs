@@ -31,11 +31,11 @@ fn a_return_site_has_its_original_address_and_its_frame() {
 #[test]
 fn a_thread_is_pinned_while_a_register_holds_a_live_address() {
     let plan = Subject::new("FN f; cld; mov (%rsp), %rax; cld; ret; END f").plan();
-    let instructions = plan.instructions(0).into_iter().take(13);
+    let instructions = plan.instructions(0).into_iter().take(19);
     let is_pinned = |offset| u32::from(plan.row_at(0, offset).flags) & ROW_PINNED != 0;
     let pinned: String =
         instructions.map(|each| if is_pinned(each.ip32()) { 'P' } else { '.' }).collect();
-    assert_eq!(pinned, "..PPPPPPPPP..");
+    assert_eq!(pinned, "........PPPPPPPPP..");
 }
 
 #[test]
