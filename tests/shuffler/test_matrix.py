@@ -264,7 +264,9 @@ def test_the_runtimes_own_tests(run, tmp_path, build):
 def test_lua(run, tmp_path, unpacked, build):
     (tmp_path / "lua5.4-deb-multiarch.h").write_text('#define DEB_HOST_MULTIARCH ""\n')
     sources = sorted(path for path in unpacked("lua").glob("src/*.c") if path.stem != "luac")
-    gotos = f"-DLUA_USE_JUMPTABLE={is_possible((*build, 'medley.c')):d}"  # Both have such a goto.
+    # With no names and no unwind data, the labels of a computed goto look like functions.
+    is_bare = {"-s", "-fno-asynchronous-unwind-tables"} <= set(build)
+    gotos = f"-DLUA_USE_JUMPTABLE={not is_bare:d}"
     program = compile_in(tmp_path, build, sources, "-I.", "-DLUA_USE_POSIX", gotos, "-lm")
     assert_as_native(run, tmp_path, program, SOURCES / "medley.lua")
 
