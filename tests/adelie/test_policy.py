@@ -116,6 +116,12 @@ def test_each_module_has_its_own_period_and_they_share_the_rounds(server):
     assert abs(seldom - often / 8) <= 1
 
 
+def test_the_status_does_not_vouch_for_entries_that_it_cannot_read(server):
+    with server.moving(20, "e1000," * 700 + "misspelt"):
+        (problem,) = status(server)["problems"]
+    assert "its last entries are not checked" in problem
+
+
 def test_the_status_of_each_state(server):
     report = status(server)
     assert report["problems"] == ["no module is listed: boot with adelie.move=all, or load randmod"]

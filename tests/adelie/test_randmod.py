@@ -25,7 +25,6 @@ PERIOD_HELP = "give a whole number of milliseconds, from 1 to 60000"
         ("module_names=all,-e1000:5", "leaves modules out, and so has no period"),
         ("'module_names=e[01'", 'lacks a "]"'),
         (f"module_names={'e' * 60}", "is longer than the name of a module can be"),
-        (f"module_names={'e,' * 2048}", "use patterns"),
         ("module_names=e1000 rand_period=0", PERIOD_HELP),
         ("module_names=e1000 rand_period=-5", PERIOD_HELP),
         ("module_names=e1000 rand_period=1.5", PERIOD_HELP),
@@ -78,6 +77,34 @@ def test_the_period_can_change_while_modules_move(server):
 
         server.sh(f"echo 2 > {PARAMETERS}/rand_period")
         eventually(lambda: server.randmod("moves") > moves + 10)
+
+
+@pytest.mark.parametrize("length", [4094, 4095, 4096, 12_000])
+def test_a_long_list_is_followed_to_its_end_and_never_written_in_part(server, length):
+    names = ",".join(f"m{number}" for number in range(3000))[: length - 7] + "x,e1000"
+    with server.moving(5, names):
+        assert server.state("e1000") in ("moving", "dormant")
+        shown = server.sh(f"cat {PARAMETERS}/module_names")
+        write_back = f"cat {PARAMETERS}/module_names >{PARAMETERS}/module_names"
+        if length <= 4094:
+            assert shown == f"{names}\n"
+            server.sh(write_back)
+        else:
+            assert shown.endswith(",...\n")
+            assert len(shown) > 4080
+            assert names.startswith(shown.removesuffix("...\n"))
+            assert 'the entry "..."' in server.fails(write_back)
+            refused = server.fails(
+                f"echo {names} >/tmp/list; cat /tmp/list >{PARAMETERS}/module_names"
+            )
+            assert "give it to modprobe" in refused
+        assert server.sh(f"cat {PARAMETERS}/module_names") == shown
+
+
+def test_a_list_past_the_limit_is_refused(server):
+    half = "$(yes e | head -n 33000 | tr '\\n' ,)"
+    refused = server.fails(f'modprobe randmod module_names=\\"{half} {half}\\"')
+    assert "over 131072 characters" in refused
 
 
 def test_the_set_can_change_while_modules_move(server):

@@ -12,6 +12,7 @@
 #include <linux/ctype.h>
 #include <linux/err.h>
 #include <linux/glob.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/string.h>
 
@@ -19,8 +20,10 @@
 
 #define SEPARATORS	", \t\r\n"
 #define WILDCARDS	"*?["
-/* So that it can be read back from sysfs */
-#define MAX_TEXT	(PAGE_SIZE - 2)
+/* As much as one argument of modprobe can have */
+#define MAX_TEXT	SZ_128K
+/* No entry has dots, so a list that ends in this cannot be written back. */
+#define CUT_SHORT	",...\n"
 
 static bool is_all(const struct adelie_entry *entry)
 {
@@ -82,7 +85,7 @@ struct adelie_list *adelie_parse_list(const char *text, unsigned int period_ms)
 	char *word, *rest;
 
 	if (length > MAX_TEXT) {
-		pr_err("the list of modules has over %lu characters: use patterns\n", MAX_TEXT);
+		pr_err("the list of modules has over %d characters: use patterns\n", MAX_TEXT);
 		return ERR_PTR(-E2BIG);
 	}
 	/* An entry and its comma take at least two characters. */
@@ -113,7 +116,7 @@ struct adelie_list *adelie_parse_list(const char *text, unsigned int period_ms)
 	return valid ? no_free_ptr(list) : ERR_PTR(-EINVAL);
 }
 
-/* As a line that adelie_parse_list() reads. @list may be NULL. */
+/* As a line that adelie_parse_list() reads, if it fits. @list may be NULL. */
 int adelie_print_list(const struct adelie_list *list, char *page)
 {
 	int len = 0;
@@ -126,7 +129,12 @@ int adelie_print_list(const struct adelie_list *list, char *page)
 		if (entry->period_ms)
 			len += sysfs_emit_at(page, len, ":%u", entry->period_ms);
 	}
-	return len + sysfs_emit_at(page, len, "\n");
+	if (len < PAGE_SIZE - 1)
+		return len + sysfs_emit_at(page, len, "\n");
+
+	page[PAGE_SIZE - sizeof(CUT_SHORT)] = '\0';
+	len = strrchr(page, ',') - page;
+	return len + sysfs_emit_at(page, len, CUT_SHORT);
 }
 
 /* The one that decides, or NULL */

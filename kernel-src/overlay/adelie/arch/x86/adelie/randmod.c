@@ -68,9 +68,15 @@ static int apply(void)
 
 static int set_names(const char *text, const struct kernel_param *kp)
 {
-	const char *names = kstrdup(text, GFP_KERNEL);
+	const char *names;
 	int err;
 
+	/* sysfs cuts a write after a page, and the rest would come as a list of its own. */
+	if (started && strlen(text) >= PAGE_SIZE) {
+		pr_err("the list is too long for sysfs: use patterns, or give it to modprobe\n");
+		return -E2BIG;
+	}
+	names = kstrdup(text, GFP_KERNEL);
 	if (!names)
 		return -ENOMEM;
 
