@@ -39,9 +39,9 @@ static ssize_t state_show(struct module_attribute *attr, struct module_kobject *
 static ssize_t period_ms_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
 {
 	const struct adelie_module *am = mk->mod->arch.adelie;
+	const unsigned int period_ms = READ_ONCE(am->rounds) * READ_ONCE(adelie_round_ms);
 
-	return sysfs_emit(buf, "%u\n", READ_ONCE(am->rounds) * READ_ONCE(adelie_round_ms) ?:
-				       READ_ONCE(am->listed_ms));
+	return sysfs_emit(buf, "%u\n", period_ms ?: READ_ONCE(am->listed_ms));
 }
 
 static ssize_t bits_show(struct module_attribute *attr, struct module_kobject *mk, char *buf)
