@@ -121,7 +121,7 @@ def test_many_modules_move_on_reused_page_tables_and_can_be_profiled(ready, test
     with moving(server, experiment.modules(point), variant.period_ms, dormancy=False):
         assert 0 < measure(experiment, **point)[0]["randomizer"] < 100
         (profile,) = experiment.break_down("wall", variant, point).values()
-    assert "adelie_map_generation" in profile
+    assert "adelie_prepare_generation" in profile
 
 
 @pytest.mark.slow
