@@ -77,7 +77,7 @@ def test_ctrl_c_then_resume_then_plot(testbed, adelie_command, tmp_path):
     assert resumed.samples[: len(stopped.samples)] == stopped.samples
     assert len(resumed.samples) == len(resumed.measured()) == len(resumed.planned())
     for sample in resumed.samples:
-        assert (sample.rounds_made > 0) == (sample.variant.endswith(("5ms", "stacks")))
+        assert (sample.rounds_made > 0) == (sample.variant.endswith(("5ms", "stacks", "alone")))
 
     subprocess.run([*adelie, "plot"], cwd=tmp_path, check=True, timeout=600)
     assert {path.stem for path in tmp_path.glob("plots/*.png")} >= {"fig8", "fig9", "moves"}
