@@ -102,9 +102,10 @@ def test_a_long_list_is_followed_to_its_end_and_never_written_in_part(server, le
 
 
 def test_a_list_past_the_limit_is_refused(server):
-    half = "$(yes e | head -n 33000 | tr '\\n' ,)"
+    half = "$(yes e1000 | head -n 11000 | tr '\\n' ,)"
     refused = server.fails(f'modprobe randmod module_names=\\"{half} {half}\\"')
     assert "over 131072 characters" in refused
+    assert server.state("e1000").startswith("unlisted")
 
 
 def test_the_set_can_change_while_modules_move(server):
